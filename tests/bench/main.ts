@@ -1,0 +1,84 @@
+import { Argument, Command, InvalidArgumentError, Option } from "commander";
+import { cpus, totalmem } from "node:os";
+import { CONTENDERS, type Options } from "./options.ts";
+import { runIsolated } from "./rig/isolation.ts";
+import { Rig } from "./rig/rig.ts";
+import { compare } from "./scenarios/compare.ts";
+import { installRestate } from "./servers/restate.ts";
+
+const SCENARIOS: Record<string, (options: Options) => Promise<void>> = {
+  compare,
+};
+
+function whole(text: string): number {
+  if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError("Give a whole number above 0.");
+  return Number(text);
+}
+
+function contenders(text: string): string[] {
+  const names = text.split(",");
+  if (names.some((name) => !CONTENDERS.some((known) => known === name))) {
+    throw new InvalidArgumentError(`Choose from ${CONTENDERS.join(",")}.`);
+  }
+  return CONTENDERS.filter((known) => names.includes(known));
+}
+
+async function run(names: string[], options: Options): Promise<number> {
+  if (names.includes("compare") && options.contenders.includes("restate") && !options.isolated) {
+    await installRestate(options);
+    return await runIsolated();
+  }
+  const memory = `${Math.round(totalmem() / 2 ** 30)} GiB`;
+  console.log(`Deno ${Deno.version.deno}, ${cpus().length} x ${cpus()[0].model}, ${memory}`);
+  let code = 0;
+  for (const name of names) {
+    console.log(`\n## ${name}`);
+    code |= await SCENARIOS[name](options).then(() => 0, fail);
+  }
+  return code;
+}
+
+function fail(error: Error): number {
+  console.error(`FAILED: ${error instanceof SuppressedError ? error.suppressed : error.message}`);
+  return 1;
+}
+
+const program = new Command("deno task bench")
+  .description(
+    "Measures the sidecar on loopback. Needs Linux, wrk, nginx and ps. Tables go to stdout and " +
+      "progress to stderr. Exits with 1 when an answer or a count of sends is wrong; a missed " +
+      "target is only marked. Stores go under TMPDIR, which should be a real disk.",
+  )
+  .addArgument(new Argument("[scenario...]", "default: all").choices(Object.keys(SCENARIOS)))
+  .option("-s, --seconds <n>", "length of each timed load", whole, 10)
+  .option("-w, --warmup <n>", "seconds of load before the timing starts", whole, 5)
+  .option("-r, --rounds <n>", "repeats, of which the median is reported", whole, 3)
+  .addOption(
+    new Option("-k, --keys <style>", "rising order numbers, or UUIDs")
+      .choices(["order", "random"]).default("order"),
+  )
+  .option("-c, --contenders <list>", "compare: whom to run", contenders, [...CONTENDERS])
+  .option("--node <program>", "compare: Node 22 or later, for Restate's SDK", "node")
+  .option("--window <seconds>", "drain: length of a budget window", whole, 60)
+  .option("--writes <n>", "drain: writes allowed in a window", whole, 1200)
+  .option("--windows <n>", "drain: windows to measure", whole, 3)
+  .option("--queued <n>", "backlog: submits to queue", whole, 100_000)
+  .option("--records <n>", "million: records to store", whole, 1_000_000)
+  .option("--transfer <MiB>", "sizes: length of the relayed upload and download", whole, 1024)
+  .option("--jobs <n>", "paths: jobs to finish by webhook and by polling", whole, 10_000)
+  .option("--denokv <program>", "shared: the denokv server", "denokv")
+  .option(
+    "--deno-flag <flag>",
+    "a further flag for the sidecar's `deno run`, such as a profiler's; repeatable",
+    (flag, flags: string[]) => [...flags, flag],
+    [],
+  )
+  .option("--keep", "keep the folders with the stores, logs and profiles", false)
+  .addOption(new Option("--isolated").default(false).hideHelp())
+  .parse();
+
+for (const signal of ["SIGINT", "SIGTERM"] as const) {
+  Deno.addSignalListener(signal, () => Rig.closeAll().finally(() => Deno.exit(130)));
+}
+const names = program.args.length > 0 ? program.args : Object.keys(SCENARIOS);
+Deno.exit(await run(names, program.opts<Options>()).catch(fail));

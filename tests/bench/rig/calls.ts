@@ -1,0 +1,59 @@
+/** An HTTP call. For wrk, `{key}`, `{n}` and `{line}` in it are filled in for each request. */
+export interface Call {
+  method: "GET" | "POST";
+  url: string;
+  headers: Record<string, string>;
+  body?: string;
+}
+
+export const PAID_PATH = "/v1/video-1.0/generate";
+
+/** About 200 bytes, with a prompt that differs for each key. */
+export const BODY = JSON.stringify({
+  prompt: "A slow pan across product {n} on a marble table, morning light, soft focus",
+  mode: "async",
+  duration_seconds: 8,
+  aspect_ratio: "16:9",
+  resolution: "1080p",
+  metadata: { order: "{n}" },
+});
+
+export function get(url: string): Call {
+  return { method: "GET", url, headers: {} };
+}
+
+export function post(url: string, body: string, headers: Record<string, string> = {}): Call {
+  return { method: "POST", url, headers: { "content-type": "application/json", ...headers }, body };
+}
+
+/** A paid request as Sume, or anything that stands in front of it, takes it. */
+export function paidCall(origin: string, path = PAID_PATH): Call {
+  return post(origin + path, BODY, { "idempotency-key": "{key}" });
+}
+
+/** The same request through the submit API. */
+export function submitCall(origin: string, headers: Record<string, string> = {}): Call {
+  return post(`${origin}/submits`, `{"path":"${PAID_PATH}","key":"{key}","body":${BODY}}`, headers);
+}
+
+export function handOverCall(origin: string): Call {
+  return submitCall(origin, { prefer: "respond-async" });
+}
+
+/** Makes one call from this process, and fails unless it succeeds. */
+export async function timeCall(
+  { url, ...init }: Omit<Call, "body"> & { body?: BodyInit },
+): Promise<{ ms: number; headers: Headers; text: () => string }> {
+  const start = performance.now();
+  const response = await fetch(url, { ...init, signal: AbortSignal.timeout(120_000) });
+  const bytes = await response.bytes();
+  const ms = performance.now() - start;
+  const text = (): string => new TextDecoder().decode(bytes);
+  if (!response.ok) throw new Error(`${url} answered ${response.status}: ${text().slice(0, 500)}`);
+  return { ms, headers: response.headers, text };
+}
+
+/** Fills in a call's placeholders, for a call that wrk does not make. */
+export function withKey(call: Call, key: string): Call {
+  return JSON.parse(JSON.stringify(call).replaceAll(/\{(key|n)\}/g, key));
+}

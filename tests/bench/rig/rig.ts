@@ -1,0 +1,38 @@
+import type { Options } from "../options.ts";
+import { Service } from "./service.ts";
+
+/** A scratch folder and the processes started in it; disposing of it removes both. */
+export class Rig {
+  static readonly #open = new Set<Rig>();
+  readonly folder = Deno.makeTempDirSync({ prefix: "sume-once-bench-" });
+  readonly #services: Service[] = [];
+
+  constructor(readonly options: Options) {
+    Rig.#open.add(this);
+  }
+
+  static async closeAll(): Promise<void> {
+    await Promise.all([...Rig.#open].map((rig) => rig[Symbol.asyncDispose]()));
+  }
+
+  start(name: string, command: string[], env: Record<string, string> = {}): Service {
+    const service = new Service(name, command, this.folder, env);
+    this.#services.push(service);
+    return service;
+  }
+
+  async [Symbol.asyncDispose](): Promise<void> {
+    if (!Rig.#open.delete(this)) return;
+    // A profiler writes its file only on a graceful stop.
+    const signal = this.options.keep ? "SIGTERM" : "SIGKILL";
+    for (const service of this.#services.toReversed()) await service.stop(signal);
+    if (this.options.keep) console.error(`Kept ${this.folder}`);
+    else await Deno.remove(this.folder, { recursive: true });
+  }
+}
+
+/** A free loopback address, for servers that cannot choose a port and tell it. */
+export function freeAddress(): string {
+  using listener = Deno.listen({ hostname: "127.0.0.1", port: 0 });
+  return `127.0.0.1:${listener.addr.port}`;
+}

@@ -1,0 +1,56 @@
+import { BODY, get, timeCall } from "../rig/calls.ts";
+import type { Upstream } from "../rig/load.ts";
+import { findProgram } from "../rig/programs.ts";
+import { freeAddress, type Rig } from "../rig/rig.ts";
+import { ARTIFACTS, job, receipt } from "./receipt.ts";
+
+/**
+ * An upstream that costs almost no CPU. Every create gets a 1 KB receipt with a random job id,
+ * or with the key as its id if that starts with `job_`. Every job reads as completed.
+ */
+export async function startNginx(rig: Rig): Promise<Upstream> {
+  const address = freeAddress();
+  const url = `http://${address}`;
+  const folder = await Deno.makeTempDir({ dir: rig.folder, prefix: "nginx-" });
+  await Deno.writeTextFile(`${folder}/nginx.conf`, configuration(address));
+  const command = [findProgram("nginx"), "-p", folder, "-c", "nginx.conf", "-e", "stderr"];
+  await rig.start("nginx", command).answers(`${url}/count`);
+  let looks = 0;
+  const sends = async (): Promise<number> => {
+    const { text } = await timeCall(get(`${url}/count`));
+    // The third line is "accepts handled requests", and the requests include these looks.
+    return Number(text().split("\n")[2].trim().split(" ")[2]) - ++looks;
+  };
+  looks = await sends() + 1;
+  return { url, sends };
+}
+
+function configuration(address: string): string {
+  const read = (data: unknown): string => `return 200 '${JSON.stringify({ data })}';`;
+  const created = receipt(`http://${address}`, "$job", "$http_idempotency_key", JSON.parse(BODY));
+  const status = { job_id: "$1", sume_status: "completed", status: "COMPLETED", terminal: true };
+  const temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"];
+  return `
+    daemon off;
+    master_process off;
+    ${Deno.uid() === 0 ? "user root;" : ""}
+    pid nginx.pid;
+    events { worker_connections 8192; }
+    http {
+      access_log off;
+      keepalive_requests 1000000000;
+      keepalive_timeout 1h;
+      default_type application/json;
+      ${temporary.map((name) => `${name}_temp_path ${name};`).join(" ")}
+      map $http_idempotency_key $job { ~^job_ $http_idempotency_key; default job_$request_id; }
+      server {
+        listen ${address} backlog=4096;
+        location = /count { stub_status; }
+        location = /events { return 204; }
+        location ~ ^/v1/jobs/(\\w+)$ { ${read({ job: job("$1", "completed") })} }
+        location ~ ^/v1/jobs/(\\w+)/status$ { ${read({ ...status, result_ready: true })} }
+        location ~ ^/v1/jobs/(\\w+)/result$ { ${read({ result: { artifacts: ARTIFACTS } })} }
+        location /v1/ { return 202 '${created}'; }
+      }
+    }`;
+}

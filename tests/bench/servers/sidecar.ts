@@ -1,0 +1,40 @@
+import { join } from "node:path";
+import manifest from "../../../deno.json" with { type: "json" };
+import { PROJECT } from "../rig/programs.ts";
+import type { Rig } from "../rig/rig.ts";
+import type { Service } from "../rig/service.ts";
+
+export const API_KEY = "bench-key";
+
+export interface Sidecar {
+  service: Service;
+  url: string;
+  webhookUrl: string;
+  readyMs: number;
+}
+
+export function storePath(rig: Rig): string {
+  return join(rig.folder, "once.db");
+}
+
+/** Runs the `start` task's own command, but in the rig's folder, where there is no `.env`. */
+export async function startSidecar(
+  rig: Rig,
+  upstreamUrl: string,
+  settings: Record<string, string> = {},
+): Promise<Sidecar> {
+  const words = manifest.tasks.start.split(" ").slice(1)
+    .flatMap((word) => word === "main.ts" ? [...rig.options.denoFlag, join(PROJECT, word)] : word);
+  const start = performance.now();
+  const service = rig.start("sidecar", [Deno.execPath(), ...words], {
+    SUME_API_KEY: API_KEY,
+    ONCE_UPSTREAM_URL: upstreamUrl,
+    ONCE_KV: storePath(rig),
+    ONCE_PORT: "0",
+    ONCE_WEBHOOK_PORT: "0",
+    ...settings,
+  });
+  const { url, webhook_url } = await service.logged("listening");
+  const readyMs = performance.now() - start;
+  return { service, url: new URL(url).origin, webhookUrl: webhook_url, readyMs };
+}
