@@ -3,11 +3,25 @@ import { cpus, totalmem } from "node:os";
 import { CONTENDERS, type Options } from "./options.ts";
 import { runIsolated } from "./rig/isolation.ts";
 import { Rig } from "./rig/rig.ts";
+import { backlog } from "./scenarios/backlog.ts";
 import { compare } from "./scenarios/compare.ts";
+import { drain } from "./scenarios/drain.ts";
+import { footprint } from "./scenarios/footprint.ts";
+import { million } from "./scenarios/million.ts";
+import { paths } from "./scenarios/paths.ts";
+import { shared } from "./scenarios/shared.ts";
+import { sizes } from "./scenarios/sizes.ts";
 import { installRestate } from "./servers/restate.ts";
 
 const SCENARIOS: Record<string, (options: Options) => Promise<void>> = {
   compare,
+  footprint,
+  drain,
+  backlog,
+  million,
+  sizes,
+  paths,
+  shared,
 };
 
 function whole(text: string): number {
@@ -51,16 +65,17 @@ const program = new Command("deno task bench")
   )
   .addArgument(new Argument("[scenario...]", "default: all").choices(Object.keys(SCENARIOS)))
   .option("-s, --seconds <n>", "length of each timed load", whole, 10)
-  .option("-w, --warmup <n>", "seconds of load before the timing starts", whole, 5)
   .option("-r, --rounds <n>", "repeats, of which the median is reported", whole, 3)
   .addOption(
     new Option("-k, --keys <style>", "rising order numbers, or UUIDs")
       .choices(["order", "random"]).default("order"),
   )
   .option("-c, --contenders <list>", "compare: whom to run", contenders, [...CONTENDERS])
+  // Restate's handler gains a fifth in speed between 5 s and 15 s of load.
+  .option("-w, --warmup <seconds>", "compare: load before the timing starts", whole, 15)
   .option("--node <program>", "compare: Node 22 or later, for Restate's SDK", "node")
-  .option("--window <seconds>", "drain: length of a budget window", whole, 60)
-  .option("--writes <n>", "drain: writes allowed in a window", whole, 1200)
+  .option("--window <seconds>", "drain, backlog: length of a budget window", whole, 60)
+  .option("--writes <n>", "drain, backlog: writes allowed in a window", whole, 1200)
   .option("--windows <n>", "drain: windows to measure", whole, 3)
   .option("--queued <n>", "backlog: submits to queue", whole, 100_000)
   .option("--records <n>", "million: records to store", whole, 1_000_000)

@@ -36,6 +36,9 @@ export function submitCall(origin: string, headers: Record<string, string> = {})
   return post(`${origin}/submits`, `{"path":"${PAID_PATH}","key":"{key}","body":${BODY}}`, headers);
 }
 
+/** The two ways into the sidecar. */
+export const DOORS = { submits: submitCall, proxy: paidCall };
+
 export function handOverCall(origin: string): Call {
   return submitCall(origin, { prefer: "respond-async" });
 }
@@ -43,14 +46,18 @@ export function handOverCall(origin: string): Call {
 /** Makes one call from this process, and fails unless it succeeds. */
 export async function timeCall(
   { url, ...init }: Omit<Call, "body"> & { body?: BodyInit },
-): Promise<{ ms: number; headers: Headers; text: () => string }> {
+): Promise<{ ms: number; bytes: number; text: () => string }> {
   const start = performance.now();
   const response = await fetch(url, { ...init, signal: AbortSignal.timeout(120_000) });
   const bytes = await response.bytes();
   const ms = performance.now() - start;
   const text = (): string => new TextDecoder().decode(bytes);
   if (!response.ok) throw new Error(`${url} answered ${response.status}: ${text().slice(0, 500)}`);
-  return { ms, headers: response.headers, text };
+  return { ms, bytes: bytes.length, text };
+}
+
+export async function readJson<T>(url: string): Promise<T> {
+  return JSON.parse((await timeCall(get(url))).text());
 }
 
 /** Fills in a call's placeholders, for a call that wrk does not make. */

@@ -3,6 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Call } from "./calls.ts";
 import { findProgram, runProgram } from "./programs.ts";
 import type { Rig } from "./rig.ts";
+import { until } from "./until.ts";
 
 export interface Load {
   connections?: number;
@@ -106,6 +107,20 @@ export async function loadNotSending(
   const sends = await upstream.sends() - before;
   if (sends > 0) throw new Error(`${call.method} ${call.url} made ${sends} sends, not none.`);
   return result;
+}
+
+/** Waits for `count` sends more than `before`, and fails if there are any beyond those. */
+export async function expectSends(
+  upstream: Upstream,
+  before: number,
+  count: number,
+): Promise<void> {
+  let sends = 0;
+  await until(`${count} requests to reach ${upstream.url}`, async () => {
+    sends = await upstream.sends() - before;
+    return sends >= count;
+  }, { seconds: 600 });
+  if (sends > count) throw new Error(`${upstream.url} received ${sends} requests, not ${count}.`);
 }
 
 /** The count of sends once it has reached `expected` or stood still for a second. */

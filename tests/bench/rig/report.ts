@@ -11,6 +11,16 @@ export function medians<K extends string>(rounds: Record<K, number>[]): Record<K
   return Object.fromEntries(entries);
 }
 
+/** Measures several times, one after another. */
+export async function repeat<T>(
+  times: number,
+  measure: (round: number) => Promise<T>,
+): Promise<T[]> {
+  const results = [];
+  for (let round = 1; round <= times; round++) results.push(await measure(round));
+  return results;
+}
+
 /** Three significant digits or the whole number, whichever says more; NaN is "not measured". */
 export function figure(value: number): string {
   if (Number.isNaN(value)) return "-";

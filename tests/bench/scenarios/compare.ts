@@ -53,7 +53,7 @@ async function measure(name: Name, options: Options): Promise<Figures> {
   if (!sample.includes('"video_generation"')) throw new Error(`${name} gave no receipt: ${sample}`);
 
   const { result, peakMb } = await withPeakMemory(services, async () => {
-    await warmUp(rig, upstream, call);
+    await warmUp(rig, upstream, call, options.warmup);
     const { medianMs, p99Ms } = await loadSending(rig, upstream, call, { connections: 1 });
     const fresh = (await loadSending(rig, upstream, call)).perSecond;
     const replays = name === "pass-through" ? NaN : await replayRate(rig, upstream, call);

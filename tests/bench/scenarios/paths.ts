@@ -1,0 +1,125 @@
+import { createHmac } from "node:crypto";
+import { join } from "node:path";
+import type { Options } from "../options.ts";
+import { type Call, get, handOverCall, post, submitCall } from "../rig/calls.ts";
+import { expectSends, load, loadSending, reserveNumbers, type Upstream } from "../rig/load.ts";
+import { medians, printTable, progress, repeat } from "../rig/report.ts";
+import { Rig } from "../rig/rig.ts";
+import { storeKeys, warmUp } from "../rig/submit_speed.ts";
+import { startNginx } from "../servers/nginx.ts";
+import { ARTIFACTS } from "../servers/receipt.ts";
+import { type Sidecar, startSidecar } from "../servers/sidecar.ts";
+
+const SECRET = "bench-secret";
+const WEBHOOK = JSON.stringify({
+  event: "job.completed",
+  request_id: "job_{n}",
+  job_id: "job_{n}",
+  status: "OK",
+  payload: { artifacts: ARTIFACTS },
+});
+
+type Rates = Record<string, number>;
+
+/** The rates of everything but plain submits. */
+export async function paths(options: Options): Promise<void> {
+  const rates = medians(
+    await repeat(options.rounds, async (round) => {
+      const rates = { ...await withoutEvents(options), ...await withEvents(options) };
+      progress(`round ${round}`, rates);
+      return rates;
+    }),
+  );
+  printTable([["64 connections", "each second"], ...Object.entries(rates)]);
+}
+
+async function withoutEvents(options: Options): Promise<Rates> {
+  await using rig = new Rig(options);
+  const upstream = await startNginx(rig);
+  const sidecar = await startSidecar(rig, upstream.url, { SUME_WEBHOOK_SECRET: SECRET });
+  const { url } = sidecar;
+  const count = options.jobs;
+
+  const read = get(`${url}/v1/jobs/job_{n}/status`);
+  await warmUp(rig, upstream, [read, submitCall(url)]);
+  const relayed = await loadSending(rig, upstream, read);
+
+  const handOver = await timeUntilCounted(rig, upstream, handOverCall(url));
+
+  const ownId = submitCall(url);
+  ownId.body = ownId.body!.replace("{key}", "job_{n}");
+  const { first } = await loadSending(rig, upstream, ownId, { count });
+  const { call, lines } = await signWebhooks(rig, sidecar, first);
+  const webhooks = await load(rig, call, { first, lines, count });
+  const repeated = await load(rig, call, { first, lines, count });
+
+  return {
+    "relayed reads": relayed.perSecond,
+    "handed-over submits, stored": handOver.answered,
+    "handed-over submits, stored and sent": handOver.counted,
+    "webhooks for known jobs": webhooks.perSecond,
+    "the same webhooks again": repeated.perSecond,
+    // Last, because reading a submit may start a poll, which the other counts would take for sends.
+    "GET /submits/{key}": await readRate(rig, upstream, url),
+  };
+}
+
+async function readRate(rig: Rig, upstream: Upstream, url: string): Promise<number> {
+  const keys = await storeKeys(rig, upstream, submitCall(url));
+  return (await load(rig, get(`${url}/submits/{key}`), keys)).perSecond;
+}
+
+async function withEvents(options: Options): Promise<Rates> {
+  await using rig = new Rig(options);
+  const [upstream, app] = [await startNginx(rig), await startNginx(rig)];
+  const sidecar = await startSidecar(rig, upstream.url, {
+    SUME_WEBHOOK_SECRET: SECRET,
+    ONCE_EVENTS_URL: `${app.url}/events`,
+  });
+  // Jobs that this store never submitted, so that no poll can find their end first.
+  const first = reserveNumbers();
+  const { call, lines } = await signWebhooks(rig, sidecar, first);
+  const byWebhook = await timeUntilCounted(rig, app, call, { first, lines });
+  const byPoll = await timeUntilCounted(rig, app, submitCall(sidecar.url));
+  return {
+    "webhook to delivered event": byWebhook.counted,
+    "submit to poll to delivered event, with Sume's 2 s wait": byPoll.counted,
+  };
+}
+
+/** Makes `--jobs` calls: their rate to the last answer, and to the last request at `receiver`. */
+async function timeUntilCounted(
+  rig: Rig,
+  receiver: Upstream,
+  call: Call,
+  shape: { first?: number; lines?: string } = {},
+): Promise<{ answered: number; counted: number }> {
+  const count = rig.options.jobs;
+  const before = await receiver.sends();
+  const start = performance.now();
+  const [{ perSecond }, ms] = await Promise.all([
+    load(rig, call, { ...shape, count }),
+    expectSends(receiver, before, count).then(() => performance.now() - start),
+  ]);
+  return { answered: perSecond, counted: count / ms * 1000 };
+}
+
+/** Signs ahead of time, so that the load costs no more CPU than any other. */
+async function signWebhooks(
+  rig: Rig,
+  { webhookUrl }: Sidecar,
+  first: number,
+): Promise<{ call: Call; lines: string }> {
+  const timestamp = String(Math.floor(Date.now() / 1000));
+  const signatures = Array.from({ length: rig.options.jobs }, (_, index) => {
+    const body = WEBHOOK.replaceAll("{n}", String(first + index));
+    return createHmac("sha256", SECRET).update(`${timestamp}.${body}`).digest("hex");
+  });
+  const lines = join(rig.folder, "signatures.txt");
+  await Deno.writeTextFile(lines, signatures.join("\n"));
+  const call = post(new URL("/webhooks/sume", webhookUrl).href, WEBHOOK, {
+    "x-sume-webhook-timestamp": timestamp,
+    "x-sume-webhook-signature": "sume-v1={line}",
+  });
+  return { call, lines };
+}
