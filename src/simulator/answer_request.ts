@@ -26,7 +26,7 @@ export async function answerRequest(workspace: Workspace, request: Request): Pro
     silence: (): Promise<never> => untilAborted(request.signal),
   };
   return toResponse(withRequestId(reply, send.id), {
-    gzip: workspace.settings.gzip && /\bgzip\b/.test(call.headers.get("accept-encoding") ?? ""),
+    gzip: workspace.settings.gzip,
     breakOff: fault?.kind === "half_body" ? breakOffs[fault.ending] : undefined,
   });
 }
