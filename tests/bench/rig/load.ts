@@ -58,6 +58,7 @@ export async function load(rig: Rig, call: Call, shape: Load = {}): Promise<Load
   const { keys } = rig.options;
   const settings = { head, body: call.body ?? "", keys, first, count, cycle, lines, connections };
   const output = await runProgram(findProgram("wrk"), {
+    signal: rig.closed,
     args: [
       ...["-t1", `-c${connections}`, `-d${seconds}s`, "--timeout", "60s"],
       ...["-s", join(import.meta.dirname!, "load.lua"), origin, "--"],

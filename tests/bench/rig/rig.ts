@@ -6,6 +6,9 @@ export class Rig {
   static readonly #open = new Set<Rig>();
   readonly folder = Deno.makeTempDirSync({ prefix: "sume-once-bench-" });
   readonly #services: Service[] = [];
+  readonly #closing = new AbortController();
+  /** Ends the loads that are still running when the rig closes. */
+  readonly closed = this.#closing.signal;
 
   constructor(readonly options: Options) {
     Rig.#open.add(this);
@@ -23,6 +26,7 @@ export class Rig {
 
   async [Symbol.asyncDispose](): Promise<void> {
     if (!Rig.#open.delete(this)) return;
+    this.#closing.abort();
     // A profiler writes its file only on a graceful stop.
     const signal = this.options.keep ? "SIGTERM" : "SIGKILL";
     for (const service of this.#services.toReversed()) await service.stop(signal);

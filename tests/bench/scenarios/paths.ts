@@ -1,5 +1,5 @@
-import { createHmac } from "node:crypto";
 import { join } from "node:path";
+import { signWebhook } from "../../../src/simulator/webhooks.ts";
 import type { Options } from "../options.ts";
 import { type Call, get, handOverCall, post, submitCall } from "../rig/calls.ts";
 import { expectSends, load, loadSending, reserveNumbers, type Upstream } from "../rig/load.ts";
@@ -11,6 +11,7 @@ import { ARTIFACTS } from "../servers/receipt.ts";
 import { type Sidecar, startSidecar } from "../servers/sidecar.ts";
 
 const SECRET = "bench-secret";
+const SIGNATURE = "x-sume-webhook-signature";
 const WEBHOOK = JSON.stringify({
   event: "job.completed",
   request_id: "job_{n}",
@@ -110,16 +111,17 @@ async function signWebhooks(
   { webhookUrl }: Sidecar,
   first: number,
 ): Promise<{ call: Call; lines: string }> {
-  const timestamp = String(Math.floor(Date.now() / 1000));
-  const signatures = Array.from({ length: rig.options.jobs }, (_, index) => {
-    const body = WEBHOOK.replaceAll("{n}", String(first + index));
-    return createHmac("sha256", SECRET).update(`${timestamp}.${body}`).digest("hex");
-  });
+  const now = Date.now();
+  const sign = (body: string): Record<string, string> => signWebhook([SECRET], body, now);
+  const signatures = Array.from(
+    { length: rig.options.jobs },
+    (_, index) => sign(WEBHOOK.replaceAll("{n}", String(first + index)))[SIGNATURE],
+  );
   const lines = join(rig.folder, "signatures.txt");
   await Deno.writeTextFile(lines, signatures.join("\n"));
   const call = post(new URL("/webhooks/sume", webhookUrl).href, WEBHOOK, {
-    "x-sume-webhook-timestamp": timestamp,
-    "x-sume-webhook-signature": "sume-v1={line}",
+    ...sign(WEBHOOK),
+    [SIGNATURE]: "{line}",
   });
   return { call, lines };
 }
