@@ -1,0 +1,71 @@
+import { messageOf, Refusal } from "./errors.ts";
+import { isoTime } from "./text.ts";
+import type { Runtime } from "./runtime.ts";
+
+export const LOG_LEVELS = ["debug", "info", "warn", "error", "silent"] as const;
+export type LogLevel = typeof LOG_LEVELS[number];
+export type Fields = Record<string, string | number | boolean | null | undefined>;
+
+/** Lines are gathered for this long, because one write for each would cost as much as a submit. */
+const FLUSH_MS = 20;
+/** A failure that repeats, such as a full disk, is logged this often at most. */
+const REPEAT_MS = 10_000;
+/** What `JSON.stringify` leaves bare but a terminal obeys: C1 controls and direction overrides. */
+const TERMINAL_CONTROLS = /[\u007f-\u009f\u2028-\u202e\u2066-\u2069]/g;
+
+export interface LogOptions {
+  level: LogLevel;
+  readable: boolean;
+  write(lines: string): void;
+}
+
+export class Log {
+  #lines: string[] = [];
+  #cancelFlush: (() => void) | null = null;
+  #failedAt = new Map<string, number>();
+  #threshold: number;
+
+  constructor(private readonly runtime: Runtime, private readonly options: LogOptions) {
+    this.#threshold = LOG_LEVELS.indexOf(options.level);
+  }
+
+  write(level: Exclude<LogLevel, "silent">, msg: string, fields: Fields = {}): void {
+    if (LOG_LEVELS.indexOf(level) < this.#threshold) return;
+    const time = isoTime(this.runtime.now());
+    this.#lines.push(
+      this.options.readable
+        ? `${time.slice(11, 19)} ${level.padEnd(5)} ${msg}${readable(fields)}`
+        : JSON.stringify({ time, level, msg, ...fields }),
+    );
+    this.#cancelFlush ??= this.runtime.timer(FLUSH_MS, () => this.flush());
+  }
+
+  /** Logs that the work called `name` threw. A `Refusal` is foreseen, so it needs no stack. */
+  failure(name: string, error: unknown): void {
+    const now = this.runtime.now();
+    if (now - (this.#failedAt.get(name) ?? -Infinity) < REPEAT_MS) return;
+    this.#failedAt.set(name, now);
+    this.write("error", `${name} failed`, {
+      error: messageOf(error instanceof Refusal ? error.cause ?? error : error),
+      stack: error instanceof Error && !(error instanceof Refusal) ? error.stack : undefined,
+    });
+  }
+
+  flush(): void {
+    this.#cancelFlush?.();
+    this.#cancelFlush = null;
+    if (this.#lines.length === 0) return;
+    this.options.write(this.#lines.splice(0).join("\n").replace(TERMINAL_CONTROLS, escape));
+  }
+}
+
+function readable(fields: Fields): string {
+  return Object.entries(fields)
+    .filter(([, value]) => value !== undefined)
+    .map(([name, value]) => ` ${name}=${JSON.stringify(value)}`)
+    .join("");
+}
+
+function escape(character: string): string {
+  return `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
+}

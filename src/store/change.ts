@@ -1,0 +1,61 @@
+export type Key = (string | number)[];
+export type Counts = Record<string, number>;
+
+/** Writes that are committed together or not at all. */
+export class Change {
+  /** The change applies only while this key is still at this version (null: absent). */
+  check: Deno.AtomicCheck | null = null;
+  readonly writes: { key: Key; value: string | Uint8Array | undefined }[] = [];
+  readonly counts: Counts = {};
+  readonly effects: (() => void)[] = [];
+  /** Upper bounds, for keeping a group inside KV's limits. */
+  keyBytes = 0;
+  valueBytes = 0;
+
+  /** Stores bytes as they are and anything else as JSON, which no runtime upgrade can misread. */
+  set(key: Key, value: unknown = null): this {
+    const stored = value instanceof Uint8Array ? value : JSON.stringify(value);
+    // One character outside Latin-1 makes KV store two bytes for each.
+    this.valueBytes += typeof stored === "string" ? stored.length * 2 + 16 : stored.length;
+    return this.#write(key, stored);
+  }
+
+  delete(key: Key): this {
+    return this.#write(key, undefined);
+  }
+
+  expect(key: Key, versionstamp: string | null): this {
+    this.check = { key, versionstamp };
+    this.keyBytes += keyBytes(key);
+    return this;
+  }
+
+  /** Adds to a counter that `Store.count` reads. */
+  count(name: string, amount: number): this {
+    addCount(this.counts, name, amount);
+    return this;
+  }
+
+  /** Runs `effect` once the change is on disk. */
+  after(effect: () => void): this {
+    this.effects.push(effect);
+    return this;
+  }
+
+  #write(key: Key, value: string | Uint8Array | undefined): this {
+    this.writes.push({ key, value });
+    this.keyBytes += keyBytes(key);
+    return this;
+  }
+}
+
+export function addCount(counts: Counts, name: string, amount: number): void {
+  counts[name] = (counts[name] ?? 0) + amount;
+}
+
+/** Every stored key is ASCII, so a character is a byte. */
+function keyBytes(key: Key): number {
+  let size = 0;
+  for (const part of key) size += typeof part === "string" ? part.length + 2 : 9;
+  return size;
+}

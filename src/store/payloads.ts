@@ -1,0 +1,117 @@
+import { Budget } from "../base/budget.ts";
+import { LIMITS } from "../base/limits.ts";
+import type { Bytes } from "../base/text.ts";
+import { Change, type Key } from "./change.ts";
+import type { Store } from "./store.ts";
+import { TaskQueue } from "./task_queue.ts";
+
+/** Names stored bytes. They never change, and one record or task owns them. */
+export interface Payload {
+  id: string;
+  size: number;
+}
+
+const CHUNK_BYTES = 65_536;
+/** SQLite gives a row above about 1,000 bytes a 4 KiB page of its own; three small rows cost less. */
+const SMALL_CHUNK_BYTES = 900;
+const SMALL_PAYLOAD_BYTES = 3 * SMALL_CHUNK_BYTES;
+/** Chunks that go in one commit with their owner; 12 is the most that an atomic holds. */
+const CHUNKS_WITH_OWNER = 4;
+const CHUNKS_IN_COMMIT = 12;
+const DELETES_IN_COMMIT = 500;
+/** Chunks written ahead of an owner that never came are deleted after this long. */
+const ORPHAN_MS = 24 * 3_600_000;
+
+/** Bytes of any size, in chunks. Ids rise with time, which makes the writes cheap appends. */
+export class Payloads {
+  #written = 0;
+  #trash: TaskQueue<number>;
+  #reading = new Budget(LIMITS.sendingBytes);
+
+  constructor(private readonly store: Store) {
+    this.#trash = new TaskQueue(store, {
+      name: "trash",
+      atOnce: 1,
+      run: async (id, size) => {
+        const keys = chunkKeys({ id, size });
+        while (keys.length > 0) {
+          await store.commit(deleteAll(new Change(), keys.splice(0, DELETES_IN_COMMIT)));
+        }
+        return null;
+      },
+    });
+  }
+
+  start(): void {
+    this.#trash.start();
+  }
+
+  /** Stores `bytes` so that they exist if and only if `change` is committed. */
+  async put(change: Change, bytes: Bytes): Promise<Payload> {
+    const now = this.store.context.runtime.now();
+    const serial = (this.#written++ % 36 ** 4).toString(36).padStart(4, "0");
+    const payload = { id: now.toString(36) + serial + this.store.owner, size: bytes.length };
+    const keys = chunkKeys(payload);
+    const size = chunkBytes(payload);
+    const write = (into: Change, from: number, count: number): Change => {
+      for (let n = from; n < Math.min(from + count, keys.length); n++) {
+        into.set(keys[n], bytes.subarray(n * size, (n + 1) * size));
+      }
+      return into;
+    };
+    if (keys.length <= CHUNKS_WITH_OWNER) {
+      write(change, 0, keys.length);
+      return payload;
+    }
+    // One commit at a time, so that other callers' changes get in between.
+    for (let from = 0; from < keys.length; from += CHUNKS_IN_COMMIT) {
+      const ahead = new Change();
+      if (from === 0) this.#trash.add(ahead, now + ORPHAN_MS, payload.id, payload.size);
+      await this.store.commit(write(ahead, from, CHUNKS_IN_COMMIT));
+    }
+    this.#trash.remove(change, now + ORPHAN_MS, payload.id);
+    return payload;
+  }
+
+  /** The bytes, or null if their owner has dropped them since it was read. */
+  read(payload: Payload): Promise<Bytes | null> {
+    if (payload.size <= LIMITS.smallBodyBytes) return this.#read(payload);
+    return this.#reading.spend(payload.size, () => this.#read(payload));
+  }
+
+  drop(change: Change, payload: Payload): void {
+    const keys = chunkKeys(payload);
+    if (keys.length <= CHUNKS_WITH_OWNER) deleteAll(change, keys);
+    else this.#trash.add(change, this.store.context.runtime.now(), payload.id, payload.size);
+  }
+
+  async #read(payload: Payload): Promise<Bytes | null> {
+    const bytes = new Uint8Array(payload.size);
+    const keys = chunkKeys(payload);
+    let offset = 0;
+    while (keys.length > 0) {
+      const reads = keys.splice(0, 10).map((key) => this.store.get<Uint8Array>(key));
+      for (const chunk of await Promise.all(reads)) {
+        if (!chunk) return null;
+        bytes.set(chunk.value, offset);
+        offset += chunk.value.length;
+      }
+    }
+    return bytes;
+  }
+}
+
+function chunkBytes({ size }: Payload): number {
+  return size <= SMALL_PAYLOAD_BYTES ? SMALL_CHUNK_BYTES : CHUNK_BYTES;
+}
+
+function chunkKeys(payload: Payload): Key[] {
+  const keys: Key[] = [];
+  for (let n = 0; n * chunkBytes(payload) < payload.size; n++) keys.push(["bytes", payload.id, n]);
+  return keys;
+}
+
+function deleteAll(change: Change, keys: Key[]): Change {
+  for (const key of keys) change.delete(key);
+  return change;
+}

@@ -1,0 +1,85 @@
+import { type Runtime, within } from "../base/runtime.ts";
+import type { Key } from "./change.ts";
+import { StoreUnavailable } from "./errors.ts";
+
+/** KV's remote client retries for ever, so every call to it is given up after this long. */
+export const STORE_TIMEOUT_MS = 4000;
+const KEYS_IN_ONE_READ = 10;
+
+export interface Entry<T> {
+  key: Key;
+  value: T;
+  versionstamp: string;
+}
+
+export interface Range {
+  prefix: Key;
+  /** The first key, and the key after the last; by default, those of the prefix. */
+  start?: Key;
+  end?: Key;
+  reverse?: boolean;
+  limit: number;
+}
+
+interface Read {
+  key: Key;
+  resolve(entry: Entry<never> | null): void;
+  reject(error: unknown): void;
+}
+
+/** Reads from KV within a time limit. Reads that arrive together share their round trips. */
+export class Reader {
+  #waiting: Read[] = [];
+  #busy = false;
+
+  constructor(private readonly kv: Deno.Kv, private readonly runtime: Runtime) {}
+
+  get<T>(key: Key): Promise<Entry<T> | null> {
+    return new Promise((resolve, reject) => {
+      this.#waiting.push({ key, resolve, reject });
+      if (!this.#busy) this.#drain();
+    });
+  }
+
+  async list<T>({ prefix, start, end, reverse, limit }: Range): Promise<Entry<T>[]> {
+    // `true` sorts after every string and number, and empty bytes before them.
+    const selector = {
+      start: start ?? [...prefix, new Uint8Array()],
+      end: end ?? [...prefix, true],
+    };
+    const entries = this.kv.list(selector, { reverse, limit, batchSize: Math.min(limit, 500) });
+    return (await this.#bounded(Array.fromAsync(entries))).map(decode<T>);
+  }
+
+  async #drain(): Promise<void> {
+    this.#busy = true;
+    while (this.#waiting.length > 0) {
+      const reads = this.#waiting.splice(0);
+      try {
+        const groups: Promise<Deno.KvEntryMaybe<unknown>[]>[] = [];
+        for (let at = 0; at < reads.length; at += KEYS_IN_ONE_READ) {
+          groups.push(this.kv.getMany(reads.slice(at, at + KEYS_IN_ONE_READ).map((r) => r.key)));
+        }
+        (await this.#bounded(Promise.all(groups))).flat().forEach((entry, index) =>
+          reads[index].resolve(entry.versionstamp === null ? null : decode(entry))
+        );
+      } catch (error) {
+        for (const read of [...reads, ...this.#waiting.splice(0)]) read.reject(error);
+      }
+    }
+    this.#busy = false;
+  }
+
+  #bounded<T>(read: Promise<T>): Promise<T> {
+    return within(this.runtime, STORE_TIMEOUT_MS, read, () => Promise.reject("no answer"))
+      .catch((cause) => Promise.reject(new StoreUnavailable(cause)));
+  }
+}
+
+function decode<T>({ key, value, versionstamp }: Deno.KvEntry<unknown>): Entry<T> {
+  return {
+    key: key as Key,
+    value: typeof value === "string" ? JSON.parse(value) : value as T,
+    versionstamp,
+  };
+}

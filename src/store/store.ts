@@ -1,0 +1,144 @@
+import type { Context } from "../base/context.ts";
+import { messageOf, Refusal, StartError } from "../base/errors.ts";
+import { Change, type Key } from "./change.ts";
+import { Committer, type WriterRow, WRITERS } from "./committer.ts";
+import { StoreUnavailable } from "./errors.ts";
+import { type Entry, type Range, Reader } from "./reader.ts";
+
+/** Raise this, and add a migration, when a release changes what is stored. */
+export const FORMAT_VERSION = 1;
+
+const META: Key = ["meta"];
+const BEAT_MS = 1000;
+/** Beats are counted, not timed, so neither clock skew nor an absent store makes a peer look dead. */
+const MISSED_BEATS = 8;
+const MAX_WRITERS = 10_000;
+
+interface Meta {
+  format: number;
+  upstream: string;
+  salt: string;
+}
+
+export interface StoreOptions {
+  /** Whether other sidecars may write to the same KV. If not, memory can be trusted. */
+  shared: boolean;
+  upstream: string;
+}
+
+/** A Deno KV with group commit, time limits, counters, and a view of who else writes to it. */
+export class Store {
+  readonly shared: boolean;
+  /** Random, and fixed for the life of the store. */
+  salt = "";
+  #reader: Reader;
+  #committer: Committer;
+  #peers = new Map<string, Entry<WriterRow> & { missed: number }>();
+
+  private constructor(readonly context: Context, kv: Deno.Kv, shared: boolean) {
+    this.shared = shared;
+    this.#reader = new Reader(kv, context.runtime);
+    // denokv allows 10 checks in an atomic; the embedded KV allows 100.
+    this.#committer = new Committer(context, kv, this.#reader, shared ? 10 : 100);
+  }
+
+  static async open(context: Context, kv: Deno.Kv, options: StoreOptions): Promise<Store> {
+    const store = new Store(context, kv, options.shared);
+    try {
+      await store.#checkMeta(options.upstream);
+      await store.#beat();
+    } catch (error) {
+      if (error instanceof StartError) throw error;
+      const cause = messageOf(error instanceof Refusal ? error.cause ?? error : error);
+      throw new StartError(
+        `ONCE_KV cannot be used (${cause}). It must be a store that can be read and written.`,
+      );
+    }
+    if (options.shared) context.lifetime.loop("store heartbeat", () => store.#beat());
+    return store;
+  }
+
+  /** This process's name in the store. */
+  get owner(): string {
+    return this.#committer.id;
+  }
+
+  get<T>(key: Key): Promise<Entry<T> | null> {
+    return this.#committer.away ? away() : this.#reader.get(key);
+  }
+
+  list<T>(range: Range): Promise<Entry<T>[]> {
+    return this.#committer.away ? away() : this.#reader.list(range);
+  }
+
+  commit(change: Change): Promise<string | null> {
+    return this.#committer.commit(change);
+  }
+
+  /** Rejects unless the store takes a write now. */
+  async probe(): Promise<void> {
+    await this.commit(new Change());
+  }
+
+  /** A counter's total. Other sidecars' shares are up to a second old. */
+  count(name: string): number {
+    let total = this.#committer.counts[name] ?? 0;
+    for (const { value } of this.#peers.values()) total += value.counts[name] ?? 0;
+    return total;
+  }
+
+  /** Whether the process called `owner` still holds its lease. */
+  async isAlive(owner: string): Promise<boolean> {
+    return await this.get([...WRITERS, owner]) !== null;
+  }
+
+  async #checkMeta(upstream: string): Promise<void> {
+    const meta = (await this.get<Meta>(META))?.value;
+    if (!meta) {
+      const created: Meta = { format: FORMAT_VERSION, upstream, salt: this.owner };
+      await this.commit(new Change().expect(META, null).set(META, created));
+      return await this.#checkMeta(upstream);
+    }
+    if (meta.format > FORMAT_VERSION) {
+      throw new StartError(
+        `ONCE_KV holds format ${meta.format}, written by a newer sume-once; this one reads format ` +
+          `${FORMAT_VERSION}. Upgrade sume-once.`,
+      );
+    }
+    if (meta.upstream !== upstream) {
+      throw new StartError(
+        `ONCE_KV holds submits made to ${meta.upstream}, and ONCE_UPSTREAM_URL is ${upstream}. ` +
+          `Give each upstream its own ONCE_KV, so that one's receipts never answer for the other.`,
+      );
+    }
+    this.salt = meta.salt;
+  }
+
+  /** Renews this process's lease, and ends those of the dead, taking over their counts. */
+  async #beat(): Promise<number> {
+    await this.probe();
+    const rows = await this.list<WriterRow>({ prefix: WRITERS, limit: MAX_WRITERS });
+    const before = this.#peers;
+    this.#peers = new Map(
+      rows.filter(({ key }) => key[1] !== this.owner).map((row) => {
+        const id = row.key[1] as string;
+        const last = before.get(id);
+        return [id, {
+          ...row,
+          missed: last?.versionstamp === row.versionstamp ? last.missed + 1 : 0,
+        }];
+      }),
+    );
+    for (const [id, { key, value, versionstamp, missed }] of this.#peers) {
+      if (this.shared && missed < MISSED_BEATS) continue;
+      const change = new Change().expect(key, versionstamp).delete(key);
+      for (const name in value.counts) change.count(name, value.counts[name]);
+      await this.commit(change.after(() => this.#peers.delete(id)));
+    }
+    return this.context.runtime.now() + BEAT_MS;
+  }
+}
+
+function away(): Promise<never> {
+  return Promise.reject(new StoreUnavailable("no answer"));
+}
