@@ -1,0 +1,124 @@
+import { type ErrorBody, type Failure, failure } from "../base/errors.ts";
+import { isObject, type JsonObject, objectOf } from "../base/json.ts";
+import type { Bytes } from "../base/text.ts";
+
+/** An HTTP answer from Sume. `json` is undefined if the body was cut off or is not JSON. */
+export interface Reply {
+  status: number;
+  headers: Headers;
+  bytes: Bytes;
+  text: string | null;
+  json: unknown;
+}
+
+/** How one call to Sume ended: "unsent" is proof that nothing left, and "lost" is not. */
+export type Answer = Reply | "unsent" | "lost";
+
+export const JOB_STATUSES = ["queued", "processing", "completed", "failed", "canceled"] as const;
+export type JobStatus = typeof JOB_STATUSES[number];
+
+/** A job as one of Sume's answers shows it. */
+export interface JobSighting {
+  id: string;
+  status: JobStatus;
+}
+
+/** A stored error shares one 64 KiB value with the rest of its record. */
+const MAX_ERROR_CHARS = 4096;
+const MAX_NAME_CHARS = 255;
+
+export function isTerminal(status: JobStatus): boolean {
+  return status !== "queued" && status !== "processing";
+}
+
+export function isDead(status: JobStatus): boolean {
+  return status === "failed" || status === "canceled";
+}
+
+/** A job or request id, or null if the value cannot be one. Ids become keys and URL segments. */
+export function idOf(value: unknown): string | null {
+  const id = Number.isSafeInteger(value) ? String(value) : value;
+  const usable = typeof id === "string" && id.length <= MAX_NAME_CHARS &&
+    /^[\x21-\x7e]+$/.test(id) && id !== "." && id !== "..";
+  return usable ? id : null;
+}
+
+export function statusOf(value: unknown): JobStatus | null {
+  const name = typeof value === "string" ? value.toLowerCase() : "";
+  return JOB_STATUSES.find((status) => status === name) ??
+    (name === "in_queue" ? "queued" : name === "in_progress" ? "processing" : null);
+}
+
+/** The `data` member of a success, or the whole body where a route has no such member. */
+export function dataOf(json: unknown): JsonObject {
+  const body = objectOf(json);
+  return isObject(body.data) ? body.data : body;
+}
+
+/** The job that a receipt names. Format runs and bulk queues may put its id in other places. */
+export function jobOf(json: unknown): JobSighting | null {
+  const data = dataOf(json);
+  const job = objectOf(data.job);
+  // At the top level, `request_id` would name the HTTP call.
+  const id = idOf(job.id) ?? idOf(data.id) ?? (data === json ? null : idOf(data.request_id));
+  return id === null ? null : { id, status: statusOf(job.status ?? data.status) ?? "queued" };
+}
+
+export function isHit(json: unknown): boolean {
+  return dataOf(json).idempotency_hit === true || objectOf(json).idempotency_hit === true;
+}
+
+export function errorOf(answer: Answer): JsonObject {
+  return typeof answer === "string" ? {} : objectOf(objectOf(answer.json).error);
+}
+
+export function requestIdOf(answer: Answer): string | null {
+  if (typeof answer === "string") return null;
+  return idOf(answer.headers.get("x-sume-request-id")) ?? idOf(errorOf(answer).request_id);
+}
+
+/** An answer that is not a success, as an error of bounded size. */
+export function failureOf(answer: Answer): Failure {
+  if (answer === "unsent") return unreachable("Sume could not be reached.");
+  if (answer === "lost") return unreachable("Sume's answer did not arrive.");
+  const { status } = answer;
+  if (status < 300) return unreachable(`Sume's ${status} was cut off or was not JSON.`);
+  if (status < 400 || status > 599) {
+    return failure("sume_redirected", `Sume answered ${status}. Check ONCE_UPSTREAM_URL.`);
+  }
+  const given = errorOf(answer);
+  const error: ErrorBody = {
+    ...given,
+    code: textOf(given.code, MAX_NAME_CHARS) ?? `http_${status}`,
+    message: textOf(given.message, 1000) ?? `Sume answered ${status} and gave no reason.`,
+    details: isObject(given.details) ? given.details : undefined,
+    request_id: requestIdOf(answer) ?? undefined,
+  };
+  return { status, source: "sume", error: fits(error) ? error : abridged(error) };
+}
+
+function unreachable(what: string): Failure {
+  return failure("sume_unreachable", `${what} Repeat the same call later.`);
+}
+
+function textOf(value: unknown, maxChars: number): string | null {
+  return typeof value === "string" && value !== "" ? value.slice(0, maxChars) : null;
+}
+
+function fits(value: unknown, maxChars = MAX_ERROR_CHARS): boolean {
+  try {
+    return JSON.stringify(value ?? null).length <= maxChars;
+  } catch {
+    return false; // Nested too deep to write out.
+  }
+}
+
+/** An error can hold the failed job, and so the whole request. Its short members are kept. */
+function abridged({ code, message, request_id, details, ...rest }: ErrorBody): ErrorBody {
+  const short = (object: unknown): JsonObject =>
+    Object.fromEntries(
+      Object.entries(objectOf(object)).filter((member) => fits(member, 300)).slice(0, 8),
+    );
+  const job = details?.job ? { job: short(details.job) } : {};
+  return { ...short(rest), code, message, request_id, details: { ...short(details), ...job } };
+}

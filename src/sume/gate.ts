@@ -1,0 +1,270 @@
+import { Bell } from "../base/bell.ts";
+import type { Context } from "../base/context.ts";
+import { type Failure, failure } from "../base/errors.ts";
+import { isHit } from "./answer.ts";
+import { Pace } from "./pace.ts";
+import type { Pauses, Scope } from "./pauses.ts";
+import { TRAFFIC, type Traffic, type TrafficRule } from "./traffic.ts";
+import type { Verdict } from "./verdict.ts";
+import { backOffMs } from "./waits.ts";
+
+/** Leave to make one call. Hand it back, with `report` or `release`. */
+export interface Ticket {
+  traffic: Traffic;
+  issuedAt: number;
+  call: number;
+  /** The pauses for which this call is the probe. */
+  probes: Scope[];
+  open: boolean;
+}
+
+/** A known reason why nothing can go before `until`. */
+export interface Hold {
+  until: number;
+  cause: Failure;
+}
+
+export interface Wait {
+  until: number;
+  /** Whether to give up as soon as a hold is known to outlast `until`. */
+  impatient?: boolean;
+  /** Place in line among calls of the same rank; by default, now. */
+  since?: number;
+  /** Ends the wait when it rings. */
+  bell?: Bell;
+}
+
+interface Waiter extends Required<Wait> {
+  traffic: Traffic;
+  ticket: Ticket | null;
+}
+
+/** Background calls at once: a few at first, and one more after each success. */
+const RAMP_START = 4;
+const RAMP_END = 64;
+/** For this long after a pause, waiting callers are ramped too. */
+const RAMP_ALL_MS = 2000;
+/** A probe that has not answered in this time no longer holds back a new caller. */
+const STALLED_PROBE_MS = 1000;
+const FAILURES_FOR_OUTAGE = 3;
+
+/** One of Sume's two budgets. */
+class Lane {
+  pace = new Pace();
+  ramp = RAMP_START;
+  rampAllUntil = 0;
+  background = 0;
+}
+
+/** Decides when each call may go to Sume, and learns from the answers. */
+export class Gate {
+  #lanes = { read: new Lane(), write: new Lane() };
+  #probes = new Map<Scope, { count: number; lastAt: number }>();
+  #waiters: Waiter[] = [];
+  /** Keys whose sends have failed since Sume last answered properly. */
+  #failing = new Set<string>();
+  #cancelTimer: (() => void) | null = null;
+
+  constructor(private readonly context: Context, readonly pauses: Pauses) {
+    pauses.onChange = (scope) => {
+      if (!pauses.get(scope) && scope !== "account") {
+        const lane = this.#lanes[scope === "read" ? "read" : "write"];
+        lane.ramp = RAMP_START;
+        lane.rampAllUntil = context.runtime.now() + RAMP_ALL_MS;
+      }
+      this.#admit();
+    };
+  }
+
+  /** A ticket if the call may go now. Whoever waits with a better claim has had theirs already. */
+  tryAcquire(traffic: Traffic): Ticket | null {
+    if (this.context.lifetime.stopping) return null;
+    this.#admit();
+    const now = this.context.runtime.now();
+    return this.#readyAt(traffic, now) <= now ? this.#issue(traffic, now) : null;
+  }
+
+  /** A ticket, or null if the wait or the process ended first. */
+  async acquire(traffic: Traffic, wait: Wait): Promise<Ticket | null> {
+    const { runtime, lifetime } = this.context;
+    const ticket = this.tryAcquire(traffic);
+    if (ticket || lifetime.stopping) return ticket;
+    const { until, impatient = false, since = runtime.now(), bell = new Bell(runtime) } = wait;
+    const waiter: Waiter = { traffic, until, impatient, since, bell, ticket: null };
+    const { rank } = TRAFFIC[traffic];
+    const ahead = this.#waiters.findLastIndex((other) =>
+      (TRAFFIC[other.traffic].rank - rank || other.since - since) <= 0
+    );
+    this.#waiters.splice(ahead + 1, 0, waiter);
+    this.#admit();
+    await (wait.bell ? bell.wait(until) : lifetime.withBell(() => bell.wait(until), bell));
+    if (!waiter.ticket) this.#waiters = this.#waiters.filter((other) => other !== waiter);
+    return waiter.ticket;
+  }
+
+  /** The longest known hold on this traffic, past or not. */
+  hold(traffic: Traffic): Hold | null {
+    const { budget, heldBy } = TRAFFIC[traffic] as TrafficRule;
+    const spentUntil = this.#lanes[budget].pace.spentUntil;
+    let longest: Hold | null = spentUntil > 0 ? { until: spentUntil, cause: SPENT } : null;
+    for (const scope of heldBy) {
+      const pause = this.pauses.get(scope);
+      if (!pause || (scope === "outage" && traffic === "first")) continue;
+      // Sume's own words are the better reason, even where the budget's reset is later.
+      const until = Math.max(pause.until, longest?.until ?? 0);
+      const cause: Failure = longest && longest.cause !== SPENT && longest.until > pause.until
+        ? longest.cause
+        : pause.cause;
+      longest = { until, cause };
+    }
+    return longest;
+  }
+
+  /** Whether a ticket still holds: a pause may have begun since it was issued. */
+  allows({ traffic }: Ticket): boolean {
+    const now = this.context.runtime.now();
+    return this.pauses.size === 0 || TRAFFIC[traffic].heldBy.every((scope) => {
+      const pause = this.pauses.get(scope);
+      return !pause || scope === "outage" || (scope !== "account" && pause.until <= now);
+    });
+  }
+
+  /** Hands back a ticket that was not used. Harmless after `report`. */
+  release(ticket: Ticket): void {
+    if (this.#close(ticket, null)) this.#admit();
+  }
+
+  /**
+   * Hands back a ticket with what came of it; a null verdict is an answer that was passed on
+   * unread. Pauses bind at once, and the promise resolves when they are stored.
+   */
+  report(
+    ticket: Ticket,
+    headers: Headers | null,
+    verdict: Verdict | null,
+    key = "",
+  ): Promise<unknown> {
+    const now = this.context.runtime.now();
+    const { budget, paid } = TRAFFIC[ticket.traffic];
+    const saves: Promise<void>[] = [];
+    const setback = verdict?.kind === "accepted" ? null : verdict;
+    const hold = (scope: Scope, waitMs: number | null): void => {
+      const probed = ticket.probes.includes(scope) ? 1 : 0;
+      const failures = (this.pauses.get(scope)?.failures ?? 1) + probed;
+      const until = now + (waitMs ?? backOffMs(failures, this.context.runtime.random()));
+      const { credential } = this.pauses;
+      saves.push(this.pauses.hold({ scope, until, failures, credential, cause: setback!.failure }));
+    };
+
+    if (setback?.pause === "account") { if (paid) hold("account", 0); }
+    else if (setback?.pause) hold(setback.pause === "own" ? budget : setback.pause, setback.waitMs);
+    const failed = setback !== null && setback.kind !== "rejected" && !setback.pause;
+    if (paid && failed) {
+      if (this.#failing.size < FAILURES_FOR_OUTAGE) this.#failing.add(key);
+      const unsent = headers === null && !setback.doubt;
+      const down = this.pauses.get("outage")
+        ? ticket.probes.includes("outage")
+        : unsent || this.#failing.size >= FAILURES_FOR_OUTAGE;
+      if (down) hold("outage", null);
+    }
+
+    this.#close(ticket, headers);
+    const lane = this.#lanes[budget];
+    if (setback === null) lane.ramp = Math.min(lane.ramp + 1, RAMP_END);
+    if (paid && !failed && this.#failing.size > 0) this.#failing.clear();
+    for (const { scope, until } of this.pauses.size > 0 ? this.pauses.list() : []) {
+      const over = scope === "outage"
+        ? paid && !failed
+        : scope === "account"
+        ? paid && verdict?.kind === "accepted" && !isHit(verdict.reply.json) &&
+          ticket.issuedAt >= until
+        : ticket.probes.includes(scope) && ticket.issuedAt >= until && headers !== null &&
+          setback?.failure.status !== 429;
+      if (over) saves.push(this.pauses.lift(scope));
+    }
+    this.#admit();
+    return saves.length > 0 ? Promise.all(saves) : DONE;
+  }
+
+  /** An operator's lift, which also sets aside what the budget's headers said. */
+  lift(scope: Scope): Promise<void> {
+    if (scope === "read" || scope === "write") this.#lanes[scope].pace.forget();
+    this.#admit();
+    return this.pauses.lift(scope);
+  }
+
+  /** The earliest time for a call; Infinity if that takes an answer or a lift. */
+  #readyAt(traffic: Traffic, now: number): number {
+    const { budget, background, heldBy } = TRAFFIC[traffic];
+    const lane = this.#lanes[budget];
+    if (background && lane.background >= lane.ramp) return Infinity;
+    let at = lane.pace.readyAt(background);
+    if (now < lane.rampAllUntil && lane.pace.inFlight >= lane.ramp) {
+      at = Math.max(at, lane.rampAllUntil);
+    }
+    for (const scope of this.pauses.size > 0 ? heldBy : []) {
+      const pause = this.pauses.get(scope);
+      if (!pause) continue;
+      if (scope === "account") return Infinity;
+      if (scope !== "outage" || traffic !== "first") at = Math.max(at, pause.until);
+      const probe = this.#probes.get(scope);
+      if (!probe?.count) continue;
+      if (background || traffic === "resend") return Infinity;
+      at = Math.max(at, probe.lastAt + STALLED_PROBE_MS);
+    }
+    return at;
+  }
+
+  #issue(traffic: Traffic, now: number): Ticket {
+    const { budget, background, heldBy } = TRAFFIC[traffic];
+    const lane = this.#lanes[budget];
+    const probes = heldBy.filter((scope) => this.pauses.get(scope));
+    for (const scope of probes) {
+      this.#probes.set(scope, { count: (this.#probes.get(scope)?.count ?? 0) + 1, lastAt: now });
+    }
+    if (background) lane.background++;
+    return { traffic, issuedAt: now, call: lane.pace.begin(background, now), probes, open: true };
+  }
+
+  #close(ticket: Ticket, headers: Headers | null): boolean {
+    if (!ticket.open) return false;
+    ticket.open = false;
+    const { budget, background } = TRAFFIC[ticket.traffic];
+    const lane = this.#lanes[budget];
+    lane.pace.end(ticket.call, headers, this.context.runtime.now());
+    if (background) lane.background--;
+    for (const scope of ticket.probes) this.#probes.get(scope)!.count--;
+    return true;
+  }
+
+  /** Gives tickets to the waiters who may go, in order, and sets a timer for the next. */
+  #admit(): void {
+    this.#cancelTimer?.();
+    this.#cancelTimer = null;
+    if (this.#waiters.length === 0 || this.context.lifetime.stopping) return;
+    const now = this.context.runtime.now();
+    // Issuing a ticket never frees another call, so a kind of traffic is found blocked only once.
+    const blocked = new Map<Traffic, number>();
+    let next = Infinity;
+    this.#waiters = this.#waiters.filter((waiter) => {
+      const { traffic } = waiter;
+      if (!blocked.has(traffic)) {
+        const at = this.#readyAt(traffic, now);
+        if (at <= now) waiter.ticket = this.#issue(traffic, now);
+        else {
+          blocked.set(traffic, this.hold(traffic)?.until ?? 0);
+          next = Math.min(next, at);
+        }
+      }
+      const leaves = waiter.ticket || (waiter.impatient && blocked.get(traffic)! > waiter.until);
+      if (leaves) waiter.bell.ring();
+      return !leaves;
+    });
+    if (next < Infinity) {
+      this.#cancelTimer = this.context.runtime.timer(next - now, () => this.#admit());
+    }
+  }
+}
+
+const DONE = Promise.resolve();
+const SPENT = failure("rate_limited", "Sume's rate budget is used up. Repeat the same call later.");

@@ -1,0 +1,67 @@
+import { invalid } from "../base/errors.ts";
+import { LIMITS } from "../base/limits.ts";
+
+/** Sume's paid routes follow no pattern, so the free ones are listed and all others count as paid. */
+const FREE_POSTS = new RegExp(`^/v1/(${
+  [
+    "jobs/[\\w-]+/cancel",
+    "jobs/[\\w-]+/webhook/redeliver",
+    "open/estimate",
+    "generation/admission-preview",
+    "files/generate-upload-url",
+    "files/upload",
+    "assets",
+    "assets/upload-url",
+    "assets/[\\w-]+/complete",
+    "webhooks/test-deliveries",
+  ].join("|")
+})(\\?|$)`);
+
+const ALREADY_NORMAL = /^\/v1(\/[\w-][\w.-]*)+$/;
+
+/** Takes a path from `normalisePath`. */
+export function isFreePost(path: string): boolean {
+  return FREE_POSTS.test(path);
+}
+
+/**
+ * One spelling for a path and query: what is matched, compared and sent. Throws unless it stays
+ * under `/v1/` however the upstream reads it.
+ */
+export function normalisePath(given: string): string {
+  const tooLong = (): Error => invalid("path", `must be at most ${LIMITS.pathChars} characters.`);
+  const outside = (): Error =>
+    invalid("path", "must be a path under /v1/, such as /v1/video-1.0/generate, with no host.");
+  if (given.length > LIMITS.pathChars) throw tooLong();
+  if (ALREADY_NORMAL.test(given)) return given;
+  if (!/^\/[^#\p{Cc}]*$/u.test(given) || /^[^?]*\\/.test(given)) throw outside();
+
+  const url = new URL(`http://upstream${given}`);
+  const path = url.pathname
+    .replace(/%[0-9a-f]{2}/gi, (escape) => {
+      const character = String.fromCharCode(parseInt(escape.slice(1), 16));
+      return /[\w.~-]/.test(character) ? character : escape.toUpperCase();
+    })
+    .replace(/\/+/g, "/")
+    .replace(/\/$/, "");
+  // A server that decodes before it resolves would take `..%2F` for a step up.
+  if (!path.startsWith("/v1/") || /(\/|%2F|%5C)(\.|%2E)+(\/|%2F|%5C|;|$)/i.test(path)) {
+    throw outside();
+  }
+  if (path.length + url.search.length > LIMITS.pathChars) throw tooLong();
+  return path + url.search;
+}
+
+/** The path and query of a URL that Sume gave, or null unless it is under the upstream's `/v1/`. */
+export function upstreamPath(url: unknown, upstream: string): string | null {
+  if (typeof url !== "string" || !url.startsWith(`${upstream}/v1/`)) return null;
+  try {
+    return normalisePath(url.slice(upstream.length));
+  } catch {
+    return null;
+  }
+}
+
+export function jobPath(id: string, suffix = ""): string {
+  return `/v1/jobs/${encodeURIComponent(id)}${suffix}`;
+}

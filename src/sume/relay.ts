@@ -1,0 +1,95 @@
+import type { Context } from "../base/context.ts";
+import { draining, failure, Refusal, retryableIn } from "../base/errors.ts";
+import type { Answer, Reply } from "./answer.ts";
+import type { Client, Outgoing } from "./client.ts";
+import type { Gate } from "./gate.ts";
+import { judge } from "./verdict.ts";
+import { backOffMs } from "./waits.ts";
+
+/** Being told to wait is not a failure, so a 429 does not count. */
+const MAX_READ_FAILURES = 3;
+
+/** Calls that cost nothing: made under the pauses, not stored, and repeated only if they read. */
+export class Relay {
+  constructor(
+    private readonly context: Context,
+    private readonly client: Client,
+    private readonly gate: Gate,
+  ) {}
+
+  /** The JSON at `path`, or null for a 404. Throws a `Refusal` if it cannot be read by `until`. */
+  async read(path: string, traffic: "read" | "poll", until: number): Promise<unknown> {
+    const outgoing = { method: "GET", path, headers: {} };
+    const reply = await this.#repeat<never>(traffic, until, () => this.client.call(outgoing));
+    const verdict = judge(reply, this.context.runtime.now());
+    if (verdict.kind === "accepted") return reply.json ?? {};
+    if (reply.status === 404) return null;
+    throw new Refusal(verdict.failure);
+  }
+
+  /**
+   * Passes a call on. A success comes back unread, to be streamed; an error comes back read.
+   * `exchange` bounds the time that each try may take.
+   */
+  pass(
+    outgoing: Outgoing,
+    until: number,
+    exchange: <T>(call: (signal: AbortSignal) => Promise<T>) => Promise<T>,
+  ): Promise<Response | Reply> {
+    const reads = outgoing.method === "GET" || outgoing.method === "HEAD";
+    return this.#repeat<Response>(
+      reads ? "read" : "write",
+      until,
+      () =>
+        exchange(async (signal) => {
+          const response = await this.client.open(outgoing, signal);
+          if (
+            typeof response === "string" || response.ok || response.status === 304
+          ) return response;
+          return await this.client.read(response);
+        }),
+    );
+  }
+
+  async #repeat<Unread extends Response>(
+    traffic: "read" | "poll" | "write",
+    until: number,
+    call: () => Promise<Answer | Unread>,
+  ): Promise<Reply | Unread> {
+    const { runtime, lifetime } = this.context;
+    for (let failures = 0;;) {
+      const ticket = await this.gate.acquire(traffic, { until, impatient: true });
+      if (!ticket) throw this.#held(traffic);
+      const answer = await call().catch((error) => {
+        this.gate.release(ticket);
+        throw error;
+      });
+      if (answer instanceof Response) {
+        await this.gate.report(ticket, answer.headers, null);
+        return answer;
+      }
+      const verdict = judge(answer, runtime.now());
+      await this.gate.report(ticket, typeof answer === "string" ? null : answer.headers, verdict);
+      if (verdict.kind === "accepted") return verdict.reply;
+
+      if (verdict.failure.status !== 429) failures++;
+      const retryAt = runtime.now() + (verdict.waitMs ?? backOffMs(failures, runtime.random()));
+      // "Not completed yet" and a redirect are answers for the caller, and would only be repeated.
+      const status = typeof answer === "string" ? 0 : answer.status;
+      const again = traffic !== "write" && verdict.kind === "retry" && status !== 409 &&
+        !(status >= 300 && status < 400) && failures < MAX_READ_FAILURES && retryAt < until;
+      if (!again) {
+        if (typeof answer === "string" || status < 400) throw new Refusal(verdict.failure);
+        return answer;
+      }
+      await lifetime.sleep(retryAt);
+    }
+  }
+
+  #held(traffic: "read" | "poll" | "write"): Refusal {
+    if (this.context.lifetime.stopping) return draining();
+    const hold = this.gate.hold(traffic);
+    const cause = hold?.cause ?? failure("overloaded", "Too many calls are waiting for Sume.");
+    return new Refusal(retryableIn(cause, (hold?.until ?? 0) - this.context.runtime.now()));
+  }
+}
