@@ -7,7 +7,7 @@ export class Change {
   check: Deno.AtomicCheck | null = null;
   readonly writes: { key: Key; value: string | Uint8Array | undefined }[] = [];
   readonly counts: Counts = {};
-  readonly effects: (() => void)[] = [];
+  readonly effects: ((versionstamp: string) => void)[] = [];
   /** Upper bounds, for keeping a group inside KV's limits. */
   keyBytes = 0;
   valueBytes = 0;

@@ -191,6 +191,6 @@ export class Committer {
 function succeed(group: Pending[], versionstamp: string): void {
   for (const { change, resolve } of group) {
     resolve(versionstamp);
-    for (const effect of change.effects) effect();
+    for (const effect of change.effects) effect(versionstamp);
   }
 }

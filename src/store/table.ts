@@ -89,15 +89,17 @@ export class Table<T extends object> {
     if (value === null) change.delete(key);
     else change.set(key, value);
     const size = change.valueBytes - otherBytes + 1;
-    this.derive?.(change.expect(key, row.versionstamp), row.value, value);
-    try {
-      const versionstamp = await this.store.commit(change);
-      if (versionstamp === null || value === null) this.#cache.delete(id);
+    // The first effect, so that whoever the others wake reads the new row.
+    change.effects.unshift((versionstamp) => {
+      if (value === null) this.#cache.delete(id);
       else this.#cache.set(id, { value, versionstamp }, { size });
-      return versionstamp !== null;
-    } catch (error) {
-      this.#cache.delete(id);
-      throw error;
+    });
+    this.derive?.(change.expect(key, row.versionstamp), row.value, value);
+    let written = false;
+    try {
+      return written = await this.store.commit(change) !== null;
+    } finally {
+      if (!written) this.#cache.delete(id);
     }
   }
 

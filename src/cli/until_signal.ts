@@ -1,0 +1,13 @@
+/** Resolves at the first SIGTERM or SIGINT. A second one ends the process at once. */
+export function untilSignal(): Promise<void> {
+  return new Promise((resolve) => {
+    let signalled = false;
+    for (const signal of ["SIGTERM", "SIGINT"] as const) {
+      Deno.addSignalListener(signal, () => {
+        if (signalled) Deno.exit(130);
+        signalled = true;
+        resolve();
+      });
+    }
+  });
+}

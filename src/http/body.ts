@@ -1,0 +1,62 @@
+import type { Budget } from "../base/budget.ts";
+import { invalid, type Refusal, refuse } from "../base/errors.ts";
+import { LIMITS } from "../base/limits.ts";
+import { type Runtime, within } from "../base/runtime.ts";
+import { type Bytes, concat } from "../base/text.ts";
+
+/** Reads a request's body, and keeps it counted against the memory limit until `use` ends. */
+export async function withBody<T>(
+  { runtime, intake }: { runtime: Runtime; intake: Budget },
+  request: Request,
+  maxBytes: number,
+  use: (bytes: Bytes) => T | Promise<T>,
+): Promise<T> {
+  const declared = Number(request.headers.get("content-length") ?? NaN);
+  if (declared > maxBytes) throw tooLarge(maxBytes);
+  if (declared <= LIMITS.smallBodyBytes) return use(await inTime(runtime, request.bytes()));
+
+  // Bytes count as they arrive, so that a stalled caller cannot hold room by only declaring a size.
+  let [size, held] = [0, 0];
+  try {
+    const chunks: Uint8Array[] = [];
+    const reader = request.body?.getReader();
+    while (reader) {
+      const { value } = await inTime(runtime, reader.read());
+      if (!value) break;
+      if ((size += value.length) > maxBytes) throw tooLarge(maxBytes);
+      if (size > LIMITS.smallBodyBytes) {
+        if (!intake.tryTake(size - held)) {
+          throw refuse(
+            "overloaded",
+            "Too many large bodies are in memory. This call sent nothing; repeat it shortly.",
+          );
+        }
+        held = size;
+      }
+      chunks.push(value);
+    }
+    return await use(concat(chunks.splice(0)));
+  } finally {
+    intake.give(held);
+  }
+}
+
+export function tooLarge(maxBytes: number): Refusal {
+  const message =
+    `The body is over ${maxBytes} bytes. Upload large files first, and send their URLs.`;
+  return refuse("payload_too_large", message);
+}
+
+/** One read of a body, which the caller may neither stall nor break off. */
+export function inTime<T>(runtime: Runtime, read: Promise<T>): Promise<T> {
+  return within(runtime, LIMITS.bodySilenceMs, read.catch(brokenOff), stalled);
+}
+
+function brokenOff(): never {
+  throw invalid("body", "was cut off before its end. Nothing was sent; send it again.");
+}
+
+function stalled(): Promise<never> {
+  const message = `No more of the body came for ${LIMITS.bodySilenceMs / 1000} s. Send it again.`;
+  return Promise.reject(refuse("request_timeout", message));
+}

@@ -1,0 +1,57 @@
+import { Buffer } from "node:buffer";
+import { isSecret } from "../base/crypto.ts";
+import { refuse } from "../base/errors.ts";
+import { type Config, isLoopback } from "../config.ts";
+
+/** Throws unless the request may use the sidecar. */
+export function guard(request: Request, { token, apiKey }: Config): void {
+  const { headers } = request;
+  const host = headers.get("host") ?? new URL(request.url).host;
+
+  // With no token, a page whose name has been pointed at 127.0.0.1 would count as same-origin.
+  if (!token && !isLoopback(host)) {
+    throw refuse("forbidden", "Call the sidecar as 127.0.0.1 or localhost, or set ONCE_TOKEN.");
+  }
+  if (isCrossSite(request, host)) {
+    throw refuse("forbidden", "Web pages may not call the sidecar. Call it from your server.");
+  }
+
+  const header = headers.get("x-api-key");
+  const authorization = headers.get("authorization");
+  const isOurs = (given: string): boolean =>
+    isSecret(given, apiKey) || (token !== undefined && isSecret(given, token));
+  if (header === null && authorization === null) {
+    if (!token) return;
+    throw refuse("unauthorized", "Send ONCE_TOKEN as a Bearer token or in x-api-key.");
+  }
+  // Another account's key is refused, or its owner would spend this account's balance unawares.
+  if (
+    (header !== null && !isOurs(header)) ||
+    (authorization !== null && !isOurs(secretIn(authorization)))
+  ) {
+    throw refuse(
+      "unauthorized",
+      "The credential must be this sidecar's ONCE_TOKEN or its Sume key.",
+    );
+  }
+}
+
+/** Browsers mark where a request comes from, and a page cannot forge the marks. */
+function isCrossSite({ headers, method, url }: Request, host: string): boolean {
+  const site = headers.get("sec-fetch-site");
+  if (site === null) {
+    const origin = headers.get("origin");
+    return origin !== null && URL.parse(origin)?.host !== host.toLowerCase();
+  }
+  if (site === "same-origin" || site === "none") return false;
+  // A link to the dashboard, as in an alert, opens a page that the linking site cannot read.
+  const followsLink = method === "GET" && headers.get("sec-fetch-dest") === "document";
+  return !(followsLink && /^\/(dashboard\/|$)/.test(new URL(url).pathname));
+}
+
+function secretIn(authorization: string): string {
+  const [, scheme = "", value = ""] = /^(bearer|basic) +(\S+)$/i.exec(authorization) ?? [];
+  if (scheme.toLowerCase() !== "basic") return value;
+  const userAndPassword = Buffer.from(value, "base64").toString();
+  return userAndPassword.slice(userAndPassword.indexOf(":") + 1);
+}

@@ -1,0 +1,22 @@
+import { invalid } from "../base/errors.ts";
+import { LIMITS } from "../base/limits.ts";
+
+export interface Preferences {
+  waitMs?: number;
+  respondAsync?: boolean;
+}
+
+/** Reads `Prefer` (RFC 7240 §2): unknown preferences are ignored, and of repeated ones the first counts. */
+export function readPrefer(header: string | null): Preferences {
+  const preferences: Preferences = {};
+  // `;` should begin a parameter, but people also write it between preferences.
+  for (const [part] of header?.matchAll(/(?:"(?:[^"\\]|\\.)*"|[^,;])+/g) ?? []) {
+    const [name, ...value] = part.split("=").map((text) => text.trim().toLowerCase());
+    if (name === "respond-async") preferences.respondAsync = true;
+    if (name !== "wait" || preferences.waitMs !== undefined) continue;
+    const seconds = /^("?)(\d+(?:\.\d+)?)\1$/.exec(value.join("="))?.[2];
+    if (!seconds) throw invalid("Prefer", "must give wait as a number of seconds, as in wait=30.");
+    preferences.waitMs = Math.round(Math.min(Number(seconds), LIMITS.waitSeconds) * 1000);
+  }
+  return preferences;
+}

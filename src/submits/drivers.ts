@@ -1,0 +1,204 @@
+import { Bell } from "../base/bell.ts";
+import type { Context } from "../base/context.ts";
+import { Sweep } from "../store/sweep.ts";
+import type { Gate } from "../sume/gate.ts";
+import type { Traffic } from "../sume/traffic.ts";
+import type { LookUp } from "./look_up.ts";
+import { type Circumstances, nextStep, type Step } from "./next_step.ts";
+import { KEYS, type Records } from "./records.ts";
+import type { Sender } from "./sender.ts";
+import { type InDoubt, isOpen, type Queued, type Submit } from "./submit.ts";
+import { adopt, park, withdraw } from "./transitions.ts";
+
+/** Handed-over submits in memory at once. The rest of the backlog stays on disk. */
+const BACKLOG_AT_ONCE = 128;
+const RECOVERED_AT_ONCE = 4096;
+const RETRY_MS = 1000;
+
+/** The loop that takes one submit to its end. A process has at most one for each key. */
+interface Driver {
+  bell: Bell;
+  startedAt: number;
+  /** Until when a caller of this process waits for it. */
+  callerUntil: number;
+  /** Whether it fills one of the backlog's places in memory. */
+  fromBacklog: boolean;
+  done: Promise<void>;
+}
+
+/**
+ * Drives open submits: those that callers wait for, the backlog, and whatever a dead process left.
+ * Several processes may drive one submit, as each step is a checked commit.
+ */
+export class Drivers {
+  #drivers = new Map<string, Driver>();
+  #backlog: Sweep<null>;
+  #recovery: Sweep<null>[];
+
+  constructor(
+    private readonly context: Context,
+    private readonly records: Records,
+    private readonly sender: Sender,
+    private readonly lookUp: LookUp,
+    private readonly gate: Gate,
+    private readonly world: () => Circumstances,
+  ) {
+    const { store } = records;
+    this.#backlog = new Sweep(store, {
+      name: "backlog",
+      prefix: KEYS.backlog,
+      timed: true,
+      atOnce: BACKLOG_AT_ONCE,
+      run: (_, key) => this.drive(key, 0, true),
+    });
+    this.#recovery = [KEYS.byState("in_doubt"), KEYS.awaited].map((prefix) =>
+      new Sweep(store, {
+        name: "recovery",
+        prefix,
+        timed: false,
+        atOnce: RECOVERED_AT_ONCE,
+        run: (_, key) => this.drive(key),
+      })
+    );
+    records.follow((change, _, after) => {
+      if (after.state === "queued" && after.deadline === null) change.after(this.#backlog.wake);
+    });
+  }
+
+  start(): void {
+    for (const sweep of [...this.#recovery, this.#backlog]) sweep.start();
+  }
+
+  /** Makes sure that the submit is being driven. Resolves when its driver ends. */
+  drive(key: string, callerUntil = 0, fromBacklog = false): Promise<void> {
+    const { runtime, lifetime } = this.context;
+    let driver = this.#drivers.get(key);
+    if (driver) {
+      driver.callerUntil = Math.max(driver.callerUntil, callerUntil);
+      driver.fromBacklog ||= fromBacklog;
+      driver.bell.ring();
+      return driver.done;
+    }
+    const bell = new Bell(runtime);
+    driver = { bell, startedAt: runtime.now(), callerUntil, fromBacklog, done: undefined! };
+    this.#drivers.set(key, driver);
+    return driver.done = lifetime.track(
+      "driver",
+      lifetime.withBell(() => this.#run(key, driver), bell),
+    );
+  }
+
+  /** Withdraws a queued submit whose time is up, and returns the record as it then stands. */
+  expire(key: string, traffic: Traffic): Promise<Submit> {
+    return this.records.update(key, (current) => {
+      const step = this.#stepFor(current, traffic);
+      return step?.kind === "withdraw" ? withdraw(current, this.world().now, step.held) : current;
+    });
+  }
+
+  async #run(key: string, driver: Driver): Promise<void> {
+    const { runtime, lifetime, log } = this.context;
+    const unwatch = this.records.watch(key, driver.bell.ring);
+    while (!lifetime.stopping) {
+      driver.bell.reset();
+      try {
+        const submit = await this.records.get(key);
+        const again = submit && isOpen(submit) && await this.#step(submit, driver);
+        if (!again && !driver.bell.rung) break;
+      } catch (error) {
+        log.failure("driver", error);
+        await lifetime.sleep(runtime.now() + RETRY_MS);
+      }
+    }
+    unwatch();
+    this.#drivers.delete(key);
+  }
+
+  /** Takes one step, and returns whether this driver should take another. */
+  async #step(submit: Queued | InDoubt, driver: Driver): Promise<boolean> {
+    const { key } = submit;
+    const { bell, callerUntil } = driver;
+    const now = this.context.runtime.now();
+    const called = now < callerUntil;
+    const look = (until: number): number =>
+      Math.min(until, called ? callerUntil : Infinity, this.records.nextLook(driver.startedAt));
+
+    if (submit.state === "in_doubt" && submit.sending) {
+      if (!await this.sender.isUnderWay(submit.sending)) {
+        await this.sender.takeOver(key, submit.sending);
+      } // Whoever makes the send drives on from it. If it dies, the recovery sweep comes back here.
+      else if (called) await bell.wait(look(Infinity));
+      else return false;
+      return true;
+    }
+
+    const awaited = called || now < (submit.deadline ?? 0);
+    const traffic: Traffic = awaited
+      ? submit.failures === 0 ? "first" : "resend"
+      : submit.state === "queued"
+      ? "backlog"
+      : "doubt";
+    const step = this.#stepFor(submit, traffic)!;
+    if (step.kind === "withdraw") {
+      await this.expire(key, traffic);
+      return true;
+    }
+    if (step.kind === "look_up") {
+      await this.#lookUp(submit as InDoubt);
+      return true;
+    }
+
+    const due = Math.floor(submit.dueAt) <= now;
+    if (traffic === "backlog" && !(due && driver.fromBacklog)) {
+      this.#backlog.wake();
+      return false;
+    }
+    // When the callers have gone, it is a different kind of traffic.
+    const until = Math.min(
+      step.before,
+      awaited ? Math.max(callerUntil, submit.deadline ?? 0) : Infinity,
+    );
+    if (!due) {
+      await bell.wait(look(Math.min(submit.dueAt, until)));
+      return true;
+    }
+    const impatient = submit.state === "queued" && until === submit.deadline;
+    const ticket = await this.gate.acquire(traffic, {
+      until,
+      impatient,
+      since: submit.dueAt,
+      bell,
+    });
+    if (!ticket) return true;
+    await this.sender.send(
+      submit,
+      ticket,
+      (current): current is Queued | InDoubt =>
+        this.#stepFor(current, null)?.kind === "send" &&
+        Math.floor((current as Queued | InDoubt).dueAt) <= this.context.runtime.now(),
+    );
+    return true;
+  }
+
+  async #lookUp(submit: InDoubt): Promise<void> {
+    const finding = await this.lookUp.find(submit);
+    // A stop cuts a look-up short. The next start does it again.
+    if (finding === "unreadable" && this.context.lifetime.stopping) return;
+    await this.records.update(submit.key, (current) => {
+      const { now } = this.world();
+      if (typeof finding !== "string") return adopt(current, submit, finding, now);
+      const step = this.#stepFor(current, null);
+      // A send made since the list was read may have created the job.
+      const unchanged = current.sends.at(-1)?.at === submit.sends.at(-1)?.at;
+      return step?.kind === "look_up" && unchanged
+        ? park(current as InDoubt, step.reason, finding, now)
+        : current;
+    });
+  }
+
+  /** The next step, or null if there is none to take. Holds count only if `traffic` is given. */
+  #stepFor(submit: Submit, traffic: Traffic | null): Step | null {
+    if (!isOpen(submit) || (submit.state === "in_doubt" && submit.sending)) return null;
+    return nextStep(submit, this.world(), traffic && this.gate.hold(traffic));
+  }
+}

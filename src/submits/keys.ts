@@ -1,0 +1,104 @@
+// Keys are part of the stored format, and Sume remembers them: a change here can charge twice.
+import { sha256 } from "../base/crypto.ts";
+import { invalid } from "../base/errors.ts";
+import { LIMITS } from "../base/limits.ts";
+
+export interface Run {
+  tenant: string;
+  order: string;
+  format: string;
+  version: string;
+}
+
+export interface Message {
+  id: string;
+  /** An integer, in decimal. */
+  item: string;
+  purpose: string;
+}
+
+/** A key, and the attempt that it asks for, if any. */
+export interface Identity {
+  key: string;
+  attempt?: number;
+}
+
+const PRINTABLE = /^[\x20-\x7e]*$/;
+const ATTEMPT_SUFFIX = /^(.+):attempt-([2-9]|[1-9]\d{1,8})$/;
+const MESSAGE_DIGITS = 16;
+
+export function runKey({ tenant, order, format, version }: Run): string {
+  // A version such as "attempt-2" would make the key read as an attempt of a shorter key.
+  const last = runPart("run.version", version).replace(/^attempt-(?=\d+$)/, "attempt%2D");
+  const key = `${runPart("run.tenant", tenant)}:${runPart("run.order", order)}:${
+    runPart("run.format", format)
+  }:${last}`;
+  return key.length > LIMITS.keyChars ? `run-${sha256(key)}` : key;
+}
+
+export function messageKey({ id, item, purpose }: Message): string {
+  checkId("message.id", id);
+  checkKey("message.purpose", purpose, LIMITS.keyChars - MESSAGE_DIGITS - 1);
+  return `${purpose}-${sha256(`${id}|${item}`).slice(0, MESSAGE_DIGITS)}`;
+}
+
+/** Reads a key that the caller gave in `field`. */
+export function givenKey(field: string, given: string): Identity {
+  checkKey(field, given, LIMITS.keyChars);
+  const match = ATTEMPT_SUFFIX.exec(given);
+  if (!match) return { key: given };
+  if (ATTEMPT_SUFFIX.test(match[1])) {
+    throw invalid(
+      field,
+      "names two attempts. Add :attempt-N to the first key, not to the last one.",
+    );
+  }
+  checkKey(field, match[1], LIMITS.keyChars);
+  return { key: match[1], attempt: Number(match[2]) };
+}
+
+/** The `Idempotency-Key` that Sume receives. */
+export function sentKey({ key, attempt }: Required<Identity>): string {
+  if (attempt === 1) return key;
+  const suffix = `:attempt-${attempt}`;
+  return (key.length + suffix.length > LIMITS.keyChars ? sha256(key) : key) + suffix;
+}
+
+/** The submit that a key seen at Sume may belong to, or null if the key does not tell. */
+export function submitKeyOf(sent: string): string | null {
+  const base = ATTEMPT_SUFFIX.exec(sent)?.[1];
+  if (base !== undefined && /^[0-9a-f]{64}$/.test(base)) return null;
+  return isStorableKey(sent) ? base ?? sent : null;
+}
+
+export function isStorableKey(text: string): boolean {
+  return text.length <= LIMITS.keyChars && PRINTABLE.test(text);
+}
+
+function runPart(field: string, id: string): string {
+  checkId(field, id);
+  return id.replace(/[%:]|[^\x20-\x7e]|^ | $/gu, encodeURIComponent);
+}
+
+function checkId(field: string, id: string): void {
+  if (id.trim() === "") throw invalid(field, "must not be empty or blank.");
+  if (
+    id.length > LIMITS.idChars && [...id.slice(0, 2 * LIMITS.idChars + 1)].length > LIMITS.idChars
+  ) {
+    throw invalid(field, `must be at most ${LIMITS.idChars} characters.`);
+  }
+  // Every unpaired surrogate has the same UTF-8, so two such ids would share a key.
+  if (!id.isWellFormed()) {
+    throw invalid(field, "holds half of a surrogate pair. Send whole characters.");
+  }
+}
+
+function checkKey(field: string, key: string, maxChars: number): void {
+  if (key.length === 0 || key.length > maxChars) {
+    throw invalid(field, `must be 1 to ${maxChars} characters.`);
+  }
+  if (!PRINTABLE.test(key)) {
+    throw invalid(field, "must be printable ASCII. The ids in run and message take any script.");
+  }
+  if (key !== key.trim()) throw invalid(field, "must not begin or end with a space.");
+}

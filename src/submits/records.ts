@@ -1,0 +1,146 @@
+import type { Change, Key } from "../store/change.ts";
+import type { Payloads } from "../store/payloads.ts";
+import type { Store } from "../store/store.ts";
+import { type Edit, Table } from "../store/table.ts";
+import { isSettled, jobOf, payloadsOf, type State, type Submit } from "./submit.ts";
+
+/** Key prefixes. With the record itself, they are the stored format. */
+export const KEYS = {
+  /** `[…, key]`: the record. */
+  submits: "submit",
+  /** `[…, key]`: every state but `accepted`, which nearly all records have. */
+  byState: (state: State): Key => ["state", state],
+  /** `[…, settledAt, key]`. */
+  bySettling: (state: State): Key => ["settled", state],
+  /** `[…, dueAt, key]`: queued and handed over. */
+  backlog: ["backlog"] as Key,
+  /** `[…, key]`: queued with a deadline. */
+  awaited: ["awaited"] as Key,
+  /** Holds a `JobLink`. */
+  job: (id: string): Key => ["job", id],
+} as const;
+
+export interface JobLink {
+  key: string;
+  attempt: number;
+}
+
+/** Called for each change of a record, before its commit, to add writes or effects to it. */
+export type Follower = (change: Change, before: Submit | null, after: Submit) => void;
+
+/** Another sidecar's commits make no sound, so a waiter on a shared store looks this often. */
+const FIRST_LOOK_MS = 10;
+const SLOWEST_LOOK_MS = 250;
+
+/** The stored submits, with their indexes and counts kept in step. */
+export class Records {
+  #table: Table<Submit>;
+  #followers: Follower[] = [];
+  #watchers = new Map<string, (() => void)[]>();
+
+  constructor(readonly store: Store, readonly payloads: Payloads) {
+    this.#table = new Table(store, KEYS.submits, (change, before, after) => {
+      this.#derive(change.after(() => this.ring(after!.key)), before, after!);
+      for (const follower of this.#followers) follower(change, before, after!);
+    });
+  }
+
+  follow(follower: Follower): void {
+    this.#followers.push(follower);
+  }
+
+  peek(key: string): Submit | undefined {
+    return this.#table.peek(key);
+  }
+
+  get(key: string): Promise<Submit | null> {
+    return this.#table.get(key);
+  }
+
+  /** For a key that may have no record yet. `edit` must return one or throw. */
+  upsert(key: string, edit: Edit<Submit>, likelyNew: boolean): Promise<Submit> {
+    return this.#table.update(key, edit, likelyNew) as Promise<Submit>;
+  }
+
+  /** For a key that has a record. Records are never deleted. */
+  update(
+    key: string,
+    edit: (current: Submit, change: Change) => Submit | Promise<Submit>,
+  ): Promise<Submit> {
+    return this.upsert(key, (current, change) => edit(current!, change), false);
+  }
+
+  async linkOf(jobId: string): Promise<JobLink | null> {
+    return (await this.store.get<JobLink>(KEYS.job(jobId)))?.value ?? null;
+  }
+
+  /** Calls `ring` at each change that this process makes to the record, until the result is called. */
+  watch(key: string, ring: () => void): () => void {
+    this.#watchers.set(key, [...this.#watchers.get(key) ?? [], ring]);
+    return () => {
+      const others = this.#watchers.get(key)!.filter((other) => other !== ring);
+      if (others.length > 0) this.#watchers.set(key, others);
+      else this.#watchers.delete(key);
+    };
+  }
+
+  ring(key: string): void {
+    for (const ring of this.#watchers.get(key) ?? []) ring();
+  }
+
+  /** When a watcher that began at `since` should read again, if no bell rings first. */
+  nextLook(since: number): number {
+    if (!this.store.shared) return Infinity;
+    const now = this.store.context.runtime.now();
+    return now + Math.min(FIRST_LOOK_MS + (now - since) / 4, SLOWEST_LOOK_MS);
+  }
+
+  #derive(change: Change, before: Submit | null, after: Submit): void {
+    const [old, fresh] = [indexKeys(before), indexKeys(after)];
+    for (const key of old) if (!fresh.some((other) => sameKey(key, other))) change.delete(key);
+    for (const key of fresh) if (!old.some((other) => sameKey(key, other))) change.set(key);
+
+    const link = (
+      job: { id: string } | null,
+      known: { id: string } | null,
+      attempt: number,
+    ): void => {
+      if (job && job.id !== known?.id) change.set(KEYS.job(job.id), { key: after.key, attempt });
+    };
+    link(jobOf(after), jobOf(before), after.attempt);
+    after.earlier.forEach(({ job, attempt }, index) =>
+      link(job, before!.earlier[index]?.job ?? jobOf(before), attempt)
+    );
+
+    const kept = payloadsOf(after);
+    for (const payload of payloadsOf(before)) {
+      if (!kept.some(({ id }) => id === payload.id)) this.payloads.drop(change, payload);
+    }
+
+    if (before?.state !== after.state) {
+      change.count(after.state, 1);
+      if (before) change.count(before.state, -1);
+    }
+    if (after.state === "accepted" && after.microUsd) {
+      const counted = before?.state === "accepted" ? before.microUsd ?? 0 : 0;
+      change.count("micro_usd", after.microUsd - counted);
+    }
+  }
+}
+
+function indexKeys(submit: Submit | null): Key[] {
+  if (!submit) return [];
+  const { state, key } = submit;
+  const keys: Key[] = state === "accepted" ? [] : [[...KEYS.byState(state), key]];
+  if (isSettled(submit)) keys.push([...KEYS.bySettling(state), submit.settledAt, key]);
+  if (submit.state === "queued") {
+    keys.push(
+      submit.deadline === null ? [...KEYS.backlog, submit.dueAt, key] : [...KEYS.awaited, key],
+    );
+  }
+  return keys;
+}
+
+function sameKey(a: Key, b: Key): boolean {
+  return a.length === b.length && a.every((part, index) => part === b[index]);
+}

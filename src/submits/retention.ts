@@ -1,0 +1,52 @@
+import { Change, type Key } from "../store/change.ts";
+import { after } from "../store/sweep.ts";
+import { KEYS, type Records } from "./records.ts";
+import { isSettled } from "./submit.ts";
+import { trim } from "./transitions.ts";
+
+const RECORDS_IN_PASS = 100;
+const MAX_REST_MS = 60_000;
+
+/** Drops the bodies of submits that settled more than `retentionMs` ago, a few at a time. */
+export function startRetention(records: Records, retentionMs: number): void {
+  const { runtime, lifetime, log } = records.store.context;
+  let trimmed = 0;
+  lifetime.loop("retention", async () => {
+    const startedAt = runtime.now();
+    let passed = 0;
+    for (const state of ["accepted", "rejected", "withdrawn"] as const) {
+      passed += await trimPass(records, KEYS.bySettling(state), startedAt - retentionMs);
+    }
+    trimmed += passed;
+    // Resting as long as the pass took leaves callers at least half of the store's time.
+    if (passed > 0) return 2 * runtime.now() - startedAt;
+    if (trimmed > 0) log.write("info", "retention", { trimmed });
+    trimmed = 0;
+    return runtime.now() + Math.min(retentionMs, MAX_REST_MS);
+  });
+}
+
+/** Carries on along one index from where the last pass stopped. Returns how many it passed. */
+async function trimPass(records: Records, prefix: Key, before: number): Promise<number> {
+  const { store } = records;
+  const markKey = ["retention", ...prefix];
+  const mark = (await store.get<Key>(markKey))?.value;
+  if (mark && mark[prefix.length] as number >= before) return 0;
+  const entries = await store.list({
+    prefix,
+    start: mark && after(mark),
+    end: [...prefix, before],
+    limit: RECORDS_IN_PASS,
+  });
+  if (entries.length === 0) return 0;
+  await Promise.all(
+    entries.map(({ key }) =>
+      records.update(
+        key.at(-1) as string,
+        (current) => isSettled(current) && current.settledAt < before ? trim(current) : current,
+      )
+    ),
+  );
+  await store.commit(new Change().set(markKey, entries.at(-1)!.key));
+  return entries.length;
+}
