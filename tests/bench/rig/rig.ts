@@ -9,29 +9,36 @@ export class Rig {
   readonly #closing = new AbortController();
   /** Ends the loads that are still running when the rig closes. */
   readonly closed = this.#closing.signal;
+  #disposal: Promise<void> | undefined;
 
   constructor(readonly options: Options) {
     Rig.#open.add(this);
   }
 
   static async closeAll(): Promise<void> {
-    await Promise.all([...Rig.#open].map((rig) => rig[Symbol.asyncDispose]()));
+    // A Set's iterator also reaches the rigs that open meanwhile.
+    for (const rig of Rig.#open) await rig[Symbol.asyncDispose]();
   }
 
   start(name: string, command: string[], env: Record<string, string> = {}): Service {
+    this.closed.throwIfAborted();
     const service = new Service(name, command, this.folder, env);
     this.#services.push(service);
     return service;
   }
 
-  async [Symbol.asyncDispose](): Promise<void> {
-    if (!Rig.#open.delete(this)) return;
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.#disposal ??= this.#close();
+  }
+
+  async #close(): Promise<void> {
     this.#closing.abort();
     // A profiler writes its file only on a graceful stop.
     const signal = this.options.keep ? "SIGTERM" : "SIGKILL";
     for (const service of this.#services.toReversed()) await service.stop(signal);
     if (this.options.keep) console.error(`Kept ${this.folder}`);
     else await Deno.remove(this.folder, { recursive: true });
+    Rig.#open.delete(this);
   }
 }
 

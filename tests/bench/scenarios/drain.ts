@@ -4,7 +4,7 @@ import { startSimulator } from "../../../src/simulator/server.ts";
 import type { Options } from "../options.ts";
 import { handOverCall, paidCall, withKey } from "../rig/calls.ts";
 import { load } from "../rig/load.ts";
-import { atLeast, atMost, printTable } from "../rig/report.ts";
+import { atLeast, atMost, figure, printTable } from "../rig/report.ts";
 import { Rig } from "../rig/rig.ts";
 import { until } from "../rig/until.ts";
 import { API_KEY, startSidecar } from "../servers/sidecar.ts";
@@ -70,12 +70,10 @@ async function measure(
   const sends = sume.sends({ paid: true }).filter(({ at }) => at <= end);
   const used = 100 * windows * windowMs / (end - charges[0].at);
   const refused = 100 * sends.filter(({ answer }) => answer?.status === 429).length / sends.length;
-  return [
-    `${sender}, ${windowKind}`,
-    sends.length,
-    atLeast(used, 95, "%"),
-    atMost(refused, 1, "%"),
-  ];
+  const shares = sender === "sidecar"
+    ? [atLeast(used, 95, "%"), atMost(refused, 1, "%")]
+    : [`${figure(used)}%`, `${figure(refused)}%`];
+  return [`${sender}, ${windowKind}`, sends.length, ...shares];
 }
 
 /** What an app does without the sidecar: workers that each back off, with jitter, after a 429. */

@@ -50,24 +50,22 @@ async function withoutEvents(options: Options): Promise<Rates> {
   const ownId = submitCall(url);
   ownId.body = ownId.body!.replace("{key}", "job_{n}");
   const { first } = await loadSending(rig, upstream, ownId, { count });
+  const keys = await storeKeys(rig, upstream, submitCall(url));
+
+  // From here on the sidecar may read jobs, so the upstream's count is no longer a count of sends.
+  const shown = await load(rig, get(`${url}/submits/{key}`), keys);
   const { call, lines } = await signWebhooks(rig, sidecar, first);
   const webhooks = await load(rig, call, { first, lines, count });
   const repeated = await load(rig, call, { first, lines, count });
 
   return {
     "relayed reads": relayed.perSecond,
+    "GET /submits/{key}": shown.perSecond,
     "handed-over submits, stored": handOver.answered,
     "handed-over submits, stored and sent": handOver.counted,
     "webhooks for known jobs": webhooks.perSecond,
     "the same webhooks again": repeated.perSecond,
-    // Last, because reading a submit may start a poll, which the other counts would take for sends.
-    "GET /submits/{key}": await readRate(rig, upstream, url),
   };
-}
-
-async function readRate(rig: Rig, upstream: Upstream, url: string): Promise<number> {
-  const keys = await storeKeys(rig, upstream, submitCall(url));
-  return (await load(rig, get(`${url}/submits/{key}`), keys)).perSecond;
 }
 
 async function withEvents(options: Options): Promise<Rates> {
