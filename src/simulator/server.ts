@@ -52,7 +52,10 @@ export class SimulatorServer extends Simulator {
     this.#port = (this.#server.address() as AddressInfo).port;
   }
 
-  /** Drops every connection and refuses new ones. Jobs run on, and the state is kept. */
+  /**
+   * Drops every connection and refuses new ones. Jobs run on, and the state is kept. A child that
+   * this process is spawning just then holds the port for a moment longer, and resets its callers.
+   */
   async closePort(): Promise<void> {
     clearTimeout(this.#reopening);
     if (!this.listening) return;

@@ -8,6 +8,7 @@ import {
   type Rig,
   Sidecar,
   startRig,
+  startSimulator,
   until,
 } from "../support/mod.ts";
 
@@ -69,9 +70,10 @@ Deno.test("after the Sume key is rotated, a receipt is replayed and a doubt is l
 // VilledeMontreal/express-idempotency#32
 Deno.test("a submit stored before a SIGKILL, and never sent, is finished unasked", () =>
   bothDoors(async (door) => {
-    await using rig = await startRig();
-    const { sume, sidecar } = rig;
+    await using sume = await startSimulator();
     await sume.closePort();
+    await using sidecar = new Sidecar(sume.url);
+    await sidecar.start();
     const caller = assert.rejects(sidecar.ask(door, "k"));
     await sidecar.untilState("k", "queued");
     await sidecar.kill();

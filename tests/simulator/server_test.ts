@@ -45,7 +45,7 @@ Deno.test("a reset is a real one, and can close the port until it is opened", as
   sume.addFaults({ kind: "reset", when: "after" }, { kind: "reset", closePort: true });
   await assert.rejects(create(sume, "k"), failure(/reset/i));
   await assert.rejects(create(sume, "k"));
-  await assert.rejects(create(sume, "k"), failure(/refused/i));
+  await until(() => create(sume, "k").then(() => assert.fail("Answered"), failure(/refused/i)));
   await sume.openPort();
   assert.equal((await create(sume, "k")).status, 200);
 });
