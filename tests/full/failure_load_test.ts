@@ -38,7 +38,8 @@ Deno.test("memory levels off under retries and hang-ups, and SIGTERM then ends t
   }
   console.log(`Resident MB after each ${REQUESTS / ROUNDS} requests: ${sizesMb.join(", ")}`);
   assert.equal(rig.sume.charges().length, REQUESTS);
-  assert(sizesMb[ROUNDS - 1] - sizesMb[ROUNDS / 2 - 1] < MAX_GROWTH_MB);
   // `terminate` gives up before the 45 s that a caller who hung up would have waited.
   assert.equal((await rig.sidecar.terminate()).code, 0);
+  const growthMb = sizesMb[ROUNDS - 1] - sizesMb[ROUNDS / 2 - 1];
+  assert(growthMb < MAX_GROWTH_MB, `Grew by ${growthMb} MB over the second half`);
 });
