@@ -77,12 +77,10 @@ export async function serve(config: Config): Promise<Serving> {
     webhookUrl,
     async stop(): Promise<void> {
       log.write("info", "stopping");
-      const sendMs = config.sendTimeoutMs + ANSWER_MS;
-      await atMost(sendMs, sidecar.stop());
+      await atMost(config.sendTimeoutMs + ANSWER_MS, sidecar.stop());
       // `shutdown` breaks bodies that are still being read, so requests are answered first.
       await atMost(ANSWER_MS, Promise.all(answering));
-      // A call that was being stored as the stop began may have started one more send.
-      await atMost(sendMs, sidecar.stop());
+
       await atMost(CLOSE_MS, Promise.all(servers.map((server) => server.shutdown())));
       close();
       log.write("info", "stopped");

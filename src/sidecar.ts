@@ -111,6 +111,6 @@ export async function createSidecar(
       for (const part of [engine.drivers, records.payloads, tracker, outbox]) part?.start();
       startRetention(records, config.retentionMs);
     },
-    stop: () => lifetime.stop(),
+    stop: () => lifetime.stop().then(() => store.close()),
   };
 }

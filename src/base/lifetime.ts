@@ -29,15 +29,25 @@ export class Lifetime {
     if (!this.stopping) await this.withBell((bell) => bell.wait(until));
   }
 
+  /** Makes the stop wait for a matching `leave`. */
+  enter(): void {
+    this.#running++;
+  }
+
+  leave(): void {
+    if (--this.#running > 0) return;
+    for (const resolve of this.#idle.splice(0)) resolve();
+  }
+
   /** Makes the stop wait for `work`, and logs its failure. The result never rejects. */
   async track(name: string, work: Promise<unknown>): Promise<void> {
-    this.#running++;
+    this.enter();
     try {
       await work;
     } catch (error) {
       this.log.failure(name, error);
     }
-    if (--this.#running === 0) { for (const resolve of this.#idle.splice(0)) resolve(); }
+    this.leave();
   }
 
   /** Repeats `pass` until the stop. It returns the time of the next pass; `bell` brings that forward. */

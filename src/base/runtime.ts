@@ -12,12 +12,41 @@ export interface Runtime {
 /** A longer delay overflows `setTimeout`, which then fires at once. */
 const MAX_TIMER_MS = 2 ** 31 - 1;
 
+/** Nearly all long timers are time limits that are cancelled at once, so they are set this late. */
+const DEFER_MS = 250;
+
+interface Timer {
+  dueAt: number;
+  callback: () => void;
+  id?: ReturnType<typeof setTimeout>;
+}
+
+const deferred = new Set<Timer>();
+let deferring = false;
+
+function arm(timer: Timer): void {
+  const delayMs = Math.ceil(timer.dueAt - performance.now());
+  timer.id = setTimeout(timer.callback, Math.min(Math.max(delayMs, 0), MAX_TIMER_MS));
+}
+
+function armDeferred(): void {
+  deferring = false;
+  deferred.forEach(arm);
+  deferred.clear();
+}
+
 export const systemRuntime: Runtime = {
   now: Date.now,
   random: Math.random,
   timer(delayMs: number, callback: () => void): () => void {
-    const id = setTimeout(callback, Math.min(Math.ceil(delayMs), MAX_TIMER_MS));
-    return () => clearTimeout(id);
+    const timer: Timer = { dueAt: performance.now() + delayMs, callback, id: undefined };
+    if (delayMs <= DEFER_MS) arm(timer);
+    else {
+      if (!deferring) setTimeout(armDeferred, DEFER_MS);
+      deferring = true;
+      deferred.add(timer);
+    }
+    return () => void (deferred.delete(timer) || clearTimeout(timer.id));
   },
   fetch: (url, init) => fetch(url, init),
 };

@@ -1,15 +1,14 @@
-import { LRUCache } from "lru-cache";
 import { Refusal } from "../base/errors.ts";
-import { LIMITS } from "../base/limits.ts";
-import { type Bytes, toBytes } from "../base/text.ts";
+import type { Bytes } from "../base/text.ts";
 import { waitFor } from "../jobs/wait_for.ts";
 import type { Call, Outcome } from "../submits/engine.ts";
-import { type Accepted, isOpen, type Submit } from "../submits/submit.ts";
+import { type Accepted, isOpen } from "../submits/submit.ts";
 import { withBody } from "./body.ts";
 import { FROM_PAID, fromSume, toSume } from "./headers.ts";
 import { type Preferences, readPrefer } from "./prefer.ts";
 import type { CallHeaders } from "./read_call.ts";
 import { failureFor, failureResponse, JSON_HEADERS } from "./refusals.ts";
+import { Replays, wordingOf } from "./replays.ts";
 import type { Services } from "./services.ts";
 import { readReceipt, submitView, withReceipt } from "./views.ts";
 
@@ -32,54 +31,43 @@ export interface DoorStyle {
   ): Promise<Success> | Success;
 }
 
-interface Replay {
+/** How one call came in, apart from what it asks for. */
+interface Visit extends Preferences {
   origin: string;
-  body: Bytes;
-  init: ResponseInit;
+  wording: string | null;
+  startedAt: number;
 }
-
-const REPLAY_CACHE_BYTES = 16 * 1024 * 1024;
 
 /** The way from a paid POST to its answer, for both doors. */
 export class Door {
-  /** Keyed by the record itself, so a record that has changed finds nothing here. */
-  #replays = new LRUCache<Submit, Replay>({
-    maxSize: REPLAY_CACHE_BYTES,
-    maxEntrySize: LIMITS.smallBodyBytes,
-    sizeCalculation: ({ body }) => body.length + 1024,
-  });
+  #replays = new Replays();
 
   constructor(private readonly services: Services, private readonly style: DoorStyle) {}
 
   enter(request: Request, read: (bytes: Bytes, headers: CallHeaders) => Call): Promise<Response> {
-    const { runtime, config, engine, activity } = this.services;
+    const { runtime, config, records, activity } = this.services;
     const { headers } = request;
-    const origin = originOf(request);
     const preferences = readPrefer(headers.get("prefer"));
-    const callHeaders = {
-      idempotencyKey: headers.get("idempotency-key"),
-      forSume: toSume(headers, this.style.storedHeaders, config),
-    };
+    const idempotencyKey = headers.get("idempotency-key");
     return withBody(this.services, request, this.style.maxBytes, (bytes) => {
       const startedAt = runtime.now();
-      const call = read(bytes, callHeaders);
-      const known = engine.replay(call);
-      const replay = known && this.#replays.get(known);
-      if (replay?.origin !== origin) return this.#submit(call, preferences, origin, startedAt);
-      activity.called("replayed", runtime.now() - startedAt);
-      return new Response(replay.body, replay.init);
+      const wording = wordingOf(request.url, idempotencyKey, bytes);
+      const replay = this.#replays.get(wording);
+      if (replay && records.peek(replay.submit.key) === replay.submit) {
+        activity.called("replayed", 0);
+        return new Response(replay.body, replay.init);
+      }
+      const forSume = toSume(headers, this.style.storedHeaders, config);
+      const call = read(bytes, { idempotencyKey, forSume });
+      return this.#submit(call, { ...preferences, origin: originOf(request), wording, startedAt });
     });
   }
 
-  async #submit(
-    call: Call,
-    preferences: Preferences,
-    origin: string,
-    startedAt: number,
-  ): Promise<Response> {
+  async #submit(call: Call, visit: Visit): Promise<Response> {
+    const { startedAt } = visit;
     const { runtime, config, engine, activity, records, poller } = this.services;
-    const handsOver = this.style.allowsHandOver && preferences.respondAsync;
-    const deadline = startedAt + (preferences.waitMs ?? (handsOver ? 0 : config.waitMs));
+    const handsOver = this.style.allowsHandOver && visit.respondAsync;
+    const deadline = startedAt + (visit.waitMs ?? (handsOver ? 0 : config.waitMs));
     let outcome: Outcome;
     try {
       outcome = await engine.submit(call, handsOver ? null : deadline);
@@ -96,7 +84,7 @@ export class Door {
     activity.answered(call, outcome, !!handsOver, runtime.now() - startedAt);
 
     const { submit, replayed, reply } = outcome;
-    if (submit.state === "accepted") return await this.#succeed(submit, outcome, origin);
+    if (submit.state === "accepted") return await this.#succeed(submit, outcome, visit);
     if (!handsOver || !isOpen(submit)) {
       return failureResponse(
         failureFor(submit, runtime.now()),
@@ -113,27 +101,20 @@ export class Door {
     return new Response(withReceipt(view, null), { status: 202, headers });
   }
 
-  async #succeed(submit: Accepted, outcome: Outcome, origin: string): Promise<Response> {
+  async #succeed(submit: Accepted, outcome: Outcome, visit: Visit): Promise<Response> {
     const { replayed, reply } = outcome;
-    let replay = replayed && !reply ? this.#replays.get(submit) : undefined;
-    if (replay?.origin !== origin) {
-      const receipt = await readReceipt(outcome, this.services.records.payloads);
-      const { status, body } = await this.style.success(submit, receipt, replayed, origin);
-      const headers: Record<string, string> = {
-        ...fromSume(reply?.headers, FROM_PAID),
-        ...JSON_HEADERS,
-      };
-      if (replayed) headers["idempotent-replayed"] = "true";
-      if (reply || !replayed) return new Response(body, { status, headers });
+    const known = replayed && this.#replays.get(visit.wording);
+    if (known && known.submit === submit) return new Response(known.body, known.init);
 
-      const requestId = submit.sends.at(-1)?.apiRequestId;
-      if (requestId) headers["x-sume-request-id"] = requestId;
-      this.#replays.set(
-        submit,
-        replay = { origin, body: toBytes(body), init: { status, headers } },
-      );
-    }
-    return new Response(replay.body, replay.init);
+    const receipt = await readReceipt(outcome, this.services.records.payloads);
+    const { status, body } = await this.style.success(submit, receipt, replayed, visit.origin);
+    const headers = Object.assign(fromSume(reply?.headers, FROM_PAID), JSON_HEADERS);
+    const requestId = submit.sends.at(-1)?.apiRequestId;
+    if (requestId) headers["x-sume-request-id"] = requestId;
+    if (replayed) headers["idempotent-replayed"] = "true";
+    const init = { status, headers };
+    if (replayed && !reply) this.#replays.set(visit.wording, { submit, body, init });
+    return new Response(body, init);
   }
 }
 

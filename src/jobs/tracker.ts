@@ -63,7 +63,7 @@ export class Tracker {
     this.#queue = new TaskQueue(records.store, {
       name: "job",
       atOnce: JOBS_AT_ONCE,
-      run: (id, follow, change) => this.#follow(id, follow, change),
+      run: (task, follow, change) => this.#follow(task.split(" ")[0], follow, change),
     });
     if (!outbox) return;
     records.follow((change, before, after) => {
@@ -86,11 +86,8 @@ export class Tracker {
       if (!news?.ended) {
         const since = this.context.runtime.now();
         const webhook = await this.parts.records.payloads.put(change, body);
-        // Two events for one job in one millisecond must not share a place in the queue.
-        this.#queue.add(change, since - 1 - (news?.heard.length ?? 0) / 4, jobId, {
-          since,
-          webhook,
-        });
+        // A job's own task and those of its webhooks must never share a place in the queue.
+        this.#queue.add(change, since, `${jobId} ${event}`, { since, webhook });
       }
       return { heard: [...news?.heard ?? [], event], ended: news?.ended ?? false };
     }, true);

@@ -1,5 +1,6 @@
 import type { Context } from "../base/context.ts";
 import { messageOf, Refusal, StartError } from "../base/errors.ts";
+import { Lifetime } from "../base/lifetime.ts";
 import { Change, type Key } from "./change.ts";
 import { Committer, type WriterRow, WRITERS } from "./committer.ts";
 import { StoreUnavailable } from "./errors.ts";
@@ -33,10 +34,13 @@ export class Store {
   salt = "";
   #reader: Reader;
   #committer: Committer;
+  /** Outlasts the process's own stop, so that peers leave its last sends to it. */
+  #lease: Lifetime;
   #peers = new Map<string, Entry<WriterRow> & { missed: number }>();
 
   private constructor(readonly context: Context, kv: Deno.Kv, shared: boolean) {
     this.shared = shared;
+    this.#lease = new Lifetime(context.runtime, context.log);
     this.#reader = new Reader(kv, context.runtime);
     // denokv allows 10 checks in an atomic; the embedded KV allows 100.
     this.#committer = new Committer(context, kv, this.#reader, shared ? 10 : 100);
@@ -54,8 +58,13 @@ export class Store {
         `ONCE_KV cannot be used (${cause}). It must be a store that can be read and written.`,
       );
     }
-    if (options.shared) context.lifetime.loop("store heartbeat", () => store.#beat());
+    if (options.shared) store.#lease.loop("store heartbeat", () => store.#beat());
     return store;
+  }
+
+  /** Stops renewing the lease. */
+  close(): Promise<void> {
+    return this.#lease.stop();
   }
 
   /** This process's name in the store. */

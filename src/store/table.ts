@@ -94,7 +94,8 @@ export class Table<T extends object> {
       if (value === null) this.#cache.delete(id);
       else this.#cache.set(id, { value, versionstamp }, { size });
     });
-    this.derive?.(change.expect(key, row.versionstamp), row.value, value);
+    change.expect(key, row.versionstamp);
+    this.derive?.(change, row.value, value);
     let written = false;
     try {
       return written = await this.store.commit(change) !== null;

@@ -81,14 +81,6 @@ export class Engine {
     credential: this.parts.gate.pauses.credential,
   });
 
-  /** The accepted record that this call replays, if memory alone can tell. */
-  replay(call: Call): Submit | undefined {
-    const live = this.parts.records.peek(call.key);
-    if (live?.state !== "accepted" || !("fingerprint" in call.request)) return undefined;
-    const claim = { attempt: call.attempt, fingerprint: call.request.fingerprint };
-    return admit(live, claim, this.world()).kind === "join" ? live : undefined;
-  }
-
   /** Waits until `deadline` for the submit to settle or park. A null deadline hands it over. */
   async submit(call: Call, deadline: number | null): Promise<Outcome> {
     const { records } = this.parts;

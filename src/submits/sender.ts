@@ -58,6 +58,7 @@ export class Sender {
   begin(submit: Queued | InDoubt): InDoubt {
     const serial = ++this.#serial;
     this.#underWay.add(serial);
+    this.context.lifetime.enter();
     return beginSend(submit, {
       owner: this.records.store.owner,
       serial,
@@ -67,7 +68,7 @@ export class Sender {
   }
 
   forget(begun: InDoubt | undefined): void {
-    if (begun) this.#underWay.delete(begun.sending!.serial);
+    if (begun && this.#underWay.delete(begun.sending!.serial)) this.context.lifetime.leave();
   }
 
   /** Whether anyone is still waiting for this send's answer. */
