@@ -1,0 +1,38 @@
+import type { Simulator } from "../../src/simulator/simulator.ts";
+import type { World } from "./world.ts";
+
+/** The app's end of the events. */
+export class App {
+  /** Each is a job's id or the event's name, and then the key that was sent. */
+  readonly taken = new Set<string>();
+  downUntil = 0;
+  /** The `Idempotency-Key` of each job's event. */
+  #ids = new Map<string, string>();
+
+  constructor(private readonly world: World, private readonly sume: Simulator) {}
+
+  /** Returns the status of the answer. */
+  receive(id: string, body: string): number {
+    const { clock, journal, scenario } = this.world;
+    const { event, job_id: jobId, submit } = JSON.parse(body);
+    if (jobId) {
+      if (event !== `job.${this.sume.jobStatus(jobId)}`) {
+        journal.fail(
+          "health",
+          `${event} came for ${jobId}, which is ${this.sume.jobStatus(jobId)}`,
+        );
+      }
+      if ((this.#ids.get(jobId) ?? id) !== id) journal.fail("health", `${jobId} has two events`);
+      this.#ids.set(jobId, id);
+    }
+    if (clock.now < this.downUntil || this.world.strikes(scenario.wireFaultRate / 3)) {
+      journal.fault("event refused", id);
+      return 503;
+    }
+    const key = submit?.attempt > 1 ? `${submit.key}:attempt-${submit.attempt}` : submit?.key;
+    journal.note(`the app takes ${event} ${jobId ?? ""} ${key}`);
+    journal.count(`event: ${event}`);
+    this.taken.add(`${jobId ?? event} ${key}`);
+    return 200;
+  }
+}

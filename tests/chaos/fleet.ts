@@ -1,0 +1,128 @@
+import { Refusal, StartError } from "../../src/base/errors.ts";
+import { Log } from "../../src/base/log.ts";
+import type { Runtime } from "../../src/base/runtime.ts";
+import { readConfig } from "../../src/config.ts";
+import { createSidecar } from "../../src/sidecar.ts";
+import type { Checker } from "./checker.ts";
+import type { Disk } from "./disk.ts";
+import { faultyKv } from "./faulty_kv.ts";
+import type { Network } from "./network.ts";
+import { Process } from "./process.ts";
+import { APP_URL, SUME_URL, WEBHOOK_SECRET } from "./scenario.ts";
+import type { World } from "./world.ts";
+
+/** The sidecars, and the supervisor that starts each again when it has died. */
+export class Fleet {
+  /** The Sume key that a sidecar is started with. */
+  apiKey = "sume-key-0";
+  /** No sidecar starts before this time. */
+  downUntil = 0;
+  storeAwayUntil = 0;
+  #processes = new Set<Process>();
+  #lives = 0;
+
+  constructor(
+    private readonly world: World,
+    private readonly disk: Disk,
+    private readonly network: Network,
+    private readonly checker: Checker,
+  ) {}
+
+  get processes(): Process[] {
+    return [...this.#processes];
+  }
+
+  /** Any sidecar that is listening, as a load balancer would choose it. */
+  pick(): Process | undefined {
+    return this.world.random.pick(this.processes.filter(({ sidecar }) => sidecar));
+  }
+
+  async start(slot: string): Promise<void> {
+    const { world, checker } = this;
+    const { clock, random, scenario, journal } = world;
+    while (clock.now < this.downUntil) await clock.sleep(this.downUntil - clock.now);
+    const process = new Process(world, `${slot}${++this.#lives}`, this.apiKey);
+    process.storeAwayUntil = this.storeAwayUntil;
+    this.#processes.add(process);
+    journal.note(`${process.name} starts with ${process.apiKey}`);
+    process.onDeath.push(() => {
+      this.#processes.delete(process);
+      if (scenario.shared) checker.died(process, () => this.processes);
+      clock.after(50 + random.spread(scenario.sidecars > 1 ? 30_000 : 3000), () => {
+        this.start(slot);
+      });
+    });
+
+    const runtime: Runtime = {
+      now: process.now,
+      timer: process.timer,
+      random: random.next,
+      fetch: (url, init) => this.network.fetch(process, url, init),
+    };
+    const log = new Log(runtime, { level: "silent", readable: false, write() {} });
+    log.failure = (name, error) => {
+      if (error instanceof Refusal) return;
+      journal.fail(
+        "health",
+        `${process.name}: ${name} failed: ${(error as Error)?.stack ?? error}`,
+      );
+    };
+    const kv = faultyKv(world, this.disk, process, (commit, versionstamp) => {
+      world.stored.apply(commit.writes, versionstamp);
+      checker.committed(process, commit);
+    });
+    const config = readConfig({
+      SUME_API_KEY: process.apiKey,
+      ONCE_UPSTREAM_URL: SUME_URL,
+      ONCE_WAIT: `${scenario.waitMs}ms`,
+      ONCE_SEND_TIMEOUT: `${scenario.sendTimeoutMs}ms`,
+      ONCE_KEY_WINDOW: `${scenario.keyWindowMs}ms`,
+      ONCE_RETENTION: `${scenario.retentionMs}ms`,
+      SUME_WEBHOOK_SECRET: scenario.webhooks ? WEBHOOK_SECRET : undefined,
+      ONCE_EVENTS_URL: scenario.events ? APP_URL : undefined,
+    });
+    try {
+      process.sidecar = await createSidecar(config, { runtime, log, kv, shared: scenario.shared });
+      process.sidecar.start();
+    } catch (error) {
+      // A sidecar whose store fails it at the start may refuse to start.
+      if (!(error instanceof StartError && process.troubledUntil > 0)) log.failure("start", error);
+      process.kill();
+    }
+  }
+
+  /** Stops a sidecar as SIGTERM does. */
+  stop(process: Process): void {
+    const { sidecar } = process;
+    if (!sidecar) return process.kill();
+    const graceMs = this.world.scenario.sendTimeoutMs + 3000;
+    process.trouble(graceMs);
+    process.deliver(async () => {
+      process.timer(graceMs, () => process.kill());
+      await sidecar.stop();
+      process.timer(100, () => sidecar.stop().then(() => process.kill()));
+    });
+  }
+
+  /** One request to a sidecar's port. Resolves with null if the sidecar dies first. */
+  request(
+    process: Process,
+    port: "api" | "webhooks",
+    request: Request,
+    onArrival = () => {},
+  ): Promise<{ status: number; body: string } | null> {
+    const { journal } = this.world;
+    return new Promise((resolve) => {
+      process.onDeath.push(() => resolve(null));
+      process.deliver(async () => {
+        onArrival();
+        const response = await process.sidecar![port]!(request);
+        const body = await response.text();
+        if (response.status === 500 && body.includes('"source":"once"')) {
+          journal.fail("health", `${process.name} answered 500 to ${request.url}`);
+        }
+        resolve({ status: response.status, body });
+      });
+    });
+  }
+}

@@ -1,0 +1,47 @@
+import { type Clock, START } from "./clock.ts";
+
+/** One of the six promises, or "health" for a 500, an internal error or a store at odds with itself. */
+export type Rule = 1 | 2 | 3 | 4 | 5 | 6 | "health";
+
+export interface Violation {
+  rule: Rule;
+  message: string;
+}
+
+/** What happened in one run: its trace, its coverage counts and its first violation. */
+export class Journal {
+  readonly trace: string[] = [];
+  readonly counts: Record<string, number> = {};
+  violation: Violation | null = null;
+
+  constructor(private readonly clock: Clock) {}
+
+  note(text: string): void {
+    this.trace.push(`${this.time(this.clock.now).padStart(10)} ${text}`);
+  }
+
+  /** `name` is a group and a member, as in "state: parked". */
+  count(name: string): void {
+    this.counts[name] = (this.counts[name] ?? 0) + 1;
+  }
+
+  fault(name: string, where = ""): void {
+    this.count(`fault: ${name}`);
+    this.note(`! ${name} ${where}`);
+  }
+
+  /** Counts a use of an allowance, so that one which swallows every case shows. */
+  allow(name: string): void {
+    this.count(`allowed: ${name}`);
+  }
+
+  fail(rule: Rule, message: string): void {
+    if (this.violation) return;
+    this.violation = { rule, message };
+    this.note(`VIOLATION ${message}`);
+  }
+
+  time(at: number): string {
+    return ((at - START) / 1000).toFixed(3);
+  }
+}

@@ -1,0 +1,207 @@
+import type { FaultInput } from "../../src/simulator/fault_script.ts";
+import type { Simulator } from "../../src/simulator/simulator.ts";
+import type { App } from "./app.ts";
+import { type Checker, SEND_HEADER } from "./checker.ts";
+import type { Process } from "./process.ts";
+import { APP_URL, MAX_TRANSIT_MS, SUME_URL, type WireFault } from "./scenario.ts";
+import type { World } from "./world.ts";
+
+/** Worded as Deno's `fetch` words them. */
+const refused = () =>
+  new TypeError("fetch failed", { cause: new Error("client error (Connect): tcp connect error") });
+const reset = () => new TypeError("fetch failed", { cause: new Error("connection reset") });
+
+/** One call of `fetch`. Only the first way in which it ends counts. */
+interface Exchange {
+  process: Process;
+  url: string;
+  init: RequestInit;
+  body: string;
+  end(outcome: () => Response | Error): void;
+}
+
+/** Carries the sidecars' requests to Sume and to the app, and does them harm on the way. */
+export class Network {
+  sumeDownUntil = 0;
+  /** Every paid request that has left will have reached Sume by this time. */
+  arrivesBy = 0;
+
+  constructor(
+    private readonly world: World,
+    private readonly sume: Simulator,
+    private readonly app: App,
+    private readonly checker: Checker,
+  ) {}
+
+  fetch(process: Process, url: string, init: RequestInit): Promise<Response> {
+    const { promise, resolve, reject } = Promise.withResolvers<Response>();
+    if (!process.alive) return promise;
+    let ended = false;
+    init.signal!.addEventListener("abort", () => {
+      ended = true;
+      reject(init.signal!.reason);
+    });
+    const end = (outcome: () => Response | Error) =>
+      process.deliver(() => {
+        if (ended) return;
+        const result = outcome();
+        if (result instanceof Response) resolve(result);
+        else reject(result);
+      });
+    this.world.clock.atOnce(async () => {
+      const body = init.body instanceof Blob ? await init.body.text() : "";
+      const exchange = { process, url, init, body, end };
+      if (url === APP_URL) this.#toApp(exchange);
+      else if (url.startsWith(`${SUME_URL}/v1/`)) this.#toSume(exchange);
+      else this.world.journal.fail("health", `${process.name} called ${url}`);
+    });
+    return promise;
+  }
+
+  #toApp({ init, body, end }: Exchange): void {
+    const { clock, random, scenario } = this.world;
+    clock.after(random.spread(scenario.wireLatencyMs), () => {
+      const status = this.app.receive(new Headers(init.headers).get("idempotency-key")!, body);
+      if (this.world.strikes(0.05)) this.world.journal.fault("event unanswered");
+      else end(() => new Response(null, { status }));
+    });
+  }
+
+  #toSume({ process, url, init, body, end }: Exchange): void {
+    const { clock, random, scenario, journal } = this.world;
+    const method = init.method!, path = url.slice(SUME_URL.length);
+    const headers = new Headers(init.headers);
+    const paid = method === "POST" && !path.endsWith("/cancel");
+    const key = paid ? headers.get("idempotency-key") ?? "" : null;
+    const label = `${process.name} ${key ?? `${method} ${path}`}`;
+    journal.note(`-> ${label}`);
+    const send = key === null ? null : this.checker.sending(process, key, path, body);
+    this.checker.pauses.check({ process, method, key });
+    if (send) {
+      headers.set(SEND_HEADER, String(send.number));
+      journal.count("send: paid");
+      process.mayHalt("at a send");
+    } else journal.count("send: free");
+
+    const fault = clock.now < this.sumeDownUntil
+      ? "refused connection"
+      : this.world.strikes(scenario.wireFaultRate * (paid ? 1 : 0.4))
+      ? random.pick(scenario.wireFaults)
+      : undefined;
+    if (fault) journal.fault(fault, label);
+    const transit = (slow: boolean) =>
+      slow ? random.between(1000, MAX_TRANSIT_MS) : 1 + random.spread(scenario.wireLatencyMs);
+
+    const answer = (response: Response, text: string, givenAt: number): Response | Error => {
+      if (fault === "lost answer") return reset();
+      const { status } = response;
+      const broken = fault === "cut answer" || (fault === "half answer" && response.ok);
+      journal.note(`<- ${label} ${status} ${response.ok ? "" : text.slice(0, 200)}`);
+      if (status >= 400) {
+        const owned = !!send && this.checker.ownsSend(send);
+        this.checker.pauses.heard(
+          { process, method, key },
+          response,
+          broken ? "" : text,
+          givenAt,
+          owned,
+        );
+      }
+      if (!broken) return new Response(text, response);
+      const half = new ReadableStream({
+        start(controller) {
+          controller.enqueue(new TextEncoder().encode(text.slice(0, text.length >> 1)));
+          if (fault === "cut answer") controller.error(reset());
+          else init.signal!.addEventListener("abort", () => controller.error(init.signal!.reason));
+        },
+      });
+      return new Response(half, response);
+    };
+
+    const serve = async () => {
+      const scripted = fault && this.#script(fault, paid);
+      if (scripted) this.sume.addFaults({ ...scripted, method });
+      const request = new Request(url, { method, headers, body: body || undefined });
+      const response = await this.sume.fetch(request);
+      const text = await response.text();
+      const givenAt = clock.now;
+      if (fault === "stalled answer") return;
+      clock.after(
+        transit(fault === "slow answer"),
+        () => end(() => answer(response, text, givenAt)),
+      );
+    };
+    const thereMs = transit(fault === "slow request");
+    if (paid) this.arrivesBy = Math.max(this.arrivesBy, clock.now + thereMs);
+    clock.after(thereMs, () => {
+      if (fault === "refused connection") end(refused);
+      else if (fault === "lost request") end(reset);
+      else if (fault !== "stalled request") serve();
+    });
+  }
+
+  /** The faults that are Sume's own. An error that creates nothing never follows a charge. */
+  #script(fault: WireFault, paid: boolean): FaultInput | undefined {
+    const { random, scenario, clock } = this.world;
+    const when = random.pick(["before", "after"]);
+    const retryable = random.pick([undefined, undefined, null]);
+    switch (fault) {
+      case "gateway page":
+        return { kind: "gateway", when, status: random.pick([408, 500, 502, 503, 504]) };
+      case "redirect":
+        return { kind: "redirect", when, location: `${APP_URL}/elsewhere` };
+      case "large receipt":
+        return paid && random.chance(0.1) ? { kind: "pad", bytes: 280_000 } : undefined;
+      case "rate limit": {
+        // Idle sidecars on a shared store make many steps, so only a lone one waits for hours.
+        const seconds = random.pick([1, 2, 5, scenario.shared ? 12 : random.pick([40, 900, 7200])]);
+        const date = new Date(clock.now + seconds * 1000).toUTCString();
+        return {
+          kind: "error",
+          code: paid && random.chance(0.3) ? "queue_full" : "rate_limited",
+          retryable: random.chance(0.05) ? false : retryable,
+          retryAfter: random.pick([seconds, seconds, date, null, "soon"]),
+          retryAfterSeconds: random.pick([undefined, null, seconds + 1]),
+          scope: random.pick([undefined, undefined, null, "read", "write"]),
+        };
+      }
+      case "passing error": {
+        const code = random.pick([
+          "internal_error",
+          "database_busy",
+          "deploy_draining",
+          "overloaded",
+          "provider_capacity_exceeded",
+        ]);
+        return {
+          kind: "error",
+          code,
+          when: code === "provider_capacity_exceeded" ? "before" : when,
+          retryable: random.chance(0.1) ? false : retryable,
+          retryAfter: random.pick([null, null, 2, 9]),
+        };
+      }
+      case "failed submission":
+        return {
+          kind: "error",
+          code: "provider_submission_failed",
+          when,
+          retryable: random.chance(0.5),
+        };
+      case "refusal": {
+        const code = random.pick([
+          "invalid_request",
+          "unauthorized",
+          "insufficient_funds",
+          "insufficient_scope",
+          "api_key_spend_limit_exceeded",
+          "model_not_found",
+          "payload_too_large",
+          "unsupported_media_type",
+          "provider_not_configured",
+        ]);
+        return { kind: "error", code: paid ? code : "unauthorized", retryable };
+      }
+    }
+  }
+}

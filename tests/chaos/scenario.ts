@@ -1,0 +1,109 @@
+import type { SettingsInput } from "../../src/simulator/settings.ts";
+import type { Random } from "./random.ts";
+
+export const SUME_URL = "http://127.0.0.1:1";
+export const APP_URL = "http://127.0.0.1:2/events";
+export const WEBHOOK_URL = "http://127.0.0.1:3/webhooks/sume";
+export const WEBHOOK_SECRET = "webhook-secret";
+
+/** The longest that a request spends between a sidecar and the moment when Sume acts on it. */
+export const MAX_TRANSIT_MS = 8000;
+/** The longest between the decision to send and the send. */
+export const MAX_DECISION_AGE_MS = 5000;
+
+const WIRE_FAULTS = [
+  "refused connection",
+  "lost request",
+  "lost answer",
+  "stalled request",
+  "stalled answer",
+  "slow request",
+  "slow answer",
+  "cut answer",
+  "half answer",
+  "gateway page",
+  "redirect",
+  "large receipt",
+  "rate limit",
+  "passing error",
+  "failed submission",
+  "refusal",
+] as const;
+export type WireFault = typeof WIRE_FAULTS[number];
+
+const MISHAPS = [
+  "crash",
+  "stop",
+  "freeze",
+  "downtime",
+  "store away",
+  "Sume down",
+  "app down",
+  "new Sume key",
+  "cancelled job",
+] as const;
+export type Mishap = typeof MISHAPS[number] | "forgotten keys";
+
+export type Scenario = ReturnType<typeof pickScenario>;
+
+/** Everything about a run that is fixed before it starts. */
+export function pickScenario(random: Random) {
+  const sidecars = random.pick([1, 1, 1, 1, 2, 3]);
+  const shared = sidecars > 1 || random.chance(0.05);
+  const keyWindowMs = random.pick([5000, 20_000, 600_000, 12 * 3_600_000]);
+  const webhooks = random.chance(0.5);
+  const sume: SettingsInput = {
+    balanceUsd: random.pick([null, null, null, 1]),
+    spendLimitUsd: random.pick([null, null, null, null, null, 1.5]),
+    maxUnfinishedJobs: random.pick([null, null, null, null, 2]),
+    writeBudget: random.pick([1_000_000, 1_000_000, 3, 10]),
+    readBudget: random.pick([1_000_000, 1_000_000, 30]),
+    windowMs: random.pick([2000, 10_000]),
+    windowKind: random.pick(["fixed", "sliding"]),
+    rateLimitHeaders: random.chance(0.5),
+    jobMs: random.pick([50, 1000, 6000]),
+    pollSeconds: random.pick([1, 3]),
+    syncWaitMs: 3000,
+    webhookUrl: webhooks ? WEBHOOK_URL : null,
+    webhookSecrets: [WEBHOOK_SECRET],
+    webhookTiming: random.pick(["on_time", "on_time", "early", "late", "never"]),
+    webhookCopies: random.pick([1, 1, 3]),
+    // The shortest memory that the promises allow for: the window, and a last send's way there.
+    keyTtlMs: random.pick([null, keyWindowMs + MAX_DECISION_AGE_MS + MAX_TRANSIT_MS]),
+    keyScope: random.pick(["workspace", "api_key"]),
+    comparison: random.pick(["json", "bytes"]),
+    replayStatus: random.pick([200, 202]),
+    concurrentDuplicate: random.pick(["replay", "wait", "unmarked", "busy"]),
+    badRequestSpendsKey: random.chance(0.5),
+    fundsRefusalSpendsKey: random.chance(0.5),
+    runIdAt: random.pick(["data.job.id", "data.id", "data.request_id"]),
+    runFlagAt: random.pick(["data", "top"]),
+    runReadRoute: random.pick(["jobs", "jobs", "format-runs"]),
+    runEventPrefix: random.pick(["job", "job", "format_run"]),
+  };
+  const mishaps: Mishap[] = random.some(MISHAPS);
+  if (random.chance(0.1)) mishaps.push("forgotten keys");
+  return {
+    sidecars,
+    shared,
+    sume,
+    webhooks,
+    events: random.chance(0.6),
+    keyWindowMs,
+    waitMs: random.pick([2000, 10_000, 45_000]),
+    sendTimeoutMs: random.pick([1500, 5000, 20_000]),
+    retentionMs: random.pick([3000, 60_000, 30 * 86_400_000]),
+    orders: random.pick([1, 2, 3, 5, 8, 24]),
+    moves: random.between(15, 60),
+    longestGapMs: shared ? random.pick([300, 4000]) : random.pick([300, 5000, 60_000]),
+    storeLatencyMs: random.pick([1, 5, 30]),
+    wireLatencyMs: random.pick([5, 100, 800]),
+    deadJobRate: random.pick([0, 0.3, 0.7]),
+    wireFaults: random.some(WIRE_FAULTS),
+    wireFaultRate: random.pick([0.1, 0.3, 0.6, 0.9]),
+    storeFaultRate: random.pick([0, 0, 0.03, 0.12]),
+    /** The chance of a crash or a freeze at each commit and each send. */
+    haltRate: random.pick([0, 0, 0.02, 0.08]),
+    mishaps,
+  };
+}
