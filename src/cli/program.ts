@@ -1,15 +1,131 @@
-import { Command } from "commander";
+import { Command, InvalidArgumentError, Option } from "commander";
 import manifest from "../../deno.json" with { type: "json" };
+import { messageOf } from "../base/errors.ts";
 import { simulatorCommand } from "../simulator/command.ts";
-import { start } from "./start.ts";
+import { givenKey } from "../submits/keys.ts";
+import { STATES } from "../submits/submit.ts";
+import { CommandError, EXIT, type ExitCode } from "./exit.ts";
+import { note, report } from "./output.ts";
 
+const EXIT_CODES = `
+Exit codes:
+  ${EXIT.done}    done
+  ${EXIT.failed}    refused or failed, wholly or in part
+  ${EXIT.badInput}    bad arguments or a bad file; nothing was sent
+  ${EXIT.unavailable}    no sidecar, or no outcome yet; the same command is safe to run again
+  ${EXIT.unconfirmed}    not confirmed; nothing was sent
+  ${EXIT.interrupted}  interrupted; the same command is safe to run again`;
+
+const YES = ["-y, --yes", "do not ask for confirmation"] as const;
+const JSON_FLAG = ["--json", "print JSON, one object on each line"] as const;
+
+/** Each command is loaded only when it runs, so that a health check stays light. */
 export function createProgram(): Command {
   const program = new Command("sume-once")
     .description("A sidecar that makes each paid Sume request happen once.")
-    .version(manifest.version);
+    .version(manifest.version)
+    .addHelpText("after", EXIT_CODES)
+    .configureOutput({ outputError: (text) => text.trimEnd().split("\n").forEach(note) })
+    .exitOverride(({ code, exitCode }) =>
+      Deno.exit(exitCode === 0 || code === "commander.error" ? exitCode : EXIT.badInput)
+    );
+  const remote = (name: string, description: string): Command =>
+    program.command(name).description(description)
+      .option("--url <url>", "the sidecar (default: from ONCE_HOST and ONCE_PORT)", parseUrl)
+      .option(...JSON_FLAG);
+
   program.command("start")
-    .description("run the sidecar, with its settings from the environment and .env")
-    .action(start);
-  program.addCommand(simulatorCommand());
+    .description("run the sidecar, set up by the environment and .env")
+    .action(async () => (await import("./start.ts")).start());
+
+  program.command("demo")
+    .description("try a sidecar on a simulated Sume, with no account")
+    .option("--port <port>", "the port to listen on, or 0 for any", integer(0, 65_535), 7863)
+    .action((flags) => run(flags, import("./demo.ts").then((m) => m.demo(flags))));
+
+  program.addCommand(simulatorCommand().copyInheritedSettings(program));
+
+  remote("list", "list submits")
+    .addOption(new Option("--state <state>", "only those in this state").choices(STATES))
+    .option("--prefix <text>", "only those whose key begins so, such as acme:")
+    .option("--job-id <id>", "only the one with this job")
+    .option("--limit <n>", "at most this many", integer(1), 50)
+    .addOption(new Option("--all", "with no limit").conflicts("limit"))
+    .action((flags) => run(flags, import("./list.ts").then((m) => m.list(flags))));
+
+  remote("show", "show a submit, with its job and its sends")
+    .argument("<key>", "the submit's key", parseKey)
+    .action((key, flags) => run(flags, import("./show.ts").then((m) => m.show(key, flags))));
+
+  remote("submit", "check a JSON Lines batch, then hand it over")
+    .argument("<file>", "one body for POST /submits on each line, or - for standard input")
+    .option("--check", "check the file and send nothing")
+    .option("--resubmit-rejected", "send lines again whose submit was rejected")
+    .option("--resubmit-withdrawn", "send lines again whose submit was withdrawn")
+    .action((file, flags) => run(flags, import("./submit.ts").then((m) => m.submit(file, flags))));
+
+  remote("retry", "pay for a new attempt of one or many submits")
+    .argument("[key]", "the submit's key", parseKey)
+    .requiredOption("--attempt <n>", "the new attempt's number: 2 for the first retry", integer(2))
+    .option("--body <file>", "with a key: the new attempt's JSON body, if it differs")
+    .option("--force", "with a key: even though the last attempt's job has not failed")
+    .option("--code <code>", "all submits rejected with this code, such as insufficient_funds")
+    .option("--prefix <text>", "with --code: only those whose key begins so")
+    .option(...YES)
+    .action((key, flags) => run(flags, import("./retry.ts").then((m) => m.retry(key, flags))));
+
+  remote("resolve", "decide what becomes of a parked submit")
+    .argument("<key>", "the submit's key", parseKey)
+    .option("--job-id <id>", "adopt this job, which must carry the key")
+    .option("--resend", "send it again under the same key")
+    .option("--abandon", "withdraw it")
+    .option(...YES)
+    .action((key, flags) => run(flags, import("./resolve.ts").then((m) => m.resolve(key, flags))));
+
+  remote("health", "exit with 0 if the sidecar is ready, else with 1")
+    .action((flags) => run(flags, import("./health.ts").then((m) => m.health(flags))));
+
+  program.command("backup")
+    .description("copy the store to a new file, even while serving")
+    .argument("<file>", "the file to create")
+    .option("--kv <path>", "the store (default: ONCE_KV)")
+    .option(...JSON_FLAG)
+    .action((file, flags) => run(flags, import("./backup.ts").then((m) => m.backup(file, flags))));
+
   return program;
+}
+
+/** The one place where a command ends. */
+async function run({ json }: { json?: boolean }, command: Promise<ExitCode>): Promise<never> {
+  Deno.exit(
+    await command.catch((error) => {
+      if (!(error instanceof CommandError)) throw error;
+      const { code, message, exitCode } = error;
+      note(message);
+      report(json, { error: { code, message } });
+      return exitCode;
+    }),
+  );
+}
+
+function integer(min: number, max = Infinity): (text: string) => number {
+  return (text) => {
+    if (/^\d+$/.test(text) && Number(text) >= min && Number(text) <= max) return Number(text);
+    const range = max === Infinity ? `of ${min} or more` : `from ${min} to ${max}`;
+    throw new InvalidArgumentError(`Give a whole number ${range}.`);
+  };
+}
+
+/** Takes the key as Sume shows it too, with its `:attempt-N`. */
+function parseKey(text: string): string {
+  try {
+    return givenKey("A key", text).key;
+  } catch (error) {
+    throw new InvalidArgumentError(messageOf(error));
+  }
+}
+
+function parseUrl(text: string): string {
+  if (/^https?:\/\/[^?#@]+$/.test(text) && URL.canParse(text)) return text.replace(/\/+$/, "");
+  throw new InvalidArgumentError("Give a URL such as http://127.0.0.1:7863.");
 }

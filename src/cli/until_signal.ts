@@ -11,3 +11,10 @@ export function untilSignal(): Promise<void> {
     }
   });
 }
+
+/** The same, for work that stops at a point of its own choosing. */
+export function listenForInterrupt(): AbortSignal {
+  const interrupt = new AbortController();
+  untilSignal().then(() => interrupt.abort());
+  return interrupt.signal;
+}

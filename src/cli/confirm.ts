@@ -1,0 +1,23 @@
+import process from "node:process";
+import { createInterface } from "node:readline";
+import { CommandError, EXIT } from "./exit.ts";
+import { note } from "./output.ts";
+
+/** Throws unless --yes was given, or a person at a terminal agrees to `plan`. */
+export async function confirm(yes: boolean | undefined, ...plan: string[]): Promise<void> {
+  if (yes) return;
+  for (const line of plan) note(line);
+  if (!Deno.stdin.isTerminal()) {
+    throw unconfirmed("There is no terminal to confirm at, so nothing was done. Add --yes.");
+  }
+  process.stderr.write("Go ahead? [y/N] ");
+  for await (const answer of createInterface({ input: process.stdin })) {
+    if (/^y(es)?$/i.test(answer.trim())) return;
+    break;
+  }
+  throw unconfirmed("Nothing was done.");
+}
+
+function unconfirmed(message: string): CommandError {
+  return new CommandError(EXIT.unconfirmed, "not_confirmed", message);
+}

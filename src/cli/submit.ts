@@ -1,0 +1,71 @@
+import { LIMITS } from "../base/limits.ts";
+import { Batch, type BatchLine } from "./batch.ts";
+import { checkFile } from "./check_file.ts";
+import { badInput, CommandError, EXIT, type ExitCode } from "./exit.ts";
+import { count, note } from "./output.ts";
+import { type DetailView, Remote, RemoteError, type RemoteFlags } from "./remote.ts";
+import { type Outcome, Tally } from "./tally.ts";
+import { listenForInterrupt } from "./until_signal.ts";
+
+interface Flags extends RemoteFlags {
+  check?: boolean;
+  resubmitRejected?: boolean;
+  resubmitWithdrawn?: boolean;
+}
+
+const AT_ONCE = 64;
+
+export async function submit(file: string, flags: Flags): Promise<ExitCode> {
+  const remote = new Remote(flags);
+  const signal = listenForInterrupt();
+  using batch = new Batch();
+  const bad = await checkFile(file, batch, { json: flags.json, signal });
+  if (signal.aborted) {
+    throw new CommandError(EXIT.interrupted, "interrupted", "Interrupted. Nothing was sent.");
+  }
+  if (bad > 0 || batch.size === 0) {
+    throw badInput(
+      `${file} has ${bad > 0 ? count(bad, "bad line") : "no lines"}, so nothing was sent. ` +
+        "Each line must be one whole body for POST /submits.",
+    );
+  }
+  const repeats = batch.repeats > 0 ? `, and ${count(batch.repeats, "repeated line")}` : "";
+  note(`Checked: ${count(batch.size, "submit")}${repeats}.`);
+  if (flags.check) return EXIT.done;
+
+  return await new Tally(flags.json).run(remote, {
+    items: batch.lines(),
+    total: batch.size,
+    // Long lines go a few at a time, to stay within the sidecar's memory for bodies.
+    atOnce: Math.min(AT_ONCE, Math.ceil(LIMITS.bodyBytes / batch.longestBytes)),
+    signal,
+    send: (line) => sendLine(remote, line, flags),
+  });
+}
+
+async function sendLine(remote: Remote, line: BatchLine, flags: Flags): Promise<Outcome> {
+  const { key, attempt, bytes } = line;
+  const live = await remote.find(key).catch((error) =>
+    error instanceof RemoteError && error.code === "not_found" ? null : Promise.reject(error)
+  );
+  const message = live && live.attempt >= attempt && whyLeftAlone(live, flags);
+  if (message) {
+    const { state } = live;
+    return { key, outcome: "left_alone", state, error: { code: `submit_${state}`, message } };
+  }
+  // A line that the sidecar knows goes too, so that an edit of it is refused and not passed over.
+  const { state, replayed } = await remote.handOver(bytes);
+  return { key, outcome: replayed ? "known" : "handed_over", state };
+}
+
+/** A call would start these submits again, and a second run must not undo a person's decision. */
+function whyLeftAlone({ state, error, next_attempt }: DetailView, flags: Flags): string | null {
+  if (state === "parked") return "is parked. Use resolve.";
+  if (state === "withdrawn" && !flags.resubmitWithdrawn) {
+    return "was withdrawn. Add --resubmit-withdrawn to send it again.";
+  }
+  if (state !== "rejected" || flags.resubmitRejected) return null;
+  return `was rejected with ${error?.code}. ${
+    next_attempt ? `Use retry with --attempt ${next_attempt}` : "Add --resubmit-rejected"
+  } to send it again.`;
+}

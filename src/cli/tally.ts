@@ -1,0 +1,86 @@
+import { pMapIterable } from "p-map";
+import { ACCOUNT_PAUSE_NOTE } from "./describe.ts";
+import { CommandError, EXIT, type ExitCode } from "./exit.ts";
+import { note, report } from "./output.ts";
+import { Problems } from "./problems.ts";
+import { startProgress } from "./progress.ts";
+import { type Remote, RemoteError } from "./remote.ts";
+
+interface Item {
+  key: string;
+  line?: number;
+}
+
+export interface Outcome extends Item {
+  outcome: "handed_over" | "known" | "left_alone" | "refused";
+  state?: string;
+  error?: { code: string; message: string };
+}
+
+interface Run<T> {
+  items: Iterable<T>;
+  total: number;
+  atOnce: number;
+  signal: AbortSignal;
+  send(item: T): Promise<Outcome>;
+}
+
+/** Hands many submits over, and accounts for each. */
+export class Tally {
+  #counts = { handed_over: 0, known: 0, left_alone: 0, refused: 0 };
+  #problems = new Problems();
+
+  constructor(private readonly json: boolean | undefined) {}
+
+  /** Sends one item. It throws only for a failure that the next item would meet too. */
+  async take<T extends Item>(item: T, send: Run<T>["send"]): Promise<Outcome> {
+    const { key, line } = item;
+    const result = await send(item).catch((error): Outcome => {
+      if (!(error instanceof RemoteError && error.isAboutOne)) throw error;
+      const { code, message, submit } = error;
+      return { key, outcome: "refused", state: submit?.state, error: { code, message } };
+    });
+    this.#counts[result.outcome]++;
+    if (result.error) {
+      this.#problems.add(`${line ? `line ${line}: ` : ""}${key}: ${result.error.message}`);
+    }
+    report(this.json, { line, ...result });
+    return result;
+  }
+
+  /** Sends the items, and prints the sum of all that was taken, however the run ends. */
+  async run<T extends Item>(remote: Remote, run: Run<T>): Promise<ExitCode> {
+    const { items, total, atOnce, signal, send } = run;
+    let failure: unknown;
+    let done = 0;
+    {
+      using _problems = this.#problems;
+      // Lines of JSON on the same terminal would tear the bar.
+      using bar = startProgress("Handing over", this.json && Deno.stdout.isTerminal() ? 0 : total);
+      const untilStopped = function* (): Generator<T> {
+        for (const item of items) {
+          if (signal.aborted || failure) return;
+          yield item;
+        }
+      };
+      // Calls under way are left to finish, so that the sum is true.
+      const take = (item: T): Promise<unknown> =>
+        this.take(item, send).then(() => done++, (error) => failure ??= error);
+      for await (const _ of pMapIterable(untilStopped(), take, { concurrency: atOnce })) {
+        bar.update(done);
+      }
+    }
+    note(
+      Object.entries({ ...this.#counts, not_reached: total - done })
+        .filter(([outcome, n]) => n > 0 || outcome === "handed_over")
+        .map(([outcome, n]) => `${n.toLocaleString("en-US")} ${outcome.replace("_", " ")}`)
+        .join(", ") + ".",
+    );
+    if (done < total) {
+      note("The sidecar will finish what it has taken. Run the same command again for the rest.");
+      throw failure ?? new CommandError(EXIT.interrupted, "interrupted", "Interrupted.");
+    }
+    if (await remote.hasAccountPause()) note(ACCOUNT_PAUSE_NOTE);
+    return this.#problems.size > 0 ? EXIT.failed : EXIT.done;
+  }
+}
