@@ -1,11 +1,16 @@
-/** Resolves at the first SIGTERM or SIGINT. A second one ends the process at once. */
+import { EXIT } from "./exit.ts";
+
+/** One Ctrl-C arrives twice under `deno task` or `npx`: from the terminal, and passed on. */
+const ECHO_MS = 1000;
+
+/** Resolves at the first SIGTERM or SIGINT. A later one ends the process at once. */
 export function untilSignal(): Promise<void> {
   return new Promise((resolve) => {
-    let signalled = false;
+    let firstAt: number | undefined;
     for (const signal of ["SIGTERM", "SIGINT"] as const) {
       Deno.addSignalListener(signal, () => {
-        if (signalled) Deno.exit(130);
-        signalled = true;
+        firstAt ??= performance.now();
+        if (performance.now() - firstAt > ECHO_MS) Deno.exit(EXIT.interrupted);
         resolve();
       });
     }
