@@ -5,6 +5,7 @@ import { LIMITS } from "./base/limits.ts";
 import type { Log } from "./base/log.ts";
 import type { Runtime } from "./base/runtime.ts";
 import type { Config } from "./config.ts";
+import { addDashboard } from "./dashboard/routes.ts";
 import { createApi, type Handler } from "./http/app.ts";
 import type { Services } from "./http/services.ts";
 import { createWebhookApp } from "./http/webhook_app.ts";
@@ -105,7 +106,7 @@ export async function createSidecar(
     intake,
   };
   return {
-    api: createApi(services, () => {}),
+    api: createApi(services, addDashboard),
     webhooks: config.webhookSecret ? createWebhookApp(services, config.webhookSecret) : undefined,
     start(): void {
       for (const part of [engine.drivers, records.payloads, tracker, outbox]) part?.start();

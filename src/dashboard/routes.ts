@@ -1,0 +1,13 @@
+import type { Context, Hono } from "hono";
+import type { Services } from "../http/services.ts";
+
+/** Adds the dashboard, which is loaded at the first page view so that a start pays nothing for it. */
+export function addDashboard(app: Hono, services: Services): void {
+  let site: Promise<Hono> | undefined;
+  const answer = async (c: Context): Promise<Response> => {
+    site ??= import("./site.tsx").then(({ createSite }) => createSite(services));
+    return await (await site).fetch(c.req.raw);
+  };
+  app.get("/", answer);
+  app.on(["GET", "POST"], "/dashboard/*", answer);
+}
