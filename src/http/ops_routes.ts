@@ -9,7 +9,7 @@ import { pauseView } from "./views.ts";
 /** What anyone may ask, so that probes need no credential. */
 export const OPEN_PATHS = /^https?:\/\/[^/]*\/(healthz|readyz)(\?|$)/;
 
-/** Health, pauses and metrics. */
+/** Health, pauses, metrics and the OpenAPI document. */
 export function addOpsRoutes(app: Hono, services: Services): void {
   const { runtime, lifetime, records, gate } = services;
   const pauses = (): Response =>
@@ -30,6 +30,12 @@ export function addOpsRoutes(app: Hono, services: Services): void {
     if (!scope) throw refuse("not_found", `The scope must be one of ${SCOPES.join(", ")}.`);
     await gate.lift(scope);
     return pauses();
+  });
+
+  // Loaded when first asked for, since most sidecars never are.
+  app.get("/openapi.json", async (c) => {
+    const { document } = await import("./openapi/document.ts");
+    return c.json(document(services.config.token !== undefined));
   });
 
   const registry = createMetrics(services);

@@ -27,15 +27,15 @@ function fields<T extends v.ObjectEntries>(
   });
 }
 
+export const SumeBody = v.custom<object>(
+  (body) => isObject(body) || Array.isArray(body),
+  "must be the JSON object that Sume is to receive, not a string that holds it",
+);
+
 /** Null counts as left out, since that is how many languages write an unset field. */
 export const Envelope = fields({
   path: v.nullish(Text),
-  body: v.nullish(
-    v.custom<object>(
-      (body) => isObject(body) || Array.isArray(body),
-      "must be the JSON object that Sume is to receive, not a string that holds it",
-    ),
-  ),
+  body: v.nullish(SumeBody),
   run: v.nullish(fields({ tenant: Id, order: Id, format: Id, version: Id })),
   message: v.nullish(
     fields({ id: Id, item: v.nullish(integer("must be an integer")), purpose: v.nullish(Text) }),
