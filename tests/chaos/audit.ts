@@ -25,7 +25,11 @@ export function auditWork({ journal, scenario }: World, histories: History[], ap
       journal.fail(5, `${send.key} has job ${charge.jobId}, which its record does not show`);
     }
     if (!scenario.events) continue;
-    const jobEnds = [...storedJobs].map(([attempt, id]) => `${id} ${keyOfAttempt(order, attempt)}`);
+    // The end of a job that someone else made may be told before any submit has claimed the job.
+    const isOurs = (id: string) => history.jobs.some(({ charge }) => charge.jobId === id);
+    const jobEnds = [...storedJobs].filter(([, id]) =>
+      isOurs(id) || !app.taken.has(`${id} undefined`)
+    ).map(([attempt, id]) => `${id} ${keyOfAttempt(order, attempt)}`);
     for (const event of [...jobEnds, ...endings]) {
       if (!app.taken.has(event)) journal.fail(5, `the app never got the event ${event}`);
     }

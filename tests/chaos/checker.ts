@@ -10,7 +10,7 @@
 // - A "no" speaks for the call that got it, and for calls that had ended before that one began.
 //   A call that overlaps it may have resubmitted, and a caller that hung up was told nothing.
 // - A send leaves up to five seconds after it was decided on, so that long after a deadline. In
-//   doubt, sends may go on for five minutes more.
+//   doubt, sends may go on for five minutes more. A call that has had no answer still waits.
 // - A job that someone made at Sume directly, under the same key, is not the sidecar's charge.
 import type { Charge } from "../../src/simulator/ledger.ts";
 import type { Simulator } from "../../src/simulator/simulator.ts";
@@ -50,6 +50,7 @@ export interface Told {
 
 interface Made extends Call {
   startedAt: number;
+  answeredAt: number;
   /** From when it can have no more effect on the record. */
   endedAt: number;
   /** Whether it was itself refused, and the attempts of which a "no" has spoken for it. */
@@ -125,12 +126,14 @@ export class Checker {
     const made: Made = {
       ...call,
       startedAt: clock.now,
+      answeredAt: Infinity,
       endedAt: Infinity,
       refused: false,
       deniedAttempts: new Set(),
     };
     history.calls.push(made);
     return (told) => {
+      made.answeredAt = clock.now;
       made.endedAt = Math.max(clock.now, this.world.commitsLandBy);
       if (told) this.#told(history, made, told);
     };
@@ -176,7 +179,11 @@ export class Checker {
     if (lastSend?.key === key && (lastSend.body !== body || lastSend.path !== path)) {
       journal.fail(2, `${key} was resent with other bytes`);
     }
-    const deadline = Math.max(...wishes.map((call) => call.startedAt + (call.waitMs ?? Infinity)));
+    const deadline = Math.max(
+      ...wishes.map((call) =>
+        Math.max(call.startedAt + (call.waitMs ?? Infinity), call.answeredAt)
+      ),
+    );
     if (now > deadline + MAX_DECISION_AGE_MS + (announced?.doubt ? GRACE_MS : 0)) {
       journal.fail(4, `${key} was sent though its callers left at ${journal.time(deadline)}`);
     }
