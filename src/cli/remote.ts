@@ -112,6 +112,14 @@ export class Remote {
     return (await this.call<Page>(`/submits?${query}`, { prefer })).submits[0];
   }
 
+  /** The record as stored, if there is one. Unlike `find`, it costs no read at Sume. */
+  async peek(key: string): Promise<DetailView | null> {
+    // A key sorts before every longer one that begins with it.
+    const query = new URLSearchParams({ prefix: key, limit: "1" });
+    const [first] = (await this.call<Page>(`/submits?${query}`)).submits;
+    return first?.key === key ? first : null;
+  }
+
   async *list(filter: Record<string, string | undefined>): AsyncGenerator<DetailView> {
     const query = new URLSearchParams({ limit: PAGE_SIZE });
     for (const [name, value] of Object.entries(filter)) if (value) query.set(name, value);

@@ -8,7 +8,7 @@ import { ACCOUNT_PAUSE_NOTE, describeSubmit } from "./describe.ts";
 import { badInput, CommandError, EXIT, type ExitCode } from "./exit.ts";
 import { count, note, report } from "./output.ts";
 import { type DetailView, Remote, RemoteError, type RemoteFlags, WAIT } from "./remote.ts";
-import { type Outcome, Tally } from "./tally.ts";
+import { type Item, orRefused, type Outcome, Tally } from "./tally.ts";
 import { listenForInterrupt } from "./until_signal.ts";
 
 interface Flags extends RemoteFlags {
@@ -91,9 +91,9 @@ async function retryAll(remote: Remote, flags: Flags): Promise<ExitCode> {
     ...paused ? [RELEASES_BACKLOG] : [],
   );
 
-  const retryKey = async (key: string): Promise<Outcome> => {
+  const retryKey = async ({ key }: Item): Promise<Outcome> => {
     // The list may be minutes old by now, and a call would reopen an attempt that ended since.
-    const live = await remote.find(key);
+    const live = (await remote.peek(key))!;
     if (live.attempt >= attempt || live.state !== "rejected") {
       return { key, outcome: "known", state: live.state };
     }
@@ -103,7 +103,8 @@ async function retryAll(remote: Remote, flags: Flags): Promise<ExitCode> {
   const tally = new Tally(flags.json);
   // One goes first, so that an account that is still empty spends one key and not all of them.
   while (keys.length > 0 && await remote.hasAccountPause()) {
-    const first = await tally.take({ key: keys.shift()! }, ({ key }) => retryKey(key));
+    const first = await orRefused({ key: keys.shift()! }, retryKey);
+    tally.add(first);
     if (first.outcome !== "handed_over") continue;
     const { key, state, error } = await see(remote, first.key, attempt);
     if (!await remote.hasAccountPause()) break;
@@ -120,7 +121,7 @@ async function retryAll(remote: Remote, flags: Flags): Promise<ExitCode> {
     total: keys.length,
     atOnce: AT_ONCE,
     signal: listenForInterrupt(),
-    send: ({ key }) => retryKey(key),
+    send: retryKey,
   });
 }
 

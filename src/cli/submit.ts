@@ -3,7 +3,7 @@ import { Batch, type BatchLine } from "./batch.ts";
 import { checkFile } from "./check_file.ts";
 import { badInput, CommandError, EXIT, type ExitCode } from "./exit.ts";
 import { count, note } from "./output.ts";
-import { type DetailView, Remote, RemoteError, type RemoteFlags } from "./remote.ts";
+import { type DetailView, Remote, type RemoteFlags } from "./remote.ts";
 import { type Outcome, Tally } from "./tally.ts";
 import { listenForInterrupt } from "./until_signal.ts";
 
@@ -45,9 +45,7 @@ export async function submit(file: string, flags: Flags): Promise<ExitCode> {
 
 async function sendLine(remote: Remote, line: BatchLine, flags: Flags): Promise<Outcome> {
   const { key, attempt, bytes } = line;
-  const live = await remote.find(key).catch((error) =>
-    error instanceof RemoteError && error.code === "not_found" ? null : Promise.reject(error)
-  );
+  const live = await remote.peek(key);
   const message = live && live.attempt >= attempt && whyLeftAlone(live, flags);
   if (message) {
     const { state } = live;

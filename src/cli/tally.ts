@@ -6,7 +6,7 @@ import { Problems } from "./problems.ts";
 import { startProgress } from "./progress.ts";
 import { type Remote, RemoteError } from "./remote.ts";
 
-interface Item {
+export interface Item {
   key: string;
   line?: number;
 }
@@ -32,23 +32,14 @@ export class Tally {
 
   constructor(private readonly json: boolean | undefined) {}
 
-  /** Sends one item. It throws only for a failure that the next item would meet too. */
-  async take<T extends Item>(item: T, send: Run<T>["send"]): Promise<Outcome> {
-    const { key, line } = item;
-    const result = await send(item).catch((error): Outcome => {
-      if (!(error instanceof RemoteError && error.isAboutOne)) throw error;
-      const { code, message, submit } = error;
-      return { key, outcome: "refused", state: submit?.state, error: { code, message } };
-    });
-    this.#counts[result.outcome]++;
-    if (result.error) {
-      this.#problems.add(`${line ? `line ${line}: ` : ""}${key}: ${result.error.message}`);
-    }
-    report(this.json, { line, ...result });
-    return result;
+  add(result: Outcome): void {
+    const { line, key, outcome, error } = result;
+    this.#counts[outcome]++;
+    if (error) this.#problems.add(`${line ? `line ${line}: ` : ""}${key}: ${error.message}`);
+    report(this.json, result);
   }
 
-  /** Sends the items, and prints the sum of all that was taken, however the run ends. */
+  /** Sends the items, and prints the sum of every outcome, however the run ends. */
   async run<T extends Item>(remote: Remote, run: Run<T>): Promise<ExitCode> {
     const { items, total, atOnce, signal, send } = run;
     let failure: unknown;
@@ -64,10 +55,12 @@ export class Tally {
         }
       };
       // Calls under way are left to finish, so that the sum is true.
-      const take = (item: T): Promise<unknown> =>
-        this.take(item, send).then(() => done++, (error) => failure ??= error);
-      for await (const _ of pMapIterable(untilStopped(), take, { concurrency: atOnce })) {
-        bar.update(done);
+      const take = (item: T): Promise<Outcome | void> =>
+        orRefused(item, send).catch((error) => void (failure ??= error));
+      for await (const result of pMapIterable(untilStopped(), take, { concurrency: atOnce })) {
+        if (!result) continue;
+        this.add(result);
+        bar.update(++done);
       }
     }
     note(
@@ -82,5 +75,17 @@ export class Tally {
     }
     if (await remote.hasAccountPause()) note(ACCOUNT_PAUSE_NOTE);
     return this.#problems.size > 0 ? EXIT.failed : EXIT.done;
+  }
+}
+
+/** Sends one item. It throws only for a failure that the next item would meet too. */
+export async function orRefused<T extends Item>(item: T, send: Run<T>["send"]): Promise<Outcome> {
+  const { line, key } = item;
+  try {
+    return { line, ...await send(item) };
+  } catch (error) {
+    if (!(error instanceof RemoteError && error.isAboutOne)) throw error;
+    const { code, message, submit } = error;
+    return { line, key, outcome: "refused", state: submit?.state, error: { code, message } };
   }
 }
