@@ -1,0 +1,99 @@
+import { DatabaseSync } from "node:sqlite";
+import { assert, DOORS, startRig, until } from "../support/mod.ts";
+
+const PAGE_BYTES = 4096;
+
+Deno.test("a damaged store is refused, or fails its calls, and never causes a second charge", async (t) => {
+  await using rig = await startRig();
+  const { sume, sidecar } = rig;
+  const keys = Array.from({ length: 60 }, (_, index) => `order-${index}`);
+  await Promise.all(keys.map((key) => sidecar.ask("proxy", key)));
+  await sidecar.terminate();
+  const database = new DatabaseSync(sidecar.kvPath);
+  database.exec("PRAGMA wal_checkpoint(TRUNCATE)");
+  const leaves = database.prepare(
+    "SELECT pageno FROM dbstat WHERE name = 'kv' AND pagetype = 'leaf' ORDER BY path",
+  ).all();
+  database.close();
+  const whole = await Deno.readFile(sidecar.kvPath);
+  // Only the store now stands between a repeat and a second charge.
+  sume.forgetKeys();
+
+  const unusable = {
+    "another kind of file": new TextEncoder().encode("order,job\r\n".repeat(1000)),
+    "a file cut short": whole.slice(0, whole.length / 2),
+    "a file with only its first page left": whole.slice().fill(0, PAGE_BYTES),
+  };
+  for (const [name, bytes] of Object.entries(unusable)) {
+    await t.step(`${name} stops the start with a clear message`, async () => {
+      const path = `${sidecar.directory}/${name}`;
+      await Deno.writeFile(path, bytes);
+      const { code, output } = await sidecar.startAndExit({ ONCE_KV: path });
+      assert.equal(code, 1, output);
+      assert.match(output, /ONCE_KV cannot be/);
+      assert.doesNotMatch(output, /panic|\n\s+at /);
+    });
+  }
+
+  await t.step("records on a ruined page get a 503, and the others replay", async () => {
+    const path = `${sidecar.directory}/ruined.db`;
+    const ruined = leaves.map(({ pageno }) => (Number(pageno) - 1) * PAGE_BYTES)
+      .filter((at) =>
+        new TextDecoder().decode(whole.subarray(at, at + PAGE_BYTES)).includes('"fingerprint"')
+      );
+    const at = ruined[ruined.length >> 1];
+    await Deno.writeFile(path, whole.slice().fill(0xff, at, at + PAGE_BYTES));
+    await sidecar.start({ ONCE_KV: path });
+    const outcomes = new Set();
+    for (const key of keys) {
+      const answer = await sidecar.ask("proxy", key);
+      outcomes.add(answer.code ?? answer.replayed);
+    }
+    assert.deepEqual(outcomes, new Set([true, "store_unavailable"]));
+    assert.equal(sume.sends({ paid: true }).length, keys.length);
+    await until(() => sidecar.output.includes("malformed"));
+  });
+});
+
+Deno.test("SIGTERM under load answers every send under way, and loses nothing", async () => {
+  await using rig = await startRig();
+  const { sume, sidecar } = rig;
+  sume.addFaults({ kind: "delay", when: "after", ms: 30, times: "always" });
+  const [taken, refused, unanswered]: string[][] = [[], [], []];
+  const waitedFor = new Set<string>();
+  let next = 0;
+  const callers = Array.from({ length: 30 }, async (_, caller) => {
+    const handsOver = caller % 3 === 2;
+    while (true) {
+      const key = `order-${next++}`;
+      if (!handsOver) waitedFor.add(key);
+      const headers: Record<string, string> = handsOver ? { prefer: "respond-async" } : {};
+      const answer = await sidecar.ask(DOORS[caller % 3 % 2], key, { headers }).catch(() => null);
+      if (!answer) return unanswered.push(key);
+      if (answer.status >= 300) {
+        return answer.code === "outcome_unknown" ? taken.push(key) : refused.push(key);
+      }
+      taken.push(key);
+    }
+  });
+  await until(() => sume.charges().length >= 200);
+  assert.equal((await sidecar.terminate()).code, 0);
+  await Promise.all(callers);
+  assert.deepEqual(
+    unanswered.filter((key) => waitedFor.has(key) && sume.sends({ key }).length > 0),
+    [],
+  );
+
+  // A send that the stop had left in doubt would now be charged again.
+  sume.forgetKeys();
+  sume.clearFaults();
+  await sidecar.start();
+  await until(() => taken.every((key) => sume.charges(key).length > 0));
+  for (const state of ["queued", "in_doubt"]) {
+    await until(async () =>
+      (await sidecar.call(`/submits?state=${state}`)).json.submits.length === 0
+    );
+  }
+  assert.deepEqual(refused.flatMap((key) => sume.sends({ key })), []);
+  assert.equal(new Set(sume.charges().map(({ key }) => key)).size, sume.charges().length);
+});

@@ -1,0 +1,83 @@
+import { LIMITS } from "../../src/base/limits.ts";
+import { setTimeout as sleep } from "node:timers/promises";
+import {
+  assert,
+  assertOneCharge,
+  bothDoors,
+  PAID_PATH,
+  type Sidecar,
+  startRig,
+} from "../support/mod.ts";
+import { memoryCap, peakMiB } from "./machine_programs.ts";
+
+const head = (key: string, framing: string) =>
+  `POST ${PAID_PATH} HTTP/1.1\r\nhost: 127.0.0.1\r\nidempotency-key: ${key}\r\n${framing}\r\n\r\n`;
+
+const STALLS = {
+  "silent": "",
+  "half a head": "POST /submits HTTP/1.1\r\nhost: 127.",
+  "half a small body": `${head("stalled", "content-length: 100")}{"prompt":`,
+  "the start of a large body": head("stalled", `content-length: ${LIMITS.bodyBytes}`) +
+    " ".repeat(100_000),
+  "one chunk": `${head("stalled", "transfer-encoding: chunked")}1\r\n{\r\n`,
+};
+
+async function send(connection: Deno.Conn, text: string): Promise<void> {
+  const writer = connection.writable.getWriter();
+  await writer.write(new TextEncoder().encode(text));
+  writer.releaseLock();
+}
+
+async function connect(stack: DisposableStack, { url }: Sidecar, text: string): Promise<Deno.Conn> {
+  const connection = stack.use(
+    await Deno.connect({ hostname: "127.0.0.1", port: Number(new URL(url).port) }),
+  );
+  await send(connection, text);
+  return connection;
+}
+
+async function statusOf(connection: Deno.Conn): Promise<number> {
+  const bytes = new Uint8Array(12);
+  await connection.read(bytes);
+  return Number(new TextDecoder().decode(bytes).split(" ")[1]);
+}
+
+Deno.test("1,000 stalled connections hold up no caller and no stop, and send nothing", async () => {
+  await using rig = await startRig({ wrapper: await memoryCap() });
+  const { sume, sidecar } = rig;
+  using stack = new DisposableStack();
+  const inBody: Deno.Conn[] = [];
+  for (let round = 0; round < 200; round++) {
+    for (const text of Object.values(STALLS)) {
+      const connection = await connect(stack, sidecar, text);
+      if (text.includes("\r\n\r\n")) inBody.push(connection);
+    }
+  }
+
+  // The limit is on silence, so a body of any size may take longer than that in all.
+  const slowStatuses = [12, 2 * LIMITS.smallBodyBytes].map(async (size) => {
+    const connection = await connect(
+      stack,
+      sidecar,
+      `${head(`slow-${size}`, `content-length: ${size}`)}{`,
+    );
+    const status = statusOf(connection);
+    for (const part of ['"prompt":1'.padEnd(size - 2), "}"]) {
+      await sleep(LIMITS.bodySilenceMs * 0.55);
+      await send(connection, part).catch(() => {});
+    }
+    return await status;
+  });
+  await bothDoors(async (door) => {
+    const body = { prompt: "x".repeat(8 * 1024 * 1024) };
+    assertOneCharge(sume, door, await sidecar.ask(door, door, { body }));
+  });
+  assert.deepEqual(new Set(await Promise.all(inBody.map(statusOf))), new Set([408]));
+  const slow = await Promise.all(slowStatuses);
+  console.log(`Peak resident memory with 1,000 stalled connections: ${await peakMiB(sidecar)} MiB`);
+
+  for (const text of Object.values(STALLS)) await connect(stack, sidecar, text);
+  assert.equal((await sidecar.terminate()).code, 0);
+  assert.deepEqual(sume.sends({ key: "stalled" }), []);
+  assert.deepEqual(slow, [202, 202]);
+});
