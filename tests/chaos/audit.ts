@@ -25,10 +25,13 @@ export function auditWork({ journal, scenario }: World, histories: History[], ap
       journal.fail(5, `${send.key} has job ${charge.jobId}, which its record does not show`);
     }
     if (!scenario.events) continue;
-    // The end of a job that someone else made may be told before any submit has claimed the job.
-    const isOurs = (id: string) => history.jobs.some(({ charge }) => charge.jobId === id);
+    // An event cannot name the submit if its job ended before anything tied the two together: the
+    // job was made elsewhere, or was abandoned, or is a run that Sume shows without its key.
+    const isTraceable = (id: string) =>
+      history.jobs.some(({ charge, send }) => charge.jobId === id && send.waiver !== "abandon") &&
+      (id.startsWith("job_") || scenario.sume.runReadRoute === "jobs" || !history.wasParked);
     const jobEnds = [...storedJobs].filter(([, id]) =>
-      isOurs(id) || !app.taken.has(`${id} undefined`)
+      isTraceable(id) || !app.taken.has(`${id} undefined`)
     ).map(([attempt, id]) => `${id} ${keyOfAttempt(order, attempt)}`);
     for (const event of [...jobEnds, ...endings]) {
       if (!app.taken.has(event)) journal.fail(5, `the app never got the event ${event}`);

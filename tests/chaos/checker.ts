@@ -85,7 +85,9 @@ export class History {
   /** The last send since the record was last rejected or withdrawn. */
   lastSend: Send | null = null;
   settledAt = 0;
-  handedOver = false;
+  wasParked = false;
+  /** When the latest hand-over of the open record began. */
+  handedOverAt: number | null = null;
   /** By attempt: the job that callers were given, and the one that was stored. */
   toldJobs = new Map<number, string>();
   storedJobs = new Map<number, string>();
@@ -100,6 +102,7 @@ export class History {
 export class Checker {
   readonly pauses: PauseChecker;
   readonly histories: History[];
+  onStored: (order: Order) => void = () => {};
   #sends: Send[] = [];
   #chargesSeen = 0;
   #forgottenAt = 0;
@@ -151,6 +154,7 @@ export class Checker {
         return this.world.journal.fail(5, `the record of ${history.order.key} was deleted`);
       }
       this.#stored(history, JSON.parse(value as string), process);
+      this.onStored(history.order);
     }
   }
 
@@ -287,7 +291,9 @@ export class Checker {
 
     if (call.kind === "submit" && told.status === 202 && told.state) {
       if (!record) journal.fail(5, `${order.key} was taken on but is not on disk`);
-      if (history.settledAt < call.startedAt) history.handedOver = true;
+      if (history.settledAt < call.startedAt) {
+        history.handedOverAt = Math.max(history.handedOverAt ?? 0, call.startedAt);
+      }
     }
     if (told.status >= 300 || !told.jobId || (told.state ?? "accepted") !== "accepted") return;
     const charge = this.sume.charges().find(({ jobId }) => jobId === told.jobId);
@@ -343,15 +349,22 @@ export class Checker {
       if (state === "withdrawn" && asked("abandon")) waive("abandon");
       if (state === "in_doubt" && asked("resend")) waive("resend");
     }
-    if (record.state === "parked") journal.count(`parked: ${record.reason}`);
+    if (record.state === "parked") {
+      history.wasParked = true;
+      journal.count(`parked: ${record.reason}`);
+    }
     if (record.state === "accepted") {
       journal.count(`accepted: ${record.receipt ? record.origin : "adopted"}`);
       if (record.job) history.storedJobs.set(attempt, record.job.id);
     }
-    if (record.state === "withdrawn" && record.held && history.handedOver) {
-      journal.fail(5, `${key} was handed over, and then dropped at a deadline`);
+    const { handedOverAt } = history;
+    if (
+      state === "withdrawn" && handedOverAt !== null &&
+      !calls.some((call) => call.kind === "withdraw" && call.endedAt >= handedOverAt)
+    ) {
+      journal.fail(5, `${key} was handed over, and dropped though nobody has withdrawn it since`);
     }
-    if (history.handedOver && (state === "rejected" || state === "parked")) {
+    if (handedOverAt !== null && (state === "rejected" || state === "parked")) {
       history.endings.add(`submit.${state} ${key}`);
     }
     if (state === "rejected" || state === "withdrawn") {
@@ -362,7 +375,7 @@ export class Checker {
       if (job) journal.fail(4, `${key} is ${state}, but has job ${job.charge.jobId}`);
     }
     if (state !== "queued" && state !== "in_doubt") {
-      [history.settledAt, history.handedOver] = [clock.now, false];
+      [history.settledAt, history.handedOverAt] = [clock.now, null];
     }
   }
 }

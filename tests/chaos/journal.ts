@@ -45,3 +45,7 @@ export class Journal {
     return ((at - START) / 1000).toFixed(3);
   }
 }
+
+export function nameOf(rule: Rule): string {
+  return rule === "health" ? rule : `promise ${rule}`;
+}

@@ -1,6 +1,7 @@
 import { Command, InvalidArgumentError } from "commander";
 import { Coverage } from "./coverage.ts";
 import { modelDisk, realDisk } from "./disk.ts";
+import { nameOf } from "./journal.ts";
 import { simulate } from "./simulate.ts";
 
 function wholeNumber(least: number) {
@@ -34,7 +35,7 @@ while (runs < count) {
   if (!journal.violation) continue;
   failures++;
   const { rule, message } = journal.violation;
-  const line = `seed ${seed} breaks ${rule === "health" ? rule : `promise ${rule}`}: ${message}`;
+  const line = `seed ${seed} breaks ${nameOf(rule)}: ${message}`;
   console.log(line);
   if (options.until && line.includes(options.until)) break;
 }

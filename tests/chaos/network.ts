@@ -85,6 +85,8 @@ export class Network {
 
     const fault = clock.now < this.sumeDownUntil
       ? "refused connection"
+      : path.startsWith("/v1/jobs?") && this.world.strikes(scenario.blindRate)
+      ? "gateway page"
       : this.world.strikes(scenario.wireFaultRate * (paid ? 1 : 0.4))
       ? random.pick(scenario.wireFaults)
       : undefined;

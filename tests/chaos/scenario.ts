@@ -11,7 +11,7 @@ export const MAX_TRANSIT_MS = 8000;
 /** The longest between the decision to send and the send. */
 export const MAX_DECISION_AGE_MS = 5000;
 
-const WIRE_FAULTS = [
+export const WIRE_FAULTS = [
   "refused connection",
   "lost request",
   "lost answer",
@@ -31,7 +31,7 @@ const WIRE_FAULTS = [
 ] as const;
 export type WireFault = typeof WIRE_FAULTS[number];
 
-const MISHAPS = [
+export const MISHAPS = [
   "crash",
   "stop",
   "freeze",
@@ -99,8 +99,15 @@ export function pickScenario(random: Random) {
     storeLatencyMs: random.pick([1, 5, 30]),
     wireLatencyMs: random.pick([5, 100, 800]),
     deadJobRate: random.pick([0, 0.3, 0.7]),
-    wireFaults: random.some(WIRE_FAULTS),
-    wireFaultRate: random.pick([0.1, 0.3, 0.6, 0.9]),
+    // A few kinds, met again and again, make the long chains that an even mix hardly ever does.
+    wireFaults: random.chance(0.5)
+      ? random.some(WIRE_FAULTS)
+      : Array.from({ length: 3 }, () => random.pick(WIRE_FAULTS)),
+    /** The chance that Sume's list of jobs cannot be read. */
+    blindRate: random.pick([0, 0, 0.9]),
+    /** The chance that a commit of a record brings another caller for it at once. */
+    raceRate: random.pick([0, 0.05, 0.2]),
+    wireFaultRate: random.pick([0.1, 0.4, 0.7, 0.95]),
     storeFaultRate: random.pick([0, 0, 0.03, 0.12]),
     /** The chance of a crash or a freeze at each commit and each send. */
     haltRate: random.pick([0, 0, 0.02, 0.08]),

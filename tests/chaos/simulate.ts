@@ -66,6 +66,9 @@ class Run {
     this.#network = new Network(world, sume, this.#app, this.checker);
     this.#fleet = new Fleet(world, disk, this.#network, this.checker);
     this.#callers = new Callers(world, sume, this.#fleet, this.checker);
+    this.checker.onStored = (order) => {
+      if (world.strikes(scenario.raceRate)) this.#callers.act(order);
+    };
   }
 
   async play(): Promise<void> {
@@ -98,7 +101,9 @@ class Run {
       }
       await clock.sleep(random.spread(scenario.longestGapMs));
     }
-    await clock.sleep(random.spread(scenario.longestGapMs * 4));
+    // Long enough, at times, for a chain of resends to run out.
+    const longestMs = scenario.shared ? 20_000 : 400_000;
+    await clock.sleep(random.pick([0, 1, random.next()]) * random.pick([2000, 10_000, longestMs]));
   }
 
   async #strike(mishap: Mishap | undefined): Promise<void> {
