@@ -1,0 +1,79 @@
+import { assert } from "../support/mod.ts";
+import { EVENTS_URL, gaps, keysOf, MINUTE, SECOND, virtualTest } from "../submits/virtual_rig.ts";
+
+const WITH_EVENTS = { env: { ONCE_EVENTS_URL: EVENTS_URL }, sume: { jobMs: SECOND } };
+
+virtualTest(
+  "an event is repeated, ever more slowly and across restarts, until a 2xx",
+  async (rig) => {
+    rig.answerEvent = () => [500, 404, 302, 410][rig.events.length % 4];
+    await rig.submit("k");
+    await rig.clock.sleep(2 * MINUTE);
+    await rig.restart();
+    await rig.clock.sleep(20 * MINUTE);
+    const between = gaps(rig.events);
+    assert(between[0] < SECOND && between.at(-1)! > MINUTE, `${between}`);
+
+    rig.answerEvent = () => 204;
+    await rig.clock.sleep(10 * MINUTE);
+    await rig.restart();
+    await rig.clock.sleep(10 * MINUTE);
+    assert.equal(rig.events.filter(({ status }) => status === 204).length, 1);
+    assert.equal(new Set(rig.events.map(({ id, json }) => JSON.stringify([id, json]))).size, 1);
+  },
+  WITH_EVENTS,
+);
+
+for (
+  const [name, answer] of [["refuses", 500], ["never answers", new Promise(() => {})]] as const
+) {
+  virtualTest(`an event that the app ${name} holds up no other`, async (rig) => {
+    rig.answerEvent = ({ submit }) => submit.key === "stuck" ? answer as number : 200;
+    await rig.submit("stuck");
+    await rig.clock.sleep(3 * SECOND);
+    const keys = keysOf("k", 40);
+    await rig.handOver(...keys);
+    await rig.clock.sleep(5 * SECOND);
+    const taken = () => rig.events.filter(({ status }) => status === 200);
+    assert.deepEqual(taken().map(({ json }) => json.submit.key).sort(), keys.toSorted());
+    assert.equal(new Set(taken().map(({ id }) => id)).size, keys.length);
+
+    rig.answerEvent = () => 200;
+    await rig.clock.sleep(MINUTE);
+    assert.equal(taken().at(-1)!.json.submit.key, "stuck");
+  }, WITH_EVENTS);
+}
+
+virtualTest("only handed-over submits send submit.rejected and submit.parked", async (rig) => {
+  for (const prefer of [undefined, "respond-async"]) {
+    const [rejected, parked] = [`rejected-${prefer}`, `parked-${prefer}`];
+    rig.sume.addFaults(
+      { kind: "error", code: "model_not_found", key: rejected },
+      { kind: "error", code: "internal_error", retryable: false, key: parked },
+    );
+    for (const key of [rejected, parked]) await rig.submit(key, {}, prefer);
+  }
+  await rig.clock.sleep(MINUTE);
+  assert.deepEqual(rig.events.map(({ json }) => [json.event, json.error.code, json.submit]), [
+    ["submit.rejected", "model_not_found", { key: "rejected-respond-async", attempt: 1 }],
+    ["submit.parked", "internal_error", { key: "parked-respond-async", attempt: 1 }],
+  ]);
+}, WITH_EVENTS);
+
+virtualTest("each attempt's job has its own event, even once superseded", async (rig) => {
+  const first = (await rig.submit("k")).json.job.id;
+  const second = (await rig.submit("k", { attempt: 2, force: true })).json.job.id;
+  await rig.restart();
+  rig.sume.finishJob(second);
+  await rig.clock.sleep(MINUTE);
+  rig.sume.finishJob(first, "canceled");
+  await rig.clock.sleep(MINUTE);
+  assert.deepEqual(rig.events.map(({ json }) => [json.event, json.job_id, json.submit.attempt]), [
+    ["job.completed", second, 2],
+    ["job.canceled", first, 1],
+  ]);
+  assert.partialDeepStrictEqual(await rig.show("k"), {
+    job: { id: second, status: "completed" },
+    attempts: [{ attempt: 1, job: { id: first, status: "canceled" } }],
+  });
+}, { env: WITH_EVENTS.env });

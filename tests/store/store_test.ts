@@ -1,0 +1,121 @@
+import { Change } from "../../src/store/change.ts";
+import { FORMAT_VERSION } from "../../src/store/store.ts";
+import { Table } from "../../src/store/table.ts";
+import { TaskQueue } from "../../src/store/task_queue.ts";
+import { assert } from "../support/assert.ts";
+import { until } from "../support/until.ts";
+import { openStore, tempKv } from "./test_store.ts";
+
+const range = (length: number) => Array.from({ length }, (_, index) => index);
+const insert = (id: string | number) => new Change().expect(["row", id], null).set(["row", id], id);
+
+Deno.test("changes that arrive together share commits", async () => {
+  await using file = await tempKv();
+  await using store = await openStore(file.kv);
+  const stamps = await Promise.all(range(50).map((id) => store.commit(insert(id))));
+  assert(!stamps.includes(null));
+  assert(new Set(stamps).size <= 2);
+  assert.equal(await file.count(["row"]), 50);
+});
+
+Deno.test("a failed check turns back its own change whole, and no other in the group", async () => {
+  await using file = await tempKv();
+  await using store = await openStore(file.kv);
+  const taken = [3, 4, 17];
+  for (const id of taken) await store.commit(new Change().set(["row", id], "first"));
+
+  const effects: number[] = [];
+  const stamps = await Promise.all(
+    range(20).map((id) =>
+      store.commit(insert(id).set(["index", id]).count("rows", 1).after(() => effects.push(id)))
+    ),
+  );
+  const others = range(20).filter((id) => !taken.includes(id));
+  assert.deepEqual(range(20).filter((id) => stamps[id] === null), taken);
+  assert.deepEqual(effects, others);
+  assert.equal(store.count("rows"), others.length);
+  const index = await store.list({ prefix: ["index"], limit: 100 });
+  assert.deepEqual(index.map(({ key }) => key[1]), others);
+  assert.equal((await store.get(["row", 3]))?.value, "first");
+});
+
+Deno.test("a group stays within each of KV's limits for one commit", async () => {
+  const kinds: Record<string, [count: number, make: (id: number) => Change]> = {
+    checks: [350, insert],
+    writes: [60, (id) => range(40).reduce((change, n) => change.set(["n", id, n]), insert(id))],
+    "bytes of keys": [200, (id) =>
+      range(6).reduce(
+        (change, n) => change.set(["n", n, `${id}`.padEnd(255, "k")]),
+        insert(`${id}`.padEnd(255, "k")),
+      )],
+    "bytes of values": [40, (id) => insert(id).set(["n", id], new Uint8Array(65_536))],
+    "two-byte text": [40, (id) => insert(id).set(["n", id], `凧${"a".repeat(30_000)}`)],
+  };
+  for (const [name, [count, make]] of Object.entries(kinds)) {
+    await using file = await tempKv();
+    await using store = await openStore(file.kv);
+    await Promise.all(range(count).map((id) => store.commit(make(id))));
+    assert.equal(await file.count(["row"]), count, name);
+  }
+});
+
+Deno.test("counters move with their changes, and survive each reopening once", async () => {
+  await using file = await tempKv();
+  for (const total of [2, 4, 6]) {
+    await using store = await openStore(file.kv);
+    await Promise.all([5, -3].map((amount) => store.commit(new Change().count("n", amount))));
+    assert.equal(store.count("n"), total);
+    assert.equal(store.count("other"), 0);
+  }
+});
+
+Deno.test("a store keeps its salt, and refuses another upstream or a newer format", async () => {
+  await using file = await tempKv();
+  await using first = await openStore(file.kv);
+  await using second = await openStore(file.kv);
+  assert(first.salt);
+  assert.equal(second.salt, first.salt);
+  await assert.rejects(
+    openStore(file.kv, { upstream: "http://127.0.0.1:2" }),
+    /127\.0\.0\.1:1.*127\.0\.0\.1:2/,
+  );
+  const meta = (await second.get<object>(["meta"]))!.value;
+  await second.commit(new Change().set(["meta"], { ...meta, format: FORMAT_VERSION + 1 }));
+  await assert.rejects(openStore(file.kv), /Upgrade/);
+});
+
+Deno.test("concurrent edits of a row all apply, from one process or two", async () => {
+  await using file = await tempKv();
+  await using a = await openStore(file.kv, { shared: true });
+  await using b = await openStore(file.kv, { shared: true });
+  const tables = [a, b].map((store) => new Table<{ n: number }>(store, "row"));
+  await Promise.all(
+    range(60).map((n) => tables[n % 2].update("id", (row) => ({ n: (row?.n ?? 0) + 1 }), true)),
+  );
+  for (const table of tables) assert.deepEqual(await table.get("id"), { n: 60 });
+});
+
+Deno.test("an edit that takes a stored row for new is run again on that row", async () => {
+  await using file = await tempKv();
+  await using store = await openStore(file.kv);
+  await new Table(store, "row").update("id", () => ({ by: "first" }));
+  const row = await new Table(store, "row").update("id", (row) => row ?? { by: "second" }, true);
+  assert.deepEqual(row, { by: "first" });
+});
+
+Deno.test("stored tasks run in order of time, over many pages, and none before it is due", async () => {
+  await using file = await tempKv();
+  await using store = await openStore(file.kv);
+  const ran: number[] = [];
+  const queue = new TaskQueue<number>(store, {
+    name: "test",
+    atOnce: 8,
+    run: (_, value) => Promise.resolve((ran.push(value), null)),
+  });
+  const change = queue.add(new Change(), Date.now() + 3_600_000, "later", -1);
+  for (const n of range(300).reverse()) queue.add(change, n, `task-${n}`, n);
+  await store.commit(change);
+  queue.start();
+  await until(async () => (await queue.list(2)).length === 1);
+  assert.deepEqual(ran, range(300));
+});

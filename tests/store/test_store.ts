@@ -1,0 +1,32 @@
+import { Lifetime } from "../../src/base/lifetime.ts";
+import { Log } from "../../src/base/log.ts";
+import { systemRuntime } from "../../src/base/runtime.ts";
+import { Store } from "../../src/store/store.ts";
+
+/** A real KV in a file of its own, which is removed afterwards. */
+export async function tempKv() {
+  const directory = await Deno.makeTempDir({ prefix: "sume-once-test-" });
+  const path = `${directory}/once.db`;
+  const kv = await Deno.openKv(path);
+  return {
+    kv,
+    path,
+    async count(prefix: Deno.KvKey) {
+      return (await Array.fromAsync(kv.list({ prefix }))).length;
+    },
+    async [Symbol.asyncDispose]() {
+      kv.close();
+      await Deno.remove(directory, { recursive: true });
+    },
+  };
+}
+
+export async function openStore(
+  kv: Deno.Kv,
+  { shared = false, upstream = "http://127.0.0.1:1", runtime = systemRuntime } = {},
+) {
+  const log = new Log(runtime, { level: "silent", readable: false, write() {} });
+  const lifetime = new Lifetime(runtime, log);
+  const store = await Store.open({ runtime, log, lifetime }, kv, { shared, upstream });
+  return Object.assign(store, { [Symbol.asyncDispose]: () => lifetime.stop() });
+}
