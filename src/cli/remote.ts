@@ -4,7 +4,7 @@ import type { Bytes } from "../base/text.ts";
 import { isLoopback } from "../config.ts";
 import type { State } from "../submits/submit.ts";
 import { CommandError, EXIT } from "./exit.ts";
-import { readSettings } from "./settings.ts";
+import { avoidProxy, readSettings } from "./settings.ts";
 
 /** The flags of every command that calls a sidecar. */
 export interface RemoteFlags {
@@ -87,8 +87,7 @@ export class Remote {
     const name = CALLED_AS[host] ?? host;
     this.url = url ?? `http://${name.includes(":") ? `[${name}]` : name}:${port}`;
     this.#token = token;
-    // Deno would pass even a loopback call, and its token, to HTTP_PROXY.
-    if (isLoopback(URL.parse(this.url)?.host ?? "")) Deno.env.set("NO_PROXY", "*");
+    if (isLoopback(URL.parse(this.url)?.host ?? "")) avoidProxy();
   }
 
   async call<T>(path: string, options?: CallOptions): Promise<T> {
