@@ -42,9 +42,10 @@ const MEANINGS: Record<string, string> = {
 };
 
 /** Rules for strings that are checked after the schemas, where paths and keys are made. */
-const STRING_RULES: Record<string, JsonSchema> = {
-  path: { pattern: "^/v1/.", maxLength: LIMITS.pathChars },
+export const STRING_RULES: Record<string, JsonSchema> = {
+  path: { pattern: "^/v1/[\\w-]", maxLength: LIMITS.pathChars },
   key: { pattern: "^[!-~]([ -~]*[!-~])?$", maxLength: LIMITS.keyChars },
+  job_id: { pattern: "^[!-~]+$", maxLength: LIMITS.keyChars },
 };
 
 export function schemaComponents(): Record<SchemaName, JsonSchema> {
@@ -54,13 +55,23 @@ export function schemaComponents(): Record<SchemaName, JsonSchema> {
       Object.assign(field, { description: MEANINGS[name] }, STRING_RULES[name]);
     }
   }
+  const { SubmitRequest: submit, ResolveRequest: resolve } = schemas;
+  submit.anyOf = [given("path", "body"), given("attempt")];
+  submit.not = { anyOf: [given("run", "message"), given("run", "key"), given("message", "key")] };
+  resolve.oneOf = fieldsOf(resolve).map(([name]) => given(name));
   return schemas;
 }
 
-/** One optional query parameter for each field of `query`. */
+/** One optional query parameter for each field of `query`. An empty one counts as left out. */
 export function queryParameters(query: GenericSchema): JsonObject[] {
   return fieldsOf(toJsonSchema(query, CONVERSION))
-    .map(([name, schema]) => ({ name, in: "query", description: MEANINGS[name], schema }));
+    .map(([name, schema]) => ({
+      name,
+      in: "query",
+      description: MEANINGS[name],
+      allowEmptyValue: true,
+      schema,
+    }));
 }
 
 export function json(name: SchemaName, example?: JsonObject): JsonObject {
@@ -78,6 +89,12 @@ export function refusals(...statuses: number[]): JsonObject {
 export function failure(description: string): JsonObject {
   const retryAfter = { description: "Seconds, if retryable.", schema: { type: "integer" } };
   return { description, headers: { "Retry-After": retryAfter }, content: json("Failure") };
+}
+
+/** Matches an object that has these fields. Null counts as left out. */
+function given(...names: string[]): JsonSchema {
+  const notNull: JsonSchema = { not: { type: "null" } };
+  return { required: names, properties: Object.fromEntries(names.map((name) => [name, notNull])) };
 }
 
 function fieldsOf({ properties }: JsonSchema): [string, JsonSchema][] {

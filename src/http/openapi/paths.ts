@@ -2,7 +2,7 @@ import type { JsonObject } from "../../base/json.ts";
 import { LIMITS } from "../../base/limits.ts";
 import { SCOPES } from "../../sume/pauses.ts";
 import { KeysQuery, ListQuery, ReadQuery } from "../schemas.ts";
-import { failure, json, queryParameters, refusals } from "./components.ts";
+import { failure, json, queryParameters, refusals, STRING_RULES } from "./components.ts";
 
 const TEXT = { type: "string" };
 
@@ -116,7 +116,7 @@ const PROXY = {
       ...relayed("post"),
       description: "Paid, and so in need of a key, unless it is one of Sume's free routes. " +
         "Success is a 202 with Sume's body, for a replay too.",
-      parameters: [IDEMPOTENCY_KEY],
+      parameters: [{ ...IDEMPOTENCY_KEY, schema: { ...TEXT, ...STRING_RULES.key } }],
       requestBody: { content: { "application/json": { schema: {} } } },
     },
   },
