@@ -43,8 +43,8 @@ export class Denokv {
   }
 }
 
-/** Below the ports that the system hands out, so that no connection takes it between restarts. */
-function freePort(): number {
+/** Below the ports that the system hands out, so that no connection takes it in the meantime. */
+export function freePort(): number {
   while (true) {
     const port = 20_000 + Math.floor(Math.random() * 10_000);
     try {
