@@ -123,8 +123,8 @@ function EventRow({ event, now }: { event: Undelivered; now: number }): JSX.Elem
     <Row tone="bad" label="Undelivered" end={<Ago at={createdAt} now={now} />}>
       <a class="key" href={linkTo("search", { q: about })}>{about}</a>
       <p class="quiet">
-        <code>{event.event}</code> has failed {counted(failures, "time")}: the app{" "}
-        {lastStatus ? `answered ${lastStatus}` : "did not answer"}. It will be tried again.
+        The app has not taken <code>{event.event}</code> after {counted(failures, "call")}: it{" "}
+        {lastStatus ? `answered ${lastStatus}` : "did not answer"}. The sidecar keeps trying.
       </p>
     </Row>
   );

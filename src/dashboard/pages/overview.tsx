@@ -40,7 +40,7 @@ export function Overview({ services, attention, recent }: {
           <dl class="card totals">
             <dt>Spend reserved</dt>
             <dd class="figure">{dollars(store.count("micro_usd"))}</dd>
-            <dd class="quiet">The holds on all receipts. Refunds are not taken off.</dd>
+            <dd class="quiet">Holds on all receipts, before any refunds.</dd>
             <dt>Duplicates absorbed</dt>
             <dd class="figure">{number(activity.calls.replayed)}</dd>
             <dd class="quiet">Repeated calls since this sidecar started.</dd>

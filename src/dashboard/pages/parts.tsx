@@ -71,7 +71,7 @@ export function KeyLink({ of }: { of: string }): JSX.Element {
 /** A block of its own, so that a direction override in an id cannot reorder the words around it. */
 export function KeyAsTyped({ of }: { of: string }): JSX.Element {
   const readable = readableKey(of);
-  return <>{readable !== of && <p class="quiet typed">{readable}</p>}</>;
+  return <>{readable !== of && <p class="quiet">{readable}</p>}</>;
 }
 
 export function ErrorLine({ cause }: { cause: Failure | undefined }): JSX.Element {

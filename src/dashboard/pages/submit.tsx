@@ -47,11 +47,11 @@ export function SubmitPage({ services, submit, result }: {
             <dd>
               <code>{sentKey(submit)}</code>
             </dd>
-            <dt>Caller</dt>
-            <dd>{deadline === null ? "Handed it over" : `Would wait until ${utc(deadline)}`}</dd>
+            <dt>End of the caller's wait</dt>
+            <dd>{deadline === null ? "None: it was handed over" : utc(deadline)}</dd>
             {hold !== undefined && (
               <>
-                <dt>Hold on the receipt</dt>
+                <dt>Spend reserved</dt>
                 <dd>{dollars(hold)}</dd>
               </>
             )}

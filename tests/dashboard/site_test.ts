@@ -1,0 +1,178 @@
+import { assert, assertOneCharge, Receiver, startRig, until } from "../support/mod.ts";
+import { HAND_OVER, park, query, rejectForFunds } from "./story.ts";
+
+const TOKEN = "dashboard-test-token";
+
+Deno.test("The dashboard", async (t) => {
+  await using app = new Receiver();
+  await using rig = await startRig({
+    env: { ONCE_TOKEN: TOKEN, ONCE_EVENTS_URL: app.url, ONCE_EVENTS_SECRET: "events-secret" },
+    sume: { jobMs: null },
+  });
+  const { sume, sidecar } = rig;
+
+  const words = (html: string) => html.replace(/<[^>]*>/g, " ").replace(/\s+/g, " ");
+  const read = async (path: string) => words((await sidecar.call(path)).text);
+  const page = (key: string) => read(query("submit", { key }));
+  const keysOn = (html: string) =>
+    [...html.matchAll(/class="key" href="\/dashboard\/submit\?(.*?)"/g)]
+      .map(([, search]) => new URLSearchParams(search).get("key"));
+  const find = async (q: string) => keysOn((await sidecar.call(query("search", { q }))).text);
+  const act = (key: string, action: string, form = "seen_attempt=1", headers = {}) =>
+    sidecar.call(query("act", { key, action }), {
+      body: form,
+      headers: { "content-type": "application/x-www-form-urlencoded", ...headers },
+    });
+  const run = async (tenant: string, order: string) =>
+    (await sidecar.submit({ run: { tenant, order, format: "promo", version: "v1" } })).json;
+
+  await t.step("needs the token, and is neither framed nor cached", async () => {
+    const basic = (password: string) => ({
+      headers: { authorization: `Basic ${btoa(`me:${password}`)}` },
+    });
+    for (const path of ["/", "/dashboard/style.css", "/dashboard/refresh.js"]) {
+      assert.equal((await sidecar.call(path, basic("wrong"))).status, 401);
+      const { status, headers } = await sidecar.call(path, basic(TOKEN));
+      assert.equal(status, 200);
+      const policy = headers.get("content-security-policy")!;
+      assert.match(policy, /default-src 'none'.*frame-ancestors 'none'/);
+      assert.doesNotMatch(policy, /unsafe/);
+      assert.equal(headers.get("cache-control"), "no-store");
+    }
+    assert.match(await read("/"), /Needs a person Nothing\./);
+  });
+
+  await t.step("counts submits, duplicates, holds and one request under fresh keys", async () => {
+    for (const key of ["fresh-1", "fresh-1", "fresh-1", "fresh-1", "fresh-2"]) {
+      await sidecar.submit({ key });
+    }
+    const overview = await read("/");
+    assert.equal(sume.charges().length, 2);
+    assert.match(overview, /Accepted 2 /);
+    assert.match(overview, / 2 Submits .* 3 Replays .* 0 429s/);
+    assert.match(overview, /Spend reserved \$0\.80 .*Duplicates absorbed 3 /);
+    assert.match(overview, /One request came under 2 keys.* from fresh-1 to fresh-2/);
+  });
+
+  await t.step("finds by key, tenant in any script, order, job id and message id", async () => {
+    const tokyo = await run("東京: 支店", "注文-77");
+    const acme = await run("acme", "order-77");
+    const longer = await run("acme", "order-1770");
+    const message = (await sidecar.submit({ message: { id: "msg/é 1" } })).json;
+    assert.deepEqual(await find("東京: 支店"), [tokyo.key]);
+    assert.deepEqual(await find("注文"), [tokyo.key]);
+    assert.deepEqual(await find(tokyo.key), [tokyo.key]);
+    assert.deepEqual(await find(` ${acme.job.id}\n`), [acme.key]);
+    assert.deepEqual(await find("acme:order-77"), [acme.key]);
+    assert.deepEqual(await find(`${acme.key}:attempt-2`), [acme.key]);
+    assert.deepEqual(await find("Order 77"), [acme.key, longer.key]);
+    assert.deepEqual(await find("msg/é 1"), [message.key]);
+    for (const nothing of ["nobody", ":: :", "%zz", "語".repeat(1000)]) {
+      assert.match(await read(query("search", { q: `${nothing}!` })), /No submit matches/);
+    }
+  });
+
+  await t.step("pages through a tenant with more submits than a search shows", async () => {
+    await Promise.all(Array.from({ length: 60 }, (_, order) => run("münchen", `${order}`)));
+    const link = (html: string, text: string) =>
+      new RegExp(`href="([^"]*)">${text}`).exec(html)![1].replaceAll("&amp;", "&");
+    const results = await sidecar.call(query("search", { q: "münchen" }));
+    const first = await sidecar.call(link(results.text, "Every key"));
+    const second = await sidecar.call(link(first.text, "Next page"));
+    assert.equal(new Set([...keysOn(first.text), ...keysOn(second.text)]).size, 60);
+  });
+
+  await t.step("shows a submit's job, request id and result", async () => {
+    const { job } = (await sidecar.submit({ key: "..", body: { prompt: "dots" } })).json;
+    const text = await page("..");
+    assert(text.includes(`Charged: there is a job Sume has job ${job.id}`), text);
+    assert.match(text, /request id req_\w+/);
+    assert.doesNotMatch(text, /Start attempt|Withdraw|Send again/);
+    sume.finishJob(job.id);
+    await until(async () => /Job completed .*http:/.test(await page("..")));
+  });
+
+  await t.step("shows an event that the app does not take, until it does", async () => {
+    app.respond = () => 503;
+    const { job } = (await sidecar.submit({ key: "unheard", body: { prompt: "hello" } })).json;
+    sume.finishJob(job.id, "failed");
+    await until(async () => /unheard .* job\.failed after .* answered 503/.test(await read("/")));
+    app.respond = () => 200;
+    await until(async () => !(await read("/")).includes("Undelivered"));
+  });
+
+  await t.step("starts no attempt beside a live job, and counts a forced one's", async () => {
+    const key = "forced";
+    await sidecar.submit({ key, body: { prompt: key } });
+    assert.equal((await act(key, "attempt")).status, 409);
+    assert.equal(sume.sends({ key: `${key}:attempt-2` }).length, 0);
+    sume.addFaults({ kind: "error", code: "invalid_request", key: `${key}:attempt-2` });
+    await sidecar.submit({ key, attempt: 2, force: true, body: { prompt: key } });
+    assert.match(await page(key), /Rejected .*Charged for an earlier attempt/);
+  });
+
+  await t.step("does not call an abandoned submit uncharged", async () => {
+    await park(rig, "abandoned", "after");
+    assert.match(await read("/"), /Parked abandoned Sending stopped: .* There may be a job/);
+    assert.equal((await act("abandoned", "abandon")).status, 303);
+    assert.equal(sume.charges("abandoned").length, 1);
+    assert.match(await page("abandoned"), /Withdrawn .*There may be a job/);
+  });
+
+  await t.step("acts on no GET, no other site's form and no form for another attempt", async () => {
+    const key = "broke";
+    await rejectForFunds(rig, key);
+    assert.match(await page(key), /Not charged: no job/);
+    const sends = sume.sends({ method: "POST" }).length;
+    assert.match(await read(query("act", { key, action: "attempt" })), /can cost money/);
+    const crossSite = await act(key, "attempt", "seen_attempt=1", {
+      "sec-fetch-site": "cross-site",
+    });
+    assert.equal(crossSite.status, 403);
+    await act(key, "attempt", "seen_attempt=2");
+    assert.equal(sume.sends({ method: "POST" }).length, sends);
+
+    await sidecar.submit({ key: "held", body: { prompt: "held" } }, HAND_OVER);
+    assert.equal((await act("held", "withdraw", "seen_attempt=2")).status, 409);
+    assert.match(await page("held"), /Not charged yet: no job/);
+  });
+
+  await t.step(
+    "pays once for one form, however often it is sent, in an account pause",
+    async () => {
+      const key = "broke";
+      assert.deepEqual((await sidecar.pauses()).map(({ scope }) => scope), ["account"]);
+      const answers = await Promise.all([1, 2, 3, 4].map(() => act(key, "attempt")));
+      assert.deepEqual(answers.map(({ status }) => status), [303, 303, 303, 303]);
+      const submit = await sidecar.show(key);
+      assertOneCharge(sume, `${key}:attempt-2`, submit);
+
+      sume.finishJob(submit.job.id, "failed");
+      await until(async () => (await page(key)).includes("Start attempt 3"));
+      await act(key, "attempt");
+      assert.equal(sume.sends({ key: `${key}:attempt-2` }).length, 1);
+      assert.equal(sume.sends({ key: `${key}:attempt-3` }).length, 0);
+    },
+  );
+
+  await t.step("answers bad input with a page that says what is wrong", async () => {
+    const cases = [
+      ["/dashboard/nowhere", 404, /no such page/],
+      ["/dashboard/submit", 400, /key is required/],
+      [query("submit", { key: "鍵" }), 404, /No submit has this key/],
+      [query("submits", { state: "lost" }), 400, /state must be one of/],
+      [query("submits", { cursor: "?" }), 400, /cursor must be/],
+      [query("act", { key: "broke", action: "constructor" }), 400, /action must be one of/],
+      [query("lift", { scope: "all" }), 400, /scope must be one of/],
+      [query("search", { q: "x".repeat(2000) }), 400, /q must be at most/],
+    ] as const;
+    for (const [path, status, message] of cases) {
+      const answer = await sidecar.call(path);
+      assert.equal(answer.status, status, path);
+      assert.match(answer.headers.get("content-type")!, /html/);
+      assert(answer.headers.has("content-security-policy"), path);
+      assert.match(words(answer.text), message);
+    }
+    assert.match(words((await act("broke", "attempt", "")).text), /seen_attempt is required/);
+  });
+});

@@ -1,0 +1,25 @@
+// Ways to bring a submit into each state that the dashboard shows.
+import type { Rig } from "../support/mod.ts";
+
+export const HAND_OVER = { headers: { prefer: "respond-async" } };
+
+/** A doubtful send and then a refusal, with no list of jobs to settle it. */
+export async function park({ sume, sidecar }: Rig, key: string, when: "before" | "after") {
+  sume.addFaults(
+    { kind: "reset", when, key },
+    { kind: "error", code: "invalid_request", key },
+    { kind: "error", code: "insufficient_scope", method: "GET", path: "/v1/jobs" },
+  );
+  await sidecar.submit({ key, body: { prompt: key } }, HAND_OVER);
+  await sidecar.untilState(key, "parked");
+}
+
+/** Leaves the account pause standing. */
+export async function rejectForFunds({ sume, sidecar }: Rig, key: string) {
+  sume.addFaults({ kind: "error", code: "insufficient_funds", key });
+  await sidecar.submit({ key, body: { prompt: key } });
+}
+
+export function query(path: string, fields: Record<string, string>) {
+  return `/dashboard/${path}?${new URLSearchParams(fields)}`;
+}
