@@ -53,13 +53,20 @@ Deno.test("a call that the proxy relays", async (t) => {
 
   await t.step("is sent once if it is not, and fails in Sume's envelope", async () => {
     for (const kind of ["gateway", "reset"] as const) {
-      for (const [method, path] of [["POST", "/v1/assets"], ["DELETE", "/v1/assets/a"]]) {
+      for (
+        const [method, path, body] of [
+          ["POST", "/v1/assets", {}],
+          ["POST", "/v1/files/upload", new Uint8Array(2 * 1024 * 1024)],
+          ["DELETE", "/v1/assets/a"],
+        ] as const
+      ) {
+        // Fetch is apt to resend by itself on a connection that it has used before.
+        await sidecar.call("/v1/jobs");
         const before = sume.sends().length;
         sume.addFaults({ kind, method, path });
-        const body = method === "POST" ? {} : undefined;
         const { status, json } = await sidecar.call(path, { method, body });
-        assert(status >= 502 && json.error.code && json.error.retryable, `${kind} of ${method}`);
-        assert.equal(sume.sends().length, before + 1, `${kind} of ${method}`);
+        assert.equal(sume.sends().length, before + 1, `${kind} at ${path}`);
+        assert(status >= 502 && json.error.code && json.error.retryable, `${kind} at ${path}`);
       }
     }
   });

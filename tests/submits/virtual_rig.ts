@@ -92,7 +92,10 @@ export class VirtualRig {
       now: () => this.now,
       random: this.#random,
       setTimer: (callback, ms) => this.clock.timer(ms, callback),
-      fetch: () => Promise.reject(new Error("No webhooks are delivered in virtual time")),
+      fetch: async (request) => {
+        const body = await this.clock.during(request.bytes());
+        return await this.#sidecar.webhooks!(new Request(request, { body }));
+      },
     });
   }
 
