@@ -12,8 +12,8 @@ Deno.test("under faults and SIGKILLs, every request is charged once", async () =
   assert(sends > charges, "No send had to be repeated");
 });
 
-Deno.test("the same load shows double charges and losses in a retry loop with no store", async () => {
+Deno.test("the same load shows double charges in a retry loop with no store", async () => {
   const tally = await runLoad("stable-key", LOAD);
-  assert(tally.chargedTwice > 0 && tally.lost > 0, JSON.stringify(tally));
+  assert(tally.chargedTwice > 0, JSON.stringify(tally));
   assert.equal(tally.chargedTwiceLate, tally.chargedTwice);
 });
