@@ -6,7 +6,8 @@
 // - Sume must keep a key for the key window, plus the way there of a send decided at its very end.
 //   If it forgets sooner, a resend inside the window may be a second job.
 // - `force` buys another job. An operator's `resend` accepts that earlier sends may have made one,
-//   and `abandon` disowns whatever they made.
+//   and `abandon` disowns whatever they made. One who names a job to adopt is believed, even if
+//   it has another body or is not the only one under the key.
 // - A "no" speaks for the call that got it, and for calls that had ended before that one began.
 //   A call that overlaps it may have resubmitted, and a caller that hung up was told nothing.
 // - A send leaves up to five seconds after it was decided on, so that long after a deadline. In
@@ -66,7 +67,7 @@ export interface Send {
   path: string;
   body: string;
   lease: string;
-  waiver?: "resend" | "abandon";
+  waiver?: "resend" | "abandon" | "adopt";
 }
 
 interface Job {
@@ -236,7 +237,7 @@ export class Checker {
     const { name, edit } = readBody(send.body);
     const history = this.histories.find(({ order }) => order.name === name)!;
     this.#edits.set(charge.jobId, edit);
-    for (const other of charge.refunded ? [] : paidJobs(history)) {
+    for (const other of paidJobs(history)) {
       const [low, high] = [other.send.key, send.key].map(attemptOfKey).sort((a, b) => a - b);
       const waiver = other.send.waiver ?? send.waiver;
       const forced = history.calls.some(({ force, attempt = 0 }) =>
@@ -345,6 +346,10 @@ export class Checker {
     const waive = (waiver: Send["waiver"]) => {
       for (const send of history.sends) if (send.waiver !== "abandon") send.waiver = waiver;
     };
+    if (record.state === "accepted" && !record.receipt && asked("adopt")) {
+      waive("adopt");
+      this.#edits.delete(record.job?.id ?? "");
+    }
     if (before?.state === "parked") {
       if (state === "withdrawn" && asked("abandon")) waive("abandon");
       if (state === "in_doubt" && asked("resend")) waive("resend");

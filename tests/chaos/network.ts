@@ -91,6 +91,8 @@ export class Network {
       ? random.pick(scenario.wireFaults)
       : undefined;
     if (fault) journal.fault(fault, label);
+    // Errors can be slow as well as receipts.
+    const slowly = scenario.wireFaults.includes("slow answer") && this.world.strikes(0.2);
     const transit = (slow: boolean) =>
       slow ? random.between(1000, MAX_TRANSIT_MS) : 1 + random.spread(scenario.wireLatencyMs);
 
@@ -129,7 +131,7 @@ export class Network {
       const givenAt = clock.now;
       if (fault === "stalled answer") return;
       clock.after(
-        transit(fault === "slow answer"),
+        transit(slowly || fault === "slow answer"),
         () => end(() => answer(response, text, givenAt)),
       );
     };

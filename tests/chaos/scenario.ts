@@ -31,6 +31,18 @@ export const WIRE_FAULTS = [
 ] as const;
 export type WireFault = typeof WIRE_FAULTS[number];
 
+/** A few kinds, met again and again, make long chains that an even mix hardly ever does. */
+const CHAINS: WireFault[][] = [
+  // A failed job frees its key, and the next job under that key goes unseen.
+  ["failed submission", "lost answer"],
+  ["failed submission", "slow request"],
+  // Answers that come after a withdrawal, a take-over or an operator's word.
+  ["slow answer", "slow request"],
+  ["refusal", "lost answer", "slow request"],
+  ["rate limit", "passing error"],
+  ["lost request"],
+];
+
 export const MISHAPS = [
   "crash",
   "stop",
@@ -99,10 +111,11 @@ export function pickScenario(random: Random) {
     storeLatencyMs: random.pick([1, 5, 30]),
     wireLatencyMs: random.pick([5, 100, 800]),
     deadJobRate: random.pick([0, 0.3, 0.7]),
-    // A few kinds, met again and again, make the long chains that an even mix hardly ever does.
-    wireFaults: random.chance(0.5)
-      ? random.some(WIRE_FAULTS)
-      : Array.from({ length: 3 }, () => random.pick(WIRE_FAULTS)),
+    wireFaults: random.pick([
+      random.some(WIRE_FAULTS),
+      Array.from({ length: 3 }, () => random.pick(WIRE_FAULTS)),
+      random.pick(CHAINS),
+    ]),
     /** The chance that Sume's list of jobs cannot be read. */
     blindRate: random.pick([0, 0, 0.9]),
     /** The chance that a commit of a record brings another caller for it at once. */
