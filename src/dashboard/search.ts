@@ -27,9 +27,9 @@ export async function search(records: Records, text: string): Promise<Found> {
     submitKeyOf(text),
     messageKey({ id: text, item: "0", purpose: "gen" }),
   ].filter((key): key is string => key !== null && isStorableKey(key));
-  const prefixes = [
-    ...new Set([`${asRunPart(text)}:`, text.split(":").map(asRunPart).join(":"), text]),
-  ];
+  const parts = text.split(":").map(asRunPart).join(":");
+  // Whole parts go first, because in order of key "acme:order-770" comes before "acme:order-77:".
+  const prefixes = [...new Set([`${asRunPart(text)}:`, `${parts}:`, parts, text])];
   const [exact, byJob, byPrefix, scanned] = await Promise.all([
     load(records, exactKeys),
     listSubmits(records, { jobId: text, limit: 1 }),

@@ -57,13 +57,13 @@ Deno.test("The dashboard", async (t) => {
   await t.step("finds by key, tenant in any script, order, job id and message id", async () => {
     const tokyo = await run("東京: 支店", "注文-77");
     const acme = await run("acme", "order-77");
-    const longer = await run("acme", "order-1770");
+    const longer = await run("acme", "order-770");
     const message = (await sidecar.submit({ message: { id: "msg/é 1" } })).json;
     assert.deepEqual(await find("東京: 支店"), [tokyo.key]);
     assert.deepEqual(await find("注文"), [tokyo.key]);
     assert.deepEqual(await find(tokyo.key), [tokyo.key]);
     assert.deepEqual(await find(` ${acme.job.id}\n`), [acme.key]);
-    assert.deepEqual(await find("acme:order-77"), [acme.key]);
+    assert.deepEqual(await find("acme:order-77"), [acme.key, longer.key]);
     assert.deepEqual(await find(`${acme.key}:attempt-2`), [acme.key]);
     assert.deepEqual(await find("Order 77"), [acme.key, longer.key]);
     assert.deepEqual(await find("msg/é 1"), [message.key]);
