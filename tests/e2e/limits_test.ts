@@ -99,7 +99,7 @@ Deno.test("each limit lets the greatest value by, and refuses more with no send"
   });
 
   await t.step(
-    "a record with the longest key, path and headers outlasts the attempts it keeps",
+    "a record with the longest key, path and headers takes every attempt, and no more",
     async () => {
       const key = "a".repeat(LIMITS.keyChars);
       const path = `${PAID_PATH}?q=`.padEnd(LIMITS.pathChars, "q");
@@ -109,7 +109,7 @@ Deno.test("each limit lets the greatest value by, and refuses more with no send"
         message: "凧".repeat(5000),
         details: { a: "凧".repeat(2000) },
       };
-      const last = LIMITS.attemptsKept + 20;
+      const last = LIMITS.attemptsKept;
       sume.addFaults({
         kind: "answer",
         status: 400,
@@ -126,7 +126,11 @@ Deno.test("each limit lets the greatest value by, and refuses more with no send"
       }
       const submit = await sidecar.show(key);
       assertOneCharge(sume, submit.idempotency_key, submit);
-      assert(submit.attempts.length <= LIMITS.attemptsKept);
+      for (const attempt of [last + 1, 999_999_999]) {
+        const refused = await sidecar.submit({ key, path, attempt, force: true });
+        assert.equal(refused.json.error?.code, "attempt_not_allowed");
+        assert.deepEqual(sume.sends({ key: submit.idempotency_key.replace(/\d+$/, attempt) }), []);
+      }
     },
   );
 });

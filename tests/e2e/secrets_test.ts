@@ -167,7 +167,13 @@ Deno.test("HTTP_PROXY sees nothing that is meant for loopback", async () => {
   await using app = new Receiver();
   const { origin } = new URL(proxy.url);
   await using rig = await startRig({
-    env: { HTTP_PROXY: origin, ALL_PROXY: origin, ONCE_EVENTS_URL: app.url },
+    // Deno would look for its own updates through the proxy.
+    env: {
+      DENO_NO_UPDATE_CHECK: "1",
+      HTTP_PROXY: origin,
+      ALL_PROXY: origin,
+      ONCE_EVENTS_URL: app.url,
+    },
     sume: { jobMs: 0 },
   });
   const { jobId } = await rig.sidecar.ask("proxy", "order-1");
