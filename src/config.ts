@@ -31,6 +31,8 @@ export interface Config {
   warnings: string[];
 }
 
+const LOOPBACK_HOSTS = "127.0.0.0/8,localhost,::1";
+
 const credential = v.pipe(
   v.string(),
   v.regex(/^[\x21-\x7e]+$/, "must be printable ASCII with no spaces, as it travels in a header"),
@@ -106,7 +108,15 @@ export function loadEnv(): Env {
   } catch (error) {
     if (!(error instanceof Deno.errors.NotFound)) throw error;
   }
+  keepLoopbackFromProxy();
   return Deno.env.toObject();
+}
+
+/** Fetch would send even loopback calls, with their credentials, through `HTTP_PROXY`. */
+export function keepLoopbackFromProxy(): void {
+  const given = Deno.env.get("NO_PROXY") ?? Deno.env.get("no_proxy") ?? "";
+  if (given.endsWith(LOOPBACK_HOSTS)) return;
+  Deno.env.set("NO_PROXY", `${given},${LOOPBACK_HOSTS}`);
 }
 
 /** Checks the settings. No message repeats a value, because any of them may be a secret. */

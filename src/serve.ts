@@ -1,7 +1,7 @@
 import { messageOf, StartError } from "./base/errors.ts";
 import { Log } from "./base/log.ts";
 import { systemRuntime as runtime, within } from "./base/runtime.ts";
-import type { Config } from "./config.ts";
+import { type Config, keepLoopbackFromProxy } from "./config.ts";
 import type { Handler } from "./http/app.ts";
 import { WEBHOOK_PATH } from "./http/webhook_app.ts";
 import { createSidecar } from "./sidecar.ts";
@@ -22,6 +22,7 @@ const CLOSE_MS = 1000;
 
 /** Runs a sidecar on real sockets, the real clock and the store that the settings name. */
 export async function serve(config: Config): Promise<Serving> {
+  keepLoopbackFromProxy();
   const log = new Log(runtime, {
     level: config.logLevel,
     readable: Deno.stdout.isTerminal(),

@@ -3,7 +3,8 @@ import { toBytes } from "./text.ts";
 
 /** The SHA-256, in hex, of the parts one after another. Text counts as UTF-8. */
 export function sha256(first: string, rest: string | Uint8Array = ""): string {
-  if (typeof rest === "string") return hash("sha256", first + rest);
+  // One call is the quicker way for a short text, but it would copy a long one.
+  if (typeof rest === "string" && rest.length < 4096) return hash("sha256", first + rest);
   return createHash("sha256").update(first).update(rest).digest("hex");
 }
 

@@ -2,6 +2,7 @@
 // are one charge or two. These functions work on the text itself, once `JSON.parse` has found it
 // valid. They leap over strings, so a 10 MiB `data:` URI costs milliseconds.
 import { invalid } from "./errors.ts";
+import { unicodeEscape } from "./text.ts";
 
 export type JsonObject = Record<string, unknown>;
 
@@ -11,6 +12,7 @@ export interface Span {
   end: number;
 }
 
+const TOO_DEEP = -1, TOO_MANY = -2;
 const QUOTE = 0x22, COMMA = 0x2c, BACKSLASH = 0x5c, SPACE = 0x20;
 const OPEN_ARRAY = 0x5b, CLOSE_ARRAY = 0x5d, OPEN_OBJECT = 0x7b, CLOSE_OBJECT = 0x7d;
 
@@ -32,9 +34,22 @@ export function tryParse(text: string | null): unknown {
   }
 }
 
-/** Safe on text that is not JSON, so it can run before the parse that it is there to spare. */
-export function isDeeperThan(text: string, maxDepth: number): boolean {
-  return valueEnd(text, skipSpace(text, 0), maxDepth) === -1;
+/** JSON in Latin-1 alone. KV stores a string with any other character at two bytes for each. */
+export function narrowJson(value: unknown): string {
+  return JSON.stringify(value).replace(/[\u0100-\uffff]/g, unicodeEscape);
+}
+
+/**
+ * The limit that the text passes, if any. It is safe on text that is not JSON, so it can run before
+ * the parse that it is there to spare.
+ */
+export function excessIn(
+  text: string,
+  maxDepth: number,
+  maxValues = Infinity,
+): "depth" | "values" | null {
+  const end = valueEnd(text, skipSpace(text, 0), maxDepth, maxValues);
+  return end === TOO_DEEP ? "depth" : end === TOO_MANY ? "values" : null;
 }
 
 /**
@@ -78,8 +93,14 @@ export function repeatedMember(name: string): Error {
   return invalid(name, "appears twice in one JSON object, so its value is ambiguous. Keep one.");
 }
 
-/** The end of the value that begins at `start`, or -1 if it nests deeper than `maxDepth`. */
-export function valueEnd(text: string, start: number, maxDepth = Infinity): number {
+/** The end of the value that begins at `start`, or a negative number if it passes a limit. */
+export function valueEnd(
+  text: string,
+  start: number,
+  maxDepth = Infinity,
+  maxValues = Infinity,
+): number {
+  let values = 0;
   let depth = 0;
   let at = start;
   while (at < text.length) {
@@ -90,11 +111,13 @@ export function valueEnd(text: string, start: number, maxDepth = Infinity): numb
       continue;
     }
     if (code === OPEN_OBJECT || code === OPEN_ARRAY) {
-      if (++depth > maxDepth) return -1;
+      if (++depth > maxDepth) return TOO_DEEP;
+      values++;
     } else if (isClose(code)) {
       if (depth <= 1) return at + depth;
       depth--;
     } else if (depth === 0 && (code === COMMA || code <= SPACE)) return at;
+    else if (code === COMMA && ++values > maxValues) return TOO_MANY;
     at++;
   }
   return at;

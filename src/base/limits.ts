@@ -9,18 +9,21 @@ export const LIMITS = {
   webhookBytes: 1 * MiB,
   /** A body up to this size is too small to count against the two budgets below. */
   smallBodyBytes: 64 * KiB,
-  /** Bodies held for callers. Past it, a call is refused. */
-  intakeBytes: 128 * MiB,
+  /** Bodies being read and stored, each with several copies in memory. Past it, a call is refused. */
+  intakeBytes: 68 * MiB,
   /** Bodies being sent to Sume. Past it, a send waits. */
   sendingBytes: 64 * MiB,
   jsonDepth: 64,
+  /** Parsed, a value takes fifty times the two bytes that it can be written in. */
+  jsonValues: 1_000_000,
   idChars: 1024,
   keyChars: 255,
   pathChars: 2048,
   forwardedHeaderChars: 4096,
   bodySilenceMs: 30_000,
   queuedSubmits: 1_000_000,
-  attemptsKept: 100,
+  /** With the other limits, this keeps a record inside one 64 KiB value. */
+  attemptsKept: 50,
   waitSeconds: 300,
   keysInOneWait: 100,
   pageSize: 100,

@@ -1,5 +1,5 @@
 import { messageOf, Refusal } from "./errors.ts";
-import { isoTime } from "./text.ts";
+import { isoTime, printable } from "./text.ts";
 import type { Runtime } from "./runtime.ts";
 
 export const LOG_LEVELS = ["debug", "info", "warn", "error", "silent"] as const;
@@ -10,8 +10,6 @@ export type Fields = Record<string, string | number | boolean | null | undefined
 const FLUSH_MS = 20;
 /** A failure that repeats, such as a full disk, is logged this often at most. */
 const REPEAT_MS = 10_000;
-/** What `JSON.stringify` leaves bare but a terminal obeys: C1 controls and direction overrides. */
-const TERMINAL_CONTROLS = /[\u007f-\u009f\u2028-\u202e\u2066-\u2069]/g;
 
 export interface LogOptions {
   level: LogLevel;
@@ -55,7 +53,7 @@ export class Log {
     this.#cancelFlush?.();
     this.#cancelFlush = null;
     if (this.#lines.length === 0) return;
-    this.options.write(this.#lines.splice(0).join("\n").replace(TERMINAL_CONTROLS, escape));
+    this.options.write(this.#lines.splice(0).map(printable).join("\n"));
   }
 }
 
@@ -64,8 +62,4 @@ function readable(fields: Fields): string {
     .filter(([, value]) => value !== undefined)
     .map(([name, value]) => ` ${name}=${JSON.stringify(value)}`)
     .join("");
-}
-
-function escape(character: string): string {
-  return `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
 }

@@ -26,6 +26,18 @@ export function concat(parts: Uint8Array[]): Bytes {
   return whole;
 }
 
+export function unicodeEscape(character: string): string {
+  return `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
+}
+
+/** What a terminal would obey, or would use to reorder a line. */
+const CONTROLS = /[\p{Cc}\p{Bidi_Control}\u2028\u2029]/gu;
+
+/** Writes controls as `\uXXXX`, which leaves one-line JSON with the same value. */
+export function printable(text: string): string {
+  return text.replace(CONTROLS, unicodeEscape);
+}
+
 let lastMs = NaN;
 let lastIso = "";
 

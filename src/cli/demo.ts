@@ -8,7 +8,7 @@ import { DEMO_PATH, tellStories } from "./demo_stories.ts";
 import { CommandError, EXIT, type ExitCode } from "./exit.ts";
 import { print } from "./output.ts";
 import { scratchFolder } from "./scratch_folder.ts";
-import { avoidProxy } from "./settings.ts";
+
 import { untilSignal } from "./until_signal.ts";
 
 export async function demo({ port }: { port: number }): Promise<ExitCode> {
@@ -16,7 +16,6 @@ export async function demo({ port }: { port: number }): Promise<ExitCode> {
   // The settings below are the only ones read, but Deno obeys these variables by itself.
   Deno.env.delete("DENO_KV_PATH_PREFIX");
   Deno.env.delete("DENO_KV_DB_MODE");
-  avoidProxy();
 
   const signalled = untilSignal();
   const sume = await startSimulator({ pollSeconds: 0.2 });

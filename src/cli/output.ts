@@ -1,10 +1,4 @@
-/** What a terminal would obey, or would use to reorder a line. */
-const CONTROLS = /[\p{Cc}\p{Bidi_Control}\u2028\u2029]/gu;
-
-/** Writes controls as `\uXXXX`, which leaves one-line JSON with the same value. */
-export function printable(text: string): string {
-  return text.replace(CONTROLS, (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`);
-}
+import { printable } from "../base/text.ts";
 
 /** A line for a person, on stderr. */
 export function note(line: string): void {

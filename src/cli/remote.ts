@@ -1,10 +1,9 @@
 import { type ErrorBody, messageOf } from "../base/errors.ts";
 import { isObject, objectOf, tryParse } from "../base/json.ts";
 import type { Bytes } from "../base/text.ts";
-import { isLoopback } from "../config.ts";
 import type { State } from "../submits/submit.ts";
 import { CommandError, EXIT } from "./exit.ts";
-import { avoidProxy, readSettings } from "./settings.ts";
+import { readSettings } from "./settings.ts";
 
 /** The flags of every command that calls a sidecar. */
 export interface RemoteFlags {
@@ -87,7 +86,6 @@ export class Remote {
     const name = CALLED_AS[host] ?? host;
     this.url = url ?? `http://${name.includes(":") ? `[${name}]` : name}:${port}`;
     this.#token = token;
-    if (isLoopback(URL.parse(this.url)?.host ?? "")) avoidProxy();
   }
 
   async call<T>(path: string, options?: CallOptions): Promise<T> {

@@ -6,8 +6,3 @@ export function readSettings(...names: string[]): Config {
   const picked = Object.fromEntries(names.map((name) => [name, env[name]]));
   return readConfig({ ...picked, SUME_API_KEY: "unused" });
 }
-
-/** For a command that calls loopback only. Deno would pass even those calls to HTTP_PROXY. */
-export function avoidProxy(): void {
-  Deno.env.set("NO_PROXY", "127.0.0.0/8,::1,localhost");
-}

@@ -71,8 +71,13 @@ export const ACTIONS = {
       // It waits as a plain call does. Handed over, it would be held by the account pause that
       // the person, having topped up, is trying to end.
       const startedAt = runtime.now();
-      const outcome = await engine.submit(call, startedAt + config.waitMs);
-      activity.answered(call, outcome, false, runtime.now() - startedAt);
+      const until = startedAt + config.waitMs;
+      const outcome = await engine.wait(await engine.take(call, until), until);
+      activity.answered(
+        outcome,
+        { handsOver: false, keyIsGiven: false },
+        runtime.now() - startedAt,
+      );
     },
   },
 } as const satisfies Record<string, Action>;

@@ -8,13 +8,21 @@ export interface Charge {
   detail: string;
 }
 
+const ABANDONED = "It was abandoned after a send that got no clear answer. No job was found.";
+
 /** An earlier attempt's job counts too, since a forced attempt leaves it standing. */
 export function chargeOf(submit: Submit): Charge {
   const live = liveCharge(submit);
   const standing = submit.earlier.filter(({ state, job }) =>
     state === "accepted" && !(job && isDead(job.status))
   );
-  if (standing.length === 0) return live;
+  if (standing.length === 0) {
+    const abandoned = submit.earlier.find(({ abandoned, job }) => abandoned && !job);
+    if (!abandoned || live.answer !== "no") return live;
+    const detail =
+      `Attempt ${abandoned.attempt}: ${ABANDONED} Attempt ${submit.attempt}: ${live.detail}`;
+    return { answer: "maybe", headline: "There may be a job", detail };
+  }
   const others = standing.map(({ attempt, job }) =>
     `Attempt ${attempt} has ${job ? `job ${job.id}` : "a job"}.`
   );
@@ -64,13 +72,7 @@ function liveCharge(submit: Submit): Charge {
     const { jobId } = submit.keyOwner;
     return maybe(`Sume says that ${jobId ? `job ${jobId}` : "another job"} holds this key.`);
   }
-  // Doubt ends without a job only when a person abandons the submit, and that proves nothing.
-  if (submit.sends.some(({ outcome }) => outcome === "doubt")) {
-    return maybe("It was abandoned after a send that got no clear answer. No job was found.");
-  }
-  if (submit.state === "withdrawn" && !submit.held && submit.request.body === null) {
-    return maybe("It was withdrawn or abandoned, and retention has dropped its sends.");
-  }
+  if (submit.abandoned) return maybe(ABANDONED);
   return {
     answer: "no",
     headline: submit.state === "queued" ? "Not charged yet: no job" : "Not charged: no job",

@@ -16,7 +16,7 @@ export async function withBody<T>(
   if (declared <= LIMITS.smallBodyBytes) return use(await inTime(runtime, request.bytes()));
 
   // Bytes count as they arrive, so that a stalled caller cannot hold room by only declaring a size.
-  let [size, held] = [0, 0];
+  let [size, held, crowded] = [0, 0, false];
   try {
     const chunks: Uint8Array[] = [];
     const reader = request.body?.getReader();
@@ -24,16 +24,22 @@ export async function withBody<T>(
       const { value } = await inTime(runtime, reader.read());
       if (!value) break;
       if ((size += value.length) > maxBytes) throw tooLarge(maxBytes);
-      if (size > LIMITS.smallBodyBytes) {
-        if (!intake.tryTake(size - held)) {
-          throw refuse(
-            "overloaded",
-            "Too many large bodies are in memory. This call sent nothing; repeat it shortly.",
-          );
-        }
-        held = size;
-      }
+      // A refused body is still read to its end, or the caller could see a reset and not the answer.
+      if (crowded) continue;
       chunks.push(value);
+      if (size <= LIMITS.smallBodyBytes) continue;
+      crowded = !intake.tryTake(size - held);
+      if (crowded) {
+        intake.give(held);
+        chunks.length = 0;
+      }
+      held = crowded ? 0 : size;
+    }
+    if (crowded) {
+      throw refuse(
+        "overloaded",
+        "Too many large bodies are in memory. This call sent nothing; repeat it shortly.",
+      );
     }
     return await use(concat(chunks.splice(0)));
   } finally {
@@ -48,7 +54,7 @@ export function tooLarge(maxBytes: number): Refusal {
 }
 
 /** One read of a body, which the caller may neither stall nor break off. */
-export function inTime<T>(runtime: Runtime, read: Promise<T>): Promise<T> {
+function inTime<T>(runtime: Runtime, read: Promise<T>): Promise<T> {
   return within(runtime, LIMITS.bodySilenceMs, read.catch(brokenOff), stalled);
 }
 

@@ -1,11 +1,11 @@
 import { Refusal } from "../base/errors.ts";
 import type { Bytes } from "../base/text.ts";
-import { waitFor } from "../jobs/wait_for.ts";
-import type { Call, Outcome } from "../submits/engine.ts";
+import { StoreUnavailable, StoreUnconfirmed } from "../store/errors.ts";
+import type { Call, Outcome, Taken } from "../submits/engine.ts";
 import { type Accepted, isOpen } from "../submits/submit.ts";
 import { withBody } from "./body.ts";
 import { FROM_PAID, fromSume, toSume } from "./headers.ts";
-import { type Preferences, readPrefer } from "./prefer.ts";
+import { readPrefer } from "./prefer.ts";
 import type { CallHeaders } from "./read_call.ts";
 import { failureFor, failureResponse, JSON_HEADERS } from "./refusals.ts";
 import { Replays, wordingOf } from "./replays.ts";
@@ -32,10 +32,13 @@ export interface DoorStyle {
 }
 
 /** How one call came in, apart from what it asks for. */
-interface Visit extends Preferences {
+interface Visit {
   origin: string;
   wording: string | null;
   startedAt: number;
+  until: number;
+  handsOver: boolean;
+  keyIsGiven: boolean;
 }
 
 /** The way from a paid POST to its answer, for both doors. */
@@ -44,53 +47,73 @@ export class Door {
 
   constructor(private readonly services: Services, private readonly style: DoorStyle) {}
 
-  enter(request: Request, read: (bytes: Bytes, headers: CallHeaders) => Call): Promise<Response> {
-    const { runtime, config, records, activity } = this.services;
+  async enter(
+    request: Request,
+    read: (bytes: Bytes, headers: CallHeaders) => Call,
+  ): Promise<Response> {
+    const { runtime, config, records, engine, activity } = this.services;
     const { headers } = request;
-    const preferences = readPrefer(headers.get("prefer"));
+    const { respondAsync = false, waitMs } = readPrefer(headers.get("prefer"));
+    const handsOver = respondAsync && this.style.allowsHandOver;
     const idempotencyKey = headers.get("idempotency-key");
-    return withBody(this.services, request, this.style.maxBytes, (bytes) => {
-      const startedAt = runtime.now();
-      const wording = wordingOf(request.url, idempotencyKey, bytes);
-      const replay = this.#replays.get(wording);
-      if (replay && records.peek(replay.submit.key) === replay.submit) {
-        activity.called("replayed", 0);
-        return new Response(replay.body, replay.init);
-      }
-      const forSume = toSume(headers, this.style.storedHeaders, config);
-      const call = read(bytes, { idempotencyKey, forSume });
-      return this.#submit(call, { ...preferences, origin: originOf(request), wording, startedAt });
-    });
-  }
-
-  async #submit(call: Call, visit: Visit): Promise<Response> {
-    const { startedAt } = visit;
-    const { runtime, config, engine, activity, records, poller } = this.services;
-    const handsOver = this.style.allowsHandOver && visit.respondAsync;
-    const deadline = startedAt + (visit.waitMs ?? (handsOver ? 0 : config.waitMs));
+    let visit: Visit | undefined;
     let outcome: Outcome;
     try {
-      outcome = await engine.submit(call, handsOver ? null : deadline);
+      // The body is in memory only until it has been stored.
+      const taken = await withBody<Response | Taken>(
+        this.services,
+        request,
+        this.style.maxBytes,
+        (bytes) => {
+          const wording = wordingOf(request.url, idempotencyKey, bytes);
+          const replay = this.#replays.get(wording);
+          if (replay && records.peek(replay.submit.key) === replay.submit) {
+            activity.called("replayed", 0);
+            return new Response(replay.body, replay.init);
+          }
+          const startedAt = runtime.now();
+          const forSume = toSume(headers, this.style.storedHeaders, config);
+          const call = read(bytes, { idempotencyKey, forSume });
+          // RFC 7240 §4.1: with both preferences, wait that long and then answer 202.
+          const until = startedAt + (waitMs ?? (handsOver ? 0 : config.waitMs));
+          visit = {
+            origin: originOf(request),
+            wording,
+            startedAt,
+            until,
+            handsOver,
+            keyIsGiven: call.keyIsGiven,
+          };
+          return engine.take(call, handsOver ? null : until);
+        },
+      );
+      if (taken instanceof Response) return taken;
+      outcome = await engine.wait(taken, visit!.until);
     } catch (error) {
       const conflict = error instanceof Refusal &&
         error.failure.error.code === "idempotency_conflict";
-      activity.called(conflict ? "conflict" : "refused", runtime.now() - startedAt);
+      activity.called(
+        conflict ? "conflict" : "refused",
+        visit ? runtime.now() - visit.startedAt : 0,
+      );
       throw error;
     }
-    // RFC 7240 §4.1: with both preferences, wait that long and then answer 202.
-    if (handsOver && deadline > startedAt && isOpen(outcome.submit)) {
-      outcome.submit = await waitFor(records, poller, outcome.submit, "settled", deadline);
-    }
-    activity.answered(call, outcome, !!handsOver, runtime.now() - startedAt);
+    activity.answered(outcome, visit!, runtime.now() - visit!.startedAt);
+    return await this.#answer(outcome, visit!);
+  }
 
+  #answer(outcome: Outcome, visit: Visit): Response | Promise<Response> {
+    const { runtime, config } = this.services;
     const { submit, replayed, reply } = outcome;
-    if (submit.state === "accepted") return await this.#succeed(submit, outcome, visit);
-    if (!handsOver || !isOpen(submit)) {
-      return failureResponse(
-        failureFor(submit, runtime.now()),
-        submit,
-        fromSume(reply?.headers, FROM_PAID),
+    if (submit.state === "accepted") {
+      // Should the receipt be out of reach, "this call sent nothing" might be false.
+      return this.#succeed(submit, outcome, visit).catch((error) =>
+        Promise.reject(error instanceof StoreUnavailable ? new StoreUnconfirmed() : error)
       );
+    }
+    if (!visit.handsOver || !isOpen(submit)) {
+      const headers = fromSume(reply?.headers, FROM_PAID, config);
+      return failureResponse(failureFor(submit, runtime.now()), submit, headers);
     }
     const view = submitView(submit, undefined, replayed);
     const headers = {
@@ -102,13 +125,14 @@ export class Door {
   }
 
   async #succeed(submit: Accepted, outcome: Outcome, visit: Visit): Promise<Response> {
+    const { config, records } = this.services;
     const { replayed, reply } = outcome;
     const known = replayed && this.#replays.get(visit.wording);
     if (known && known.submit === submit) return new Response(known.body, known.init);
 
-    const receipt = await readReceipt(outcome, this.services.records.payloads);
+    const receipt = await readReceipt(outcome, records.payloads);
     const { status, body } = await this.style.success(submit, receipt, replayed, visit.origin);
-    const headers = Object.assign(fromSume(reply?.headers, FROM_PAID), JSON_HEADERS);
+    const headers = Object.assign(fromSume(reply?.headers, FROM_PAID, config), JSON_HEADERS);
     const requestId = submit.sends.at(-1)?.apiRequestId;
     if (requestId) headers["x-sume-request-id"] = requestId;
     if (replayed) headers["idempotent-replayed"] = "true";

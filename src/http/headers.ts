@@ -8,7 +8,7 @@ import type { Config } from "../config.ts";
 export const STORED = /^x-sume-/;
 export const STORED_WITH_BODY = /^(x-sume-|content-(type|encoding)$)/;
 export const RELAYED =
-  /^(x-sume-|if-|content-(type|encoding|length|disposition|range|md5)$|(accept|range|idempotency-key)$)/;
+  /^(x-sume-|if-|content-(type|encoding|disposition|range|md5)$|(accept|range|idempotency-key)$)/;
 
 /** What a caller learns of Sume's answer to a paid request, whose body may be rewritten. */
 export const FROM_PAID = /^(x-sume-|(x-)?ratelimit|(x-)?poll-|retry-after$)/;
@@ -37,8 +37,14 @@ export function toSume(
   return headers;
 }
 
-export function fromSume(given: Headers | undefined, allowed: RegExp): Record<string, string> {
+export function fromSume(
+  given: Headers | undefined,
+  allowed: RegExp,
+  { apiKey }: Config,
+): Record<string, string> {
   const headers: Record<string, string> = {};
-  for (const [name, value] of given ?? []) if (allowed.test(name)) headers[name] = value;
+  for (const [name, value] of given ?? []) {
+    if (allowed.test(name) && !value.includes(apiKey)) headers[name] = value;
+  }
   return headers;
 }

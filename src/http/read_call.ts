@@ -1,7 +1,6 @@
 // Turns a request at either door into the same `Call`.
 import { invalid, refuse } from "../base/errors.ts";
 import {
-  isDeeperThan,
   isObject,
   type JsonObject,
   objectOf,
@@ -17,7 +16,7 @@ import { type Bytes, toBytes, toText } from "../base/text.ts";
 import { draft } from "../submits/draft.ts";
 import type { Call } from "../submits/engine.ts";
 import { givenKey, type Identity, messageKey, runKey } from "../submits/keys.ts";
-import { type Body, readBody, tooDeep } from "../submits/sameness.ts";
+import { type Body, checkShape, readBody } from "../submits/sameness.ts";
 import { normalisePath } from "../sume/paths.ts";
 import { tooLarge } from "./body.ts";
 import { check, Envelope } from "./schemas.ts";
@@ -34,7 +33,7 @@ const JSON_TYPE = "application/json";
 export function readObject(bytes: Bytes): { text: string; value: JsonObject } {
   const text = toText(bytes);
   if (text === null) throw invalid("request", "is not UTF-8. Send the JSON as UTF-8.");
-  if (isDeeperThan(text, LIMITS.jsonDepth + 1)) throw tooDeep();
+  checkShape(text, 1);
   const value = tryParse(text);
   if (isObject(value)) return { text, value };
   throw invalid("request", `must be ${value === undefined ? "valid JSON" : "one JSON object"}.`);

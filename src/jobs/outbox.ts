@@ -28,7 +28,7 @@ export interface Undelivered {
 const ANSWER_MS = 10_000;
 const MAX_BACK_OFF_MS = 5 * 60_000;
 const DELIVERIES_AT_ONCE = 32;
-const INLINE_CHARS = 16_384;
+const INLINE_CHARS = 4096;
 
 /** Delivers events to the app, each at least once and each on its own schedule. */
 export class Outbox {

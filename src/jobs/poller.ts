@@ -2,10 +2,10 @@ import { LRUCache } from "lru-cache";
 import type { Context } from "../base/context.ts";
 import { Refusal } from "../base/errors.ts";
 import { toBytes } from "../base/text.ts";
-import type { Records } from "../submits/records.ts";
-import { jobOf, type Submit } from "../submits/submit.ts";
+import type { JobLink, Records } from "../submits/records.ts";
+import { jobOf } from "../submits/submit.ts";
 import { advanceJob } from "../submits/transitions.ts";
-import { isTerminal } from "../sume/answer.ts";
+import { fits, isTerminal } from "../sume/answer.ts";
 import type { JobReader, SumeJob } from "../sume/job_reader.ts";
 import { backOffMs } from "../sume/waits.ts";
 
@@ -21,6 +21,8 @@ export interface Poll {
   /** The earliest time for the next poll. */
   nextAt: number;
 }
+
+type Link = Omit<JobLink, "attempt">;
 
 const JOBS_REMEMBERED = 10_000;
 /** A poll that cannot go in this time is given up, and made again later by whoever still cares. */
@@ -43,11 +45,16 @@ export class Poller {
     return this.#paces.get(id)?.nextAt ?? 0;
   }
 
+  /** Resolves once the poll under way, whose answer may be older than some news, is over. */
+  async outwait(id: string): Promise<void> {
+    await this.#underWay.get(id);
+  }
+
   /** Polls now, or shares the poll under way, and notes the news in the job's submit. */
-  poll(id: string, submit: Submit | null, traffic: "read" | "poll"): Promise<Poll> {
+  poll(id: string, link: Link | null, traffic: "read" | "poll"): Promise<Poll> {
     let poll = this.#underWay.get(id);
     if (!poll) {
-      poll = this.#poll(id, submit, traffic).finally(() => this.#underWay.delete(id));
+      poll = this.#poll(id, link, traffic).finally(() => this.#underWay.delete(id));
       this.#underWay.set(id, poll);
     }
     return poll;
@@ -66,11 +73,15 @@ export class Poller {
     });
   }
 
-  async #poll(id: string, submit: Submit | null, traffic: "read" | "poll"): Promise<Poll> {
+  async #poll(id: string, link: Link | null, traffic: "read" | "poll"): Promise<Poll> {
     const { runtime } = this.context;
-    const known = jobOf(submit);
-    const statusPath = known?.id === id ? known.statusPath : undefined;
-    const progress = await this.jobs.progress(id, statusPath, traffic, runtime.now() + POLL_MS)
+
+    const progress = await this.jobs.progress(
+      id,
+      link?.statusPath,
+      traffic,
+      runtime.now() + POLL_MS,
+    )
       .catch((error) => error instanceof Refusal ? error : Promise.reject(error));
     if (!progress || progress instanceof Refusal) {
       const failures = (this.#paces.get(id)?.failures ?? 0) + 1;
@@ -83,12 +94,13 @@ export class Poller {
     }
     const nextAt = runtime.now() + progress.pollAfterMs;
     this.#paces.set(id, { nextAt, failures: 0 });
-    if (submit) await this.note(submit.key, progress.job);
+    if (link) await this.note(link.key, progress.job);
     return { job: progress.job, nextAt };
   }
 }
 
 export function resultOf({ status, result, error }: SumeJob): JobResult {
-  if (status !== "completed") return { error };
-  return { artifacts: Array.isArray(result.artifacts) ? result.artifacts : [] };
+  if (status !== "completed") return { error: fits(error, Infinity) ? error : null };
+  const { artifacts } = result;
+  return { artifacts: Array.isArray(artifacts) && fits(artifacts, Infinity) ? artifacts : [] };
 }

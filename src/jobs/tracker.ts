@@ -34,6 +34,8 @@ interface Follow {
   since: number;
   /** The webhook that began it, as it arrived. */
   webhook?: Payload;
+  /** Whether the task has run before. */
+  again?: true;
 }
 
 export interface TrackerParts {
@@ -96,22 +98,22 @@ export class Tracker {
 
   async #follow(id: string, follow: Follow, change: Change): Promise<Again<Follow>> {
     const at = await this.#advance(id, follow);
-    if (at !== null) return { at, value: follow };
+    if (at !== null) return { at, value: { ...follow, again: true } };
     if (follow.webhook) this.parts.records.payloads.drop(change, follow.webhook);
     return null;
   }
 
   /** Returns when to come back, or null if there is no need. */
-  async #advance(id: string, { since, webhook }: Follow): Promise<number | null> {
+  async #advance(id: string, { since, webhook, again }: Follow): Promise<number | null> {
     const { records, poller } = this.parts;
     const { runtime, log } = this.context;
     if ((await this.#news.get(id))?.ended) return null;
     // A webhook is news that is worth one poll out of turn.
-    const paced = !webhook || runtime.now() - since > JOIN_RETRY_MS;
-    if (paced && runtime.now() < poller.nextAt(id)) return poller.nextAt(id);
+    if (webhook && !again) await poller.outwait(id);
+    else if (runtime.now() < poller.nextAt(id)) return poller.nextAt(id);
 
     let link = await records.linkOf(id);
-    const poll = await poller.poll(id, link && await records.get(link.key), "poll");
+    const poll = await poller.poll(id, link, "poll");
     const said = webhook ? await this.#read(webhook) : {};
     // Sume's own record of a job is the truth. A webhook stands in only where there is none.
     const job = poll.job === "unknown" && webhook ? jobFromWebhook(id, said) : poll.job;
@@ -162,7 +164,7 @@ export class Tracker {
       status: job.status === "completed" ? "OK" : "ERROR",
       payload: { ...objectOf(extra.payload), artifacts },
       error: error ?? extra.error,
-      submit: link ?? undefined,
+      submit: link ? { key: link.key, attempt: link.attempt } : undefined,
     });
     await this.#news.update(job.id, async (news, change) => {
       if (news?.ended) return news;

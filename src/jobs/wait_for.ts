@@ -19,8 +19,13 @@ export function waitFor(
   const { runtime, lifetime } = records.store.context;
   const { key } = first;
   const since = runtime.now();
-  const poll = (submit: Submit, job: Job, waitMs: number): Promise<void> =>
-    within(runtime, waitMs, lifetime.track("poll", poller.poll(job.id, submit, "read")), () => {});
+  const poll = ({ id, statusPath }: Job, waitMs: number): Promise<void> =>
+    within(
+      runtime,
+      waitMs,
+      lifetime.track("poll", poller.poll(id, { key, statusPath }, "read")),
+      () => {},
+    );
 
   return lifetime.withBell(async (bell) => {
     const unwatch = records.watch(key, bell.ring);
@@ -34,7 +39,7 @@ export function waitFor(
         const glances = !polled && !isOpen(first) && !lifetime.stopping;
         if (job && now >= poller.nextAt(job.id) && (waits || glances)) {
           polled = true;
-          await poll(submit, job, waits ? deadline - now : GLANCE_MS);
+          await poll(job, waits ? deadline - now : GLANCE_MS);
         } else if (waits) {
           const pollAt = job ? poller.nextAt(job.id) : Infinity;
           await bell.wait(Math.min(deadline, pollAt, records.nextLook(since)));

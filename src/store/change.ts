@@ -1,5 +1,9 @@
+import { narrowJson } from "../base/json.ts";
+
 export type Key = (string | number)[];
 export type Counts = Record<string, number>;
+
+const STRING_HEADER_BYTES = 16;
 
 /** Writes that are committed together or not at all. */
 export class Change {
@@ -14,9 +18,8 @@ export class Change {
 
   /** Stores bytes as they are and anything else as JSON, which no runtime upgrade can misread. */
   set(key: Key, value: unknown = null): this {
-    const stored = value instanceof Uint8Array ? value : JSON.stringify(value);
-    // One character outside Latin-1 makes KV store two bytes for each.
-    this.valueBytes += typeof stored === "string" ? stored.length * 2 + 16 : stored.length;
+    const stored = value instanceof Uint8Array ? value : narrowJson(value);
+    this.valueBytes += stored.length + STRING_HEADER_BYTES;
     return this.#write(key, stored);
   }
 

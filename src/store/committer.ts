@@ -31,7 +31,7 @@ interface Pending {
 
 /**
  * Group commit. KV syncs the disk once for each atomic, so changes that arrive during one commit
- * share the next. Two changes that check the same key must not be pending at once.
+ * share the next.
  */
 export class Committer {
   /** Names this process in the store. It changes if a peer takes the process for dead. */
@@ -77,13 +77,20 @@ export class Committer {
   }
 
   #takeGroup(): Pending[] {
-    let [size, checks, writes, keyBytes, valueBytes] = [0, 1, 0, 0, 0];
+    let [size, writes, keyBytes, valueBytes] = [0, 0, 0, 0];
+    const checked = new Set<string>();
     for (const { change } of this.#pending) {
-      if (change.check) checks++;
+      if (change.check) {
+        // In one atomic, two checks of a key would both pass.
+        const key = change.check.key.join(" ");
+        if (checked.has(key)) break;
+        checked.add(key);
+      }
       writes += change.writes.length;
       keyBytes += change.keyBytes;
       valueBytes += change.valueBytes;
-      const full = checks > this.maxChecks || writes > MAX_WRITES || keyBytes > MAX_KEY_BYTES ||
+      const full = checked.size >= this.maxChecks || writes > MAX_WRITES ||
+        keyBytes > MAX_KEY_BYTES ||
         keyBytes + valueBytes > MAX_BYTES;
       if (full && size > 0) break;
       size++;

@@ -11,7 +11,7 @@ export class StoreUnavailable extends Refusal {
 /** A write went out and no answer came. It may have applied. */
 export class StoreUnconfirmed extends Refusal {
   constructor() {
-    const message = "The store did not confirm a write. Repeat the same call: that is safe.";
+    const message = "The store did not answer in time. Repeat the same call: that is safe.";
     super(failure("outcome_unknown", message));
   }
 }

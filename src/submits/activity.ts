@@ -1,7 +1,7 @@
 import { LRUCache } from "lru-cache";
 import type { Context } from "../base/context.ts";
 import type { Verdict } from "../sume/verdict.ts";
-import type { Call, Outcome } from "./engine.ts";
+import type { Outcome } from "./engine.ts";
 import type { Records } from "./records.ts";
 import { failureOf, isOpen, jobOf } from "./submit.ts";
 
@@ -96,16 +96,20 @@ export class Activity {
     this.onCall(tookMs);
   }
 
-  answered(call: Call, { submit, replayed }: Outcome, handedOver: boolean, tookMs: number): void {
-    const taken = submit.state === "accepted" || (handedOver && isOpen(submit));
+  answered(
+    { submit, replayed }: Outcome,
+    { handsOver, keyIsGiven }: { handsOver: boolean; keyIsGiven: boolean },
+    tookMs: number,
+  ): void {
+    const taken = submit.state === "accepted" || (handsOver && isOpen(submit));
     if (taken && replayed) return this.called("replayed", tookMs);
     this.called(
-      isOpen(submit) ? handedOver ? "handed_over" : "outcome_unknown" : submit.state,
+      isOpen(submit) ? handsOver ? "handed_over" : "outcome_unknown" : submit.state,
       tookMs,
     );
     if (replayed) return;
     this.#minute().submits++;
-    if (call.keyIsGiven) this.#watchForFreshKeys(call.key, submit.request);
+    if (keyIsGiven) this.#watchForFreshKeys(submit.key, submit.request);
   }
 
   sent(verdict: Verdict, tookMs: number): void {

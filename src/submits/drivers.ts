@@ -21,8 +21,8 @@ interface Driver {
   startedAt: number;
   /** Until when a caller of this process waits for it. */
   callerUntil: number;
-  /** Whether it fills one of the backlog's places in memory. */
-  fromBacklog: boolean;
+  /** Set while it fills one of the backlog's places in memory; calling it gives the place up. */
+  leaveBacklog?: () => void;
   done: Promise<void>;
 }
 
@@ -49,7 +49,7 @@ export class Drivers {
       prefix: KEYS.backlog,
       timed: true,
       atOnce: BACKLOG_AT_ONCE,
-      run: (_, key) => this.drive(key, 0, true),
+      run: (_, key) => new Promise((leave) => this.drive(key, 0, leave)),
     });
     this.#recovery = [KEYS.byState("in_doubt"), KEYS.awaited].map((prefix) =>
       new Sweep(store, {
@@ -70,17 +70,18 @@ export class Drivers {
   }
 
   /** Makes sure that the submit is being driven. Resolves when its driver ends. */
-  drive(key: string, callerUntil = 0, fromBacklog = false): Promise<void> {
+  drive(key: string, callerUntil = 0, leaveBacklog?: () => void): Promise<void> {
     const { runtime, lifetime } = this.context;
     let driver = this.#drivers.get(key);
     if (driver) {
       driver.callerUntil = Math.max(driver.callerUntil, callerUntil);
-      driver.fromBacklog ||= fromBacklog;
+      if (driver.leaveBacklog) leaveBacklog?.();
+      else driver.leaveBacklog = leaveBacklog;
       driver.bell.ring();
       return driver.done;
     }
     const bell = new Bell(runtime);
-    driver = { bell, startedAt: runtime.now(), callerUntil, fromBacklog, done: undefined! };
+    driver = { bell, startedAt: runtime.now(), callerUntil, leaveBacklog, done: undefined! };
     this.#drivers.set(key, driver);
     return driver.done = lifetime.track(
       "driver",
@@ -111,6 +112,7 @@ export class Drivers {
       }
     }
     unwatch();
+    driver.leaveBacklog?.();
     this.#drivers.delete(key);
   }
 
@@ -138,6 +140,10 @@ export class Drivers {
       : submit.state === "queued"
       ? "backlog"
       : "doubt";
+    if (submit.state === "in_doubt") {
+      driver.leaveBacklog?.();
+      driver.leaveBacklog = undefined;
+    }
     const step = this.#stepFor(submit, traffic)!;
     if (step.kind === "withdraw") {
       await this.expire(key, traffic);
@@ -149,7 +155,7 @@ export class Drivers {
     }
 
     const due = Math.floor(submit.dueAt) <= now;
-    if (traffic === "backlog" && !(due && driver.fromBacklog)) {
+    if (traffic === "backlog" && !(due && driver.leaveBacklog)) {
       this.#backlog.wake();
       return false;
     }

@@ -16,7 +16,7 @@ import { LookUp } from "./look_up.ts";
 import type { Circumstances } from "./next_step.ts";
 import type { Records } from "./records.ts";
 import { Sender } from "./sender.ts";
-import { type InDoubt, isOpen, type Parked, type Submit } from "./submit.ts";
+import { type InDoubt, isOpen, jobOf, type Parked, type Submit } from "./submit.ts";
 import { advanceJob, extend, open, unpark } from "./transitions.ts";
 
 /** One caller's request for a submit, through either door. */
@@ -25,6 +25,13 @@ export interface Call extends Identity {
   keyIsGiven: boolean;
   force: boolean;
   request: Draft | PartialDraft;
+}
+
+/** The record as a call left it, and what the call did to it. */
+export interface Taken {
+  submit: Submit;
+  kind: Admission["kind"];
+  reply?: Reply;
 }
 
 /** The record as it stood when the call's wait ended. */
@@ -81,8 +88,8 @@ export class Engine {
     credential: this.parts.gate.pauses.credential,
   });
 
-  /** Waits until `deadline` for the submit to settle or park. A null deadline hands it over. */
-  async submit(call: Call, deadline: number | null): Promise<Outcome> {
+  /** Stores the call's submit and sets it going. A null deadline hands it over. */
+  async take(call: Call, deadline: number | null): Promise<Taken> {
     const { records } = this.parts;
     if (this.context.lifetime.stopping) throw draining();
     const request = "fingerprint" in call.request
@@ -90,21 +97,22 @@ export class Engine {
       : await completeDraft(call.request, await records.get(call.key), records.payloads);
     const unstored = this.sender.fresh.get(call.key);
     if (unstored && this.#admit(unstored.submit, call, request).kind === "join") {
-      return { ...unstored, replayed: true };
+      return { ...unstored, kind: "join" };
     }
+    return await this.#take(call, request, deadline);
+  }
 
-    const { submit: admitted, kind } = await this.#take(call, request, deadline);
-    if (!isOpen(admitted) || deadline === null) {
-      return { submit: admitted, replayed: kind === "join" };
-    }
-
-    const { submit, reply } = await this.#waitFor(admitted, deadline);
+  /** Waits for a submit to settle or park. It needs no body, so a waiting caller holds none. */
+  async wait(taken: Taken, until: number): Promise<Outcome> {
+    const { submit: admitted, kind } = taken;
+    const { submit, reply } = isOpen(admitted) ? await this.#waitFor(admitted, until) : taken;
     // While this call waited, the request may have been refused and another put in its place.
     if (
       submit.attempt === admitted.attempt &&
       submit.request.fingerprint !== admitted.request.fingerprint
     ) {
-      throw new SubmitRefusal(await conflict(request, submit, records.payloads), submit);
+      const request = { ...admitted.request, body: null };
+      throw new SubmitRefusal(await conflict(request, submit, this.parts.records.payloads), submit);
     }
     const origin = submit.state === "accepted" ? submit.origin : "created";
     const caused = kind === "unpark" ? origin === "created" : kind !== "join" && origin !== "found";
@@ -117,7 +125,7 @@ export class Engine {
     request: Draft,
     deadline: number | null,
     reported?: Report,
-  ): Promise<{ submit: Submit; kind: Admission["kind"] }> {
+  ): Promise<Taken> {
     const { records, gate } = this.parts;
     let admission!: Admission;
     let start: HeadStart | undefined;
@@ -210,8 +218,9 @@ export class Engine {
 
   async #ask(id: string, live: Submit): Promise<Report> {
     try {
-      const job = await this.parts.jobs.job(id, "read", this.context.runtime.now() + ASK_MS);
-      return { id, status: job?.status ?? null };
+      const until = this.context.runtime.now() + ASK_MS;
+      const progress = await this.parts.jobs.progress(id, jobOf(live)?.statusPath, "read", until);
+      return { id, status: progress?.job.status ?? null };
     } catch (error) {
       throw error instanceof Refusal ? new SubmitRefusal(error, live) : error;
     }
@@ -239,7 +248,7 @@ export class Engine {
           // The submit lives on whether or not the store can be read just now.
           if (!fresh) submit = await records.get(key).catch(() => null) ?? submit;
         }
-        if (!fresh && submit.state === "queued") {
+        if (!fresh && submit.state === "queued" && submit.deadline !== null) {
           submit = await this.drivers.expire(key, "first").catch(() => submit);
         }
         return fresh ?? { submit };

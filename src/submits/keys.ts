@@ -100,5 +100,7 @@ function checkKey(field: string, key: string, maxChars: number): void {
   if (!PRINTABLE.test(key)) {
     throw invalid(field, "must be printable ASCII. The ids in run and message take any script.");
   }
+  // No URL could name such a submit.
+  if (key === "." || key === "..") throw invalid(field, "must be more than one or two dots.");
   if (key !== key.trim()) throw invalid(field, "must not begin or end with a space.");
 }

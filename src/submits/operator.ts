@@ -47,7 +47,9 @@ export class Operator {
       return await this.adopt(parked, job);
     }
     return await this.#change(key, (current, now) => {
-      if (resolution === "abandon") return withdraw(mustBeParked(current), now);
+      if (resolution === "abandon") {
+        return { ...withdraw(mustBeParked(current), now), abandoned: true };
+      }
       // Nobody waits for it, so it is handed over, with a key window that starts now.
       const { credential } = this.engine.world();
       return { ...unpark(mustBeParked(current), now, { since: now, credential }), deadline: null };

@@ -2,7 +2,7 @@ import type { Change, Key } from "../store/change.ts";
 import type { Payloads } from "../store/payloads.ts";
 import type { Store } from "../store/store.ts";
 import { type Edit, Table } from "../store/table.ts";
-import { isSettled, jobOf, payloadsOf, type State, type Submit } from "./submit.ts";
+import { isSettled, type Job, jobOf, payloadsOf, type State, type Submit } from "./submit.ts";
 
 /** Key prefixes. With the record itself, they are the stored format. */
 export const KEYS = {
@@ -23,6 +23,8 @@ export const KEYS = {
 export interface JobLink {
   key: string;
   attempt: number;
+  /** Kept here because a superseded attempt's job must still be followed. */
+  statusPath?: string;
 }
 
 /** Called for each change of a record, before its commit, to add writes or effects to it. */
@@ -100,12 +102,9 @@ export class Records {
     for (const key of old) if (!fresh.some((other) => sameKey(key, other))) change.delete(key);
     for (const key of fresh) if (!old.some((other) => sameKey(key, other))) change.set(key);
 
-    const link = (
-      job: { id: string } | null,
-      known: { id: string } | null,
-      attempt: number,
-    ): void => {
-      if (job && job.id !== known?.id) change.set(KEYS.job(job.id), { key: after.key, attempt });
+    const link = (job: Job | null, known: Job | null, attempt: number): void => {
+      if (!job || job.id === known?.id) return;
+      change.set(KEYS.job(job.id), { key: after.key, attempt, statusPath: job.statusPath });
     };
     link(jobOf(after), jobOf(before), after.attempt);
     after.earlier.forEach(({ job, attempt }, index) =>

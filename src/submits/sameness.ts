@@ -1,7 +1,7 @@
 import { sha256 } from "../base/crypto.ts";
-import { invalid } from "../base/errors.ts";
+import { invalid, refuse } from "../base/errors.ts";
 import {
-  isDeeperThan,
+  excessIn,
   isObject,
   repeatedMember,
   skipSpace,
@@ -24,13 +24,21 @@ const MAX_EXPONENT_DIGITS = 15;
 /** Tells JSON from other bytes, and gives the JSON's value. */
 export function readBody(bytes: Bytes): { body: Body; value: unknown } {
   const text = toText(bytes);
-  if (text !== null && isDeeperThan(text, LIMITS.jsonDepth)) throw tooDeep();
+  if (text !== null) checkShape(text);
   const value = tryParse(text);
   return { body: value === undefined ? bytes : text!, value };
 }
 
-export function tooDeep(): Error {
-  return invalid("body", `must be nested at most ${LIMITS.jsonDepth} deep.`);
+/** Refuses JSON that would cost too much to parse. `wrapping` is the depth at which the body sits. */
+export function checkShape(text: string, wrapping = 0): void {
+  const excess = excessIn(text, LIMITS.jsonDepth + wrapping, LIMITS.jsonValues);
+  if (excess === "depth") throw invalid("body", `must be nested at most ${LIMITS.jsonDepth} deep.`);
+  if (excess) {
+    throw refuse(
+      "payload_too_large",
+      `The body holds over ${LIMITS.jsonValues} JSON values. Split it up.`,
+    );
+  }
 }
 
 /** Equal for two requests if and only if they are the same. Part of the stored format. */

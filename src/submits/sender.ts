@@ -205,7 +205,8 @@ export class Sender {
     const job = jobOf(json);
     const statusPath = upstreamPath(data.status_url, this.client.options.upstream);
     const hit = isHit(json);
-    const microUsd = Math.round(Number(objectOf(data.usage).usd) * 1e6);
+    const { usd } = objectOf(data.usage);
+    const microUsd = typeof usd === "object" ? NaN : Math.round(Number(usd) * 1e6);
     return {
       job: job && statusPath && statusPath !== jobPath(job.id, "/status")
         ? { ...job, statusPath }

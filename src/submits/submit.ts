@@ -31,6 +31,8 @@ export interface Common {
   notBefore?: number;
   /** Set once Sume has said that another job holds the key; `jobId` if it said which. */
   keyOwner?: { jobId: string | null };
+  /** Set once an operator has given this attempt up in doubt, so it may have a job. */
+  abandoned?: true;
   createdAt: number;
   updatedAt: number;
 }
@@ -57,6 +59,7 @@ export interface EarlierAttempt {
   fingerprint: string;
   job: JobSighting | null;
   code?: string;
+  abandoned?: true;
   endedAt: number;
 }
 

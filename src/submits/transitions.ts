@@ -49,10 +49,12 @@ export function open(
       fingerprint: before.request.fingerprint,
       job: job && { id: job.id, status: job.status },
       code: failureOf(before)?.error.code,
+      abandoned: before.abandoned,
       endedAt: before.updatedAt,
     }],
     notBefore: before?.notBefore,
     keyOwner: same?.keyOwner,
+    abandoned: same?.abandoned,
     createdAt: before?.createdAt ?? now,
     updatedAt: now,
     dueAt: Math.max(placeInLine, before?.notBefore ?? 0),
@@ -93,7 +95,7 @@ export function setBack(submit: InDoubt, setback: Setback, facts: SetbackFacts):
   const final = setback.kind === "rejected";
   const outcome = setback.doubt ? "doubt" : final ? "rejected" : "nothing_created";
   // A 429 is waited out by its pause, and the submit keeps its place in line.
-  const paused = failure.status === 429;
+  const paused = failure.status === 429 && setback.pause !== "read";
   const notBefore = waitMs === null || paused ? submit.notBefore : now + waitMs;
 
   let { doubt } = submit;
@@ -235,7 +237,10 @@ export function advanceJob(
     const { job } = submit;
     if (!ahead(job) && (!result || job.result !== undefined)) return submit;
     const status = ahead(job) ? seen.status : job.status;
-    return { ...submit, job: { ...job, status, result: job.result ?? result }, updatedAt: now };
+    // Retention has passed this record already, and must come by again for the result.
+    const settledAt = result && !submit.request.body ? now : submit.settledAt;
+    const advanced = { ...job, status, result: job.result ?? result };
+    return { ...submit, job: advanced, settledAt, updatedAt: now };
   }
   const old = submit.earlier.find(({ job }) => job?.id === seen.id && ahead(job));
   return old ? withEarlierJob(submit, old.attempt, seen) : submit;
@@ -265,8 +270,8 @@ export function trim(submit: Settled): Settled {
 }
 
 function common(submit: Common, updatedAt: number): Common {
-  const { key, attempt, request, deadline, sends, earlier, notBefore, keyOwner, createdAt } =
-    submit;
+  const { key, attempt, request, deadline, sends, earlier, notBefore, keyOwner } = submit;
+  const { abandoned, createdAt } = submit;
   return {
     key,
     attempt,
@@ -276,6 +281,7 @@ function common(submit: Common, updatedAt: number): Common {
     earlier,
     notBefore,
     keyOwner,
+    abandoned,
     createdAt,
     updatedAt,
   };

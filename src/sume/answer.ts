@@ -1,6 +1,8 @@
 import { type ErrorBody, type Failure, failure } from "../base/errors.ts";
-import { isObject, type JsonObject, objectOf } from "../base/json.ts";
+import { excessIn, isObject, type JsonObject, narrowJson, objectOf } from "../base/json.ts";
+import { LIMITS } from "../base/limits.ts";
 import type { Bytes } from "../base/text.ts";
+import { MAX_WAIT_MS, secondsToMs } from "./waits.ts";
 
 /** An HTTP answer from Sume. `json` is undefined if the body was cut off or is not JSON. */
 export interface Reply {
@@ -25,6 +27,7 @@ export interface JobSighting {
 
 /** A stored error shares one 64 KiB value with the rest of its record. */
 const MAX_ERROR_CHARS = 4096;
+const MAX_MESSAGE_CHARS = 1000;
 const MAX_NAME_CHARS = 255;
 
 export function isTerminal(status: JobStatus): boolean {
@@ -39,7 +42,7 @@ export function isDead(status: JobStatus): boolean {
 export function idOf(value: unknown): string | null {
   const id = Number.isSafeInteger(value) ? String(value) : value;
   const usable = typeof id === "string" && id.length <= MAX_NAME_CHARS &&
-    /^[\x21-\x7e]+$/.test(id) && id !== "." && id !== "..";
+    /^[!#-[\]-~]+$/.test(id) && id !== "." && id !== "..";
   return usable ? id : null;
 }
 
@@ -87,10 +90,16 @@ export function failureOf(answer: Answer): Failure {
     return failure("sume_redirected", `Sume answered ${status}. Check ONCE_UPSTREAM_URL.`);
   }
   const given = errorOf(answer);
+  const { code, message, retryable } = given;
+  const seconds = secondsToMs(given.retry_after_seconds) / 1000;
   const error: ErrorBody = {
     ...given,
-    code: textOf(given.code, MAX_NAME_CHARS) ?? `http_${status}`,
-    message: textOf(given.message, 1000) ?? `Sume answered ${status} and gave no reason.`,
+    code: typeof code === "string" && /^[\w.:-]{1,64}$/.test(code) ? code : `http_${status}`,
+    message: typeof message === "string" && message !== ""
+      ? message.slice(0, MAX_MESSAGE_CHARS)
+      : `Sume answered ${status} and gave no reason.`,
+    retryable: typeof retryable === "boolean" ? retryable : undefined,
+    retry_after_seconds: seconds >= 0 ? Math.min(seconds, MAX_WAIT_MS / 1000) : undefined,
     details: isObject(given.details) ? given.details : undefined,
     request_id: requestIdOf(answer) ?? undefined,
   };
@@ -101,13 +110,11 @@ function unreachable(what: string): Failure {
   return failure("sume_unreachable", `${what} Repeat the same call later.`);
 }
 
-function textOf(value: unknown, maxChars: number): string | null {
-  return typeof value === "string" && value !== "" ? value.slice(0, maxChars) : null;
-}
-
-function fits(value: unknown, maxChars = MAX_ERROR_CHARS): boolean {
+/** Whether a value from Sume is short and shallow enough to be stored and written out again. */
+export function fits(value: unknown, maxChars = MAX_ERROR_CHARS): boolean {
   try {
-    return JSON.stringify(value ?? null).length <= maxChars;
+    const json = narrowJson(value ?? null);
+    return json.length <= maxChars && !excessIn(json, LIMITS.jsonDepth);
   } catch {
     return false; // Nested too deep to write out.
   }

@@ -2,7 +2,7 @@ import { messageOf } from "../base/errors.ts";
 import { tryParse } from "../base/json.ts";
 import { LIMITS } from "../base/limits.ts";
 import type { Runtime } from "../base/runtime.ts";
-import { type Bytes, concat, toText } from "../base/text.ts";
+import { type Bytes, concat, toText, unicodeEscape } from "../base/text.ts";
 import type { Answer, Reply } from "./answer.ts";
 
 export interface ClientOptions {
@@ -17,26 +17,44 @@ export interface Outgoing {
   path: string;
   headers: Record<string, string>;
   body?: Bytes | ReadableStream<Uint8Array> | null;
+  /** Time allowed for a streamed body, on top of the send timeout. */
+  uploadMs?: number;
 }
 
 const EMPTY = new Uint8Array();
 
 /** Makes single calls to Sume. It never retries, and never follows a redirect. */
 export class Client {
-  constructor(private readonly runtime: Runtime, readonly options: ClientOptions) {}
+  /** Matches the key however a JSON encoder escapes its characters. */
+  #quotedKey: RegExp;
 
-  /** One call with its whole answer, all within the send timeout. */
-  async call(outgoing: Outgoing): Promise<Answer> {
+  constructor(private readonly runtime: Runtime, readonly options: ClientOptions) {
+    const spellings = [...options.apiKey].map((c) =>
+      `(?:${/\w/.test(c) ? "" : "\\\\?"}${RegExp.escape(c)}|\\${unicodeEscape(c)})`
+    );
+    this.#quotedKey = new RegExp(spellings.join(""), "gi");
+  }
+
+  /** One call with its whole answer. */
+  call(outgoing: Outgoing): Promise<Answer> {
+    return this.exchange(outgoing, (response) => this.read(response));
+  }
+
+  /** One call, and `take` on its answer, together within the send timeout. `take` never rejects. */
+  async exchange<T>(
+    outgoing: Outgoing,
+    take: (response: Response) => Promise<T>,
+  ): Promise<T | "unsent" | "lost"> {
     const abort = new AbortController();
-    const cancel = this.runtime.timer(this.options.sendTimeoutMs, () => abort.abort());
-    const response = await this.open(outgoing, abort.signal);
-    const answer = typeof response === "string" ? response : await this.read(response);
+    const limitMs = this.options.sendTimeoutMs + (outgoing.uploadMs ?? 0);
+    const cancel = this.runtime.timer(limitMs, () => abort.abort());
+    const response = await this.#open(outgoing, abort.signal);
+    const answer = typeof response === "string" ? response : await take(response);
     cancel();
     return answer;
   }
 
-  /** One call, as far as the head of its answer. */
-  async open(
+  async #open(
     { method, path, headers, body }: Outgoing,
     signal: AbortSignal,
   ): Promise<Response | "unsent" | "lost"> {
@@ -65,7 +83,7 @@ export class Client {
     const bytes = await readAll(response).catch(() => EMPTY);
     let text = toText(bytes);
     // Errors are stored and shown, and one about a bad key might quote it.
-    if (status >= 400) text = text?.replaceAll(this.options.apiKey, "[redacted]") ?? null;
+    if (status >= 400) text = text?.replace(this.#quotedKey, "[redacted]") ?? null;
     return { status, headers, bytes, text, json: tryParse(text) };
   }
 }

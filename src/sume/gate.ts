@@ -60,6 +60,7 @@ class Lane {
 export class Gate {
   #lanes = { read: new Lane(), write: new Lane() };
   #probes = new Map<Scope, { count: number; lastAt: number }>();
+  #lastProbe: Traffic | null = null;
   #waiters: Waiter[] = [];
   /** Keys whose sends have failed since Sume last answered properly. */
   #failing = new Set<string>();
@@ -222,6 +223,7 @@ export class Gate {
     for (const scope of probes) {
       this.#probes.set(scope, { count: (this.#probes.get(scope)?.count ?? 0) + 1, lastAt: now });
     }
+    if (probes.includes("outage")) this.#lastProbe = traffic;
     if (background) lane.background++;
     return { traffic, issuedAt: now, call: lane.pace.begin(background, now), probes, open: true };
   }
@@ -245,6 +247,10 @@ export class Gate {
     const now = this.context.runtime.now();
     // Issuing a ticket never frees another call, so a kind of traffic is found blocked only once.
     const blocked = new Map<Traffic, number>();
+    // In an outage the backlog gets every other probe, or requests that always fail would starve it.
+    if (this.#lastProbe === "doubt" && this.pauses.get("outage") && !this.pauses.get("account")) {
+      if (this.#waiters.some(({ traffic }) => traffic === "backlog")) blocked.set("doubt", 0);
+    }
     let next = Infinity;
     this.#waiters = this.#waiters.filter((waiter) => {
       const { traffic } = waiter;

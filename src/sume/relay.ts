@@ -2,7 +2,7 @@ import type { Context } from "../base/context.ts";
 import { draining, failure, Refusal, retryableIn } from "../base/errors.ts";
 import type { Answer, Reply } from "./answer.ts";
 import type { Client, Outgoing } from "./client.ts";
-import type { Gate } from "./gate.ts";
+import type { Gate, Ticket } from "./gate.ts";
 import { judge } from "./verdict.ts";
 import { backOffMs } from "./waits.ts";
 
@@ -28,42 +28,38 @@ export class Relay {
   }
 
   /**
-   * Passes a call on. A success comes back unread, to be streamed; an error comes back read.
-   * `exchange` bounds the time that each try may take.
+   * Passes a call on. An error comes back read. A success goes to `deliver`, which shares the
+   * time limit with the call itself and may leave the body to stream.
    */
   pass(
     outgoing: Outgoing,
     until: number,
-    exchange: <T>(call: (signal: AbortSignal) => Promise<T>) => Promise<T>,
+    deliver: (success: Response) => Promise<Response>,
   ): Promise<Response | Reply> {
     const reads = outgoing.method === "GET" || outgoing.method === "HEAD";
-    return this.#repeat<Response>(
-      reads ? "read" : "write",
-      until,
-      () =>
-        exchange(async (signal) => {
-          const response = await this.client.open(outgoing, signal);
-          if (
-            typeof response === "string" || response.ok || response.status === 304
-          ) return response;
-          return await this.client.read(response);
-        }),
-    );
+    return this.#repeat<Response>(reads ? "read" : "write", until, (ticket) => {
+      // An upload can take an hour, and must not be the probe that everyone waits for.
+      if (outgoing.body instanceof ReadableStream) this.gate.release(ticket);
+      return this.client.exchange<Response | Answer>(
+        outgoing,
+        (response) =>
+          response.ok || response.status === 304
+            ? deliver(response).catch(() => "lost" as const)
+            : this.client.read(response),
+      );
+    });
   }
 
   async #repeat<Unread extends Response>(
     traffic: "read" | "poll" | "write",
     until: number,
-    call: () => Promise<Answer | Unread>,
+    call: (ticket: Ticket) => Promise<Answer | Unread>,
   ): Promise<Reply | Unread> {
     const { runtime, lifetime } = this.context;
     for (let failures = 0;;) {
       const ticket = await this.gate.acquire(traffic, { until, impatient: true });
       if (!ticket) throw this.#held(traffic);
-      const answer = await call().catch((error) => {
-        this.gate.release(ticket);
-        throw error;
-      });
+      const answer = await call(ticket);
       if (answer instanceof Response) {
         await this.gate.report(ticket, answer.headers, null);
         return answer;
