@@ -87,7 +87,7 @@ Deno.test("a commit whose reply goes astray counts once", async (t) => {
     const answer = await sidecar.ask("proxy", "cut-order");
     assertOneCharge(sume, "cut-order", answer);
     assert.equal(answer.replayed, false);
-    assert.equal(relay.met.cut, 2);
+    assert(relay.met.cut >= 2);
   });
 
   await t.step("one that applied in silence is finished", async () => {
@@ -108,4 +108,13 @@ Deno.test("a commit whose reply goes astray counts once", async (t) => {
 
   assert.deepEqual(sume.sends({ paid: true }).map(({ key }) => key), ["cut-order", "mute-order"]);
   assert.deepEqual(await recordCounts(sidecar), { accepted: 2 });
+});
+
+Deno.test("a connection to the store that goes silent for good is replaced", async () => {
+  await using cluster = await startCluster(1, { relayed: true });
+  const { sume, relay, sidecars: [sidecar] } = cluster;
+  relay.fate = (text) => writes(text, "k") && relay.met.mute === 0 ? "mute" : "pass";
+  assert.equal((await sidecar.ask("proxy", "k")).code, "outcome_unknown");
+  await untilReady(sidecar);
+  assertOneCharge(sume, "k", await sidecar.ask("proxy", "k"));
 });

@@ -1,5 +1,13 @@
 import { assert, assertOneCharge, Receiver, until } from "../support/mod.ts";
-import { freeze, HAND_OVER, recordCounts, startCluster, thaw } from "./replicas_cluster.ts";
+import {
+  freeze,
+  HAND_OVER,
+  recordCounts,
+  startCluster,
+  thaw,
+  untilReady,
+} from "./replicas_cluster.ts";
+import { writes } from "./replicas_relay.ts";
 
 const TAKEOVER_MS = 15_000;
 
@@ -104,10 +112,29 @@ Deno.test("a frozen sidecar does no harm when it wakes", async () => {
   for (const sidecar of [sleeper, peer]) {
     assertOneCharge(sume, "superseded:attempt-2", await sidecar.show("superseded"));
   }
-  await until(async () => (await sleeper.call("/readyz")).status === 200);
+  await untilReady(sleeper);
   assertOneCharge(sume, "afterwards", await sleeper.ask("proxy", "afterwards"));
   await until(async () => (await recordCounts(sleeper)).accepted === 5);
   assert.deepEqual(await recordCounts(sleeper), { accepted: 5, withdrawn: 1 });
   assert.equal((await sleeper.terminate()).code, 0);
   assert.equal(sume.sends({ paid: true }).length, sendsBefore + 1);
+});
+
+Deno.test("a sidecar frozen between storing a send and making it never makes it", async () => {
+  await using cluster = await startCluster(2, { relayed: true });
+  const { sume, relay, sidecars: [sleeper, peer] } = cluster;
+  relay.fate = (text) => writes(text, "k") && relay.met.mute === 0 ? "mute" : "pass";
+  const asked = sleeper.ask("proxy", "k");
+  await until(() => relay.met.mute);
+  freeze(sleeper);
+  await relay.release();
+
+  assertOneCharge(sume, "k", await peer.untilState("k", "accepted"));
+  sume.forgetKeys();
+  thaw(sleeper);
+  await asked;
+  await untilReady(sleeper);
+  assertOneCharge(sume, "k", await sleeper.ask("proxy", "k"));
+  assert.equal((await sleeper.terminate()).code, 0);
+  assert.equal(sume.sends({ paid: true }).length, 1);
 });
