@@ -54,30 +54,22 @@ Deno.test("1,000 stalled connections hold up no caller and no stop, and send not
     }
   }
 
-  // The limit is on silence, so a body of any size may take longer than that in all.
-  const slowStatuses = [12, 2 * LIMITS.smallBodyBytes].map(async (size) => {
-    const connection = await connect(
-      stack,
-      sidecar,
-      `${head(`slow-${size}`, `content-length: ${size}`)}{`,
-    );
-    const status = statusOf(connection);
-    for (const part of ['"prompt":1'.padEnd(size - 2), "}"]) {
-      await sleep(LIMITS.bodySilenceMs * 0.55);
-      await send(connection, part).catch(() => {});
-    }
-    return await status;
-  });
+  // For a large body the limit is on silence, so it may take longer than that in all.
+  const size = 2 * LIMITS.smallBodyBytes;
+  const slow = await connect(stack, sidecar, `${head("slow", `content-length: ${size}`)}{`);
   await bothDoors(async (door) => {
     const body = { prompt: "x".repeat(8 * 1024 * 1024) };
     assertOneCharge(sume, door, await sidecar.ask(door, door, { body }));
   });
+  for (const part of ['"prompt":1'.padEnd(size - 2), "}"]) {
+    await sleep(LIMITS.bodySilenceMs * 0.55);
+    await send(slow, part);
+  }
+  assert.equal(await statusOf(slow), 202);
   assert.deepEqual(new Set(await Promise.all(inBody.map(statusOf))), new Set([408]));
-  const slow = await Promise.all(slowStatuses);
   console.log(`Peak resident memory with 1,000 stalled connections: ${await peakMiB(sidecar)} MiB`);
 
   for (const text of Object.values(STALLS)) await connect(stack, sidecar, text);
   assert.equal((await sidecar.terminate()).code, 0);
   assert.deepEqual(sume.sends({ key: "stalled" }), []);
-  assert.deepEqual(slow, [202, 202]);
 });

@@ -13,26 +13,30 @@ function image(bytes: number): Blob {
   return new Blob(['{"image_url":"data:image/png;base64,'.padEnd(bytes - 2, "A"), '"}']);
 }
 
-/** Bodies of the greatest size that hold millions of values. */
-const DENSE: Record<string, () => Blob> = {
-  "numbers": () => filled('{"a":[', () => "0", "]}"),
-  "empty objects": () => filled('{"a":[', () => "{}", "]}"),
-  "members": () => filled("{", (index) => `"${index.toString(36)}":1`, "}"),
+/** Each kind of tiny value, and how many of the limit's values one of them counts as. */
+const DENSE = {
+  "numbers": { brackets: "[]", item: () => "0", values: 1 },
+  "empty objects": { brackets: "[]", item: () => "{}", values: 2 },
+  "members": { brackets: "{}", item: (index: number) => `"${index.toString(36)}":1`, values: 1 },
 };
 
-function filled(open: string, item: (index: number) => string, close: string): Blob {
+/** A body of nearly the greatest size: up to `count` items, and a string for the rest. */
+function dense({ brackets, item }: typeof DENSE["members"], count: number): Blob {
   const items = [];
-  for (let size = 32; size < LIMITS.bodyBytes; size += items.at(-1)!.length + 1) {
+  let room = LIMITS.bodyBytes - 100;
+  while (items.length < count && room > 0) {
     items.push(item(items.length));
+    room -= items.at(-1)!.length + 1;
   }
-  return new Blob([open, items.join(), close]);
+  const rest = "x".repeat(Math.max(room, 0));
+  return new Blob([`{"rest":"${rest}","a":`, brackets[0], items.join(), brackets[1], "}"]);
 }
 
 /**
  * A capped sidecar, before a Sume that echoes each body in its receipt, as the real one does. The
  * simulator would keep every body, and so need more memory than the sidecar is given.
  */
-async function startCapped() {
+async function startCapped(mayAnswer?: Promise<void>) {
   await using stack = new AsyncDisposableStack();
   const sends: { key: string; sha256: string }[] = [];
   const sume = stack.use(
@@ -40,6 +44,7 @@ async function startCapped() {
       const key = request.headers.get("idempotency-key")!;
       const body = await request.blob();
       sends.push({ key, sha256: await sha256(body) });
+      await mayAnswer;
       const receipt = new Blob([`{"data":{"job":{"id":"job_${key}","input":`, body, "}}}"]);
       return new Response(receipt, {
         status: 202,
@@ -135,23 +140,43 @@ Deno.test("fifty reads at once of a 30 MiB receipt fit under the memory cap", as
   console.log(`Peak resident memory: ${await peakMiB(rig.sidecar)} MiB`);
 });
 
-for (const [name, make] of Object.entries(DENSE)) {
-  Deno.test(`32 MiB of dense JSON is taken, or refused for its size, under the memory cap: ${name}`, async () => {
+Deno.test("30 MiB bodies whose callers wait for a slow Sume do not pile up in memory", async () => {
+  const slow = Promise.withResolvers<void>();
+  await using rig = await startCapped(slow.promise);
+  using _ = { [Symbol.dispose]: slow.resolve };
+  const body = image(30 * MiB);
+  const waiting = [];
+  for (let n = 0; n < 16; n++) {
+    waiting.push(
+      rig.post(WAYS[n % 2], `${n}`, body).catch((error) => ({ status: 0, start: error.message })),
+    );
+    await until(async () => (await rig.sidecar.call(`/submits/${n}`)).status === 200);
+  }
+  slow.resolve();
+  for (const { status, start } of await Promise.all(waiting)) {
+    assert([200, 202].includes(status), start);
+  }
+  assert.equal(rig.sends.length, waiting.length);
+  console.log(`Peak resident memory: ${await peakMiB(rig.sidecar)} MiB`);
+});
+
+for (const [name, kind] of Object.entries(DENSE)) {
+  Deno.test(`32 MiB of dense JSON is refused, and the most values allowed fit under the memory cap: ${name}`, async () => {
     await using rig = await startCapped();
-    const body = make();
-    const edited = new Blob(['{"edited":1,', body.slice(1)]);
+    const most = LIMITS.jsonValues / kind.values;
+    const [farOver, over, under] = [Infinity, most + 1, most - 10].map((count) =>
+      dense(kind, count)
+    );
+    const edited = new Blob([under.slice(0, -2), `,${kind.item(most)}`, under.slice(-2)]);
     for (const way of ["proxy", "submit API"] as const) {
-      const startedAt = performance.now();
-      const { status, start } = await rig.post(way, "dense", body);
-      const seconds = ((performance.now() - startedAt) / 1000).toFixed(1);
-      console.log(
-        `${way}: ${status} in ${seconds} s; peak resident memory: ${await peakMiB(
-          rig.sidecar,
-        )} MiB`,
-      );
-      assert(status < 300 || status === 413, start);
-      assert.equal((await rig.post(way, "dense", edited)).status, status < 300 ? 409 : 413);
-      assert.equal(rig.sends.length, status < 300 ? 1 : 0);
+      for (const body of [farOver, over]) {
+        assert.equal((await rig.post(way, "over", body)).status, 413);
+      }
+      const { status, start } = await rig.post(way, "dense", under);
+      assert(status < 300, start);
     }
+    assert.equal((await rig.post("proxy", "dense", edited)).status, 409);
+    assert.equal(rig.sends.length, 1);
+    console.log(`Peak resident memory: ${await peakMiB(rig.sidecar)} MiB`);
   });
 }
