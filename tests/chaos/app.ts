@@ -3,8 +3,8 @@ import type { World } from "./world.ts";
 
 /** The app's end of the events. */
 export class App {
-  /** Each is a job's id or the event's name, and then the key that was sent. */
-  readonly taken = new Set<string>();
+  /** When each event was taken, by its job's id or its own name, and then the key that was sent. */
+  readonly taken = new Map<string, number>();
   downUntil = 0;
   /** The `Idempotency-Key` of each job's event. */
   #ids = new Map<string, string>();
@@ -32,7 +32,7 @@ export class App {
     const key = submit?.attempt > 1 ? `${submit.key}:attempt-${submit.attempt}` : submit?.key;
     journal.note(`the app takes ${event} ${jobId ?? ""} ${key}`);
     journal.count(`event: ${event}`);
-    this.taken.add(`${jobId ?? event} ${key}`);
+    this.taken.set(`${jobId ?? event} ${key}`, clock.now);
     return 200;
   }
 }

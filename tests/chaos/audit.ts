@@ -6,6 +6,9 @@ import { type History, paidJobs } from "./checker.ts";
 import { attemptOfKey, keyOfAttempt } from "./order.ts";
 import type { World } from "./world.ts";
 
+/** How long the event of a job that does not show its key waits for a receipt to name the job. */
+const HOLD_BACK_MS = 10 * 60_000;
+
 /** The first piece of work that has not ended. */
 export function unfinished({ stored }: World, histories: History[]): string | undefined {
   const open = histories.find(({ record }) => ["queued", "in_doubt"].includes(record?.state ?? ""));
@@ -18,24 +21,35 @@ export function unfinished({ stored }: World, histories: History[]): string | un
 export function auditWork({ journal, scenario }: World, histories: History[], app: App): void {
   for (const history of histories) {
     const { order, record, storedJobs, endings } = history;
+    const ours = (id: string) => history.jobs.find(({ charge }) => charge.jobId === id);
     for (const { charge, send } of paidJobs(history)) {
       const attempt = attemptOfKey(send.key);
+      const shown = storedJobs.get(attempt);
       const parked = record?.state === "parked" && record.attempt === attempt;
-      if (parked || send.waiver || storedJobs.get(attempt) === charge.jobId) continue;
-      journal.fail(5, `${send.key} has job ${charge.jobId}, which its record does not show`);
+      if (parked || send.waiver || shown === charge.jobId) continue;
+      // Sume's memory of a key starts at its first use, which the sidecar knows only if it made it.
+      if (shown && !ours(shown)) {
+        journal.allow("second job under a key that someone else used first");
+      } else journal.fail(5, `${send.key} has job ${charge.jobId}, which its record does not show`);
     }
     if (!scenario.events) continue;
-    // An event cannot name the submit if its job ended before anything tied the two together: the
-    // job was made elsewhere, or was abandoned, or is a run that Sume shows without its key.
-    const isTraceable = (id: string) =>
-      history.jobs.some(({ charge, send }) => charge.jobId === id && send.waiver !== "abandon") &&
-      (id.startsWith("job_") || scenario.sume.runReadRoute === "jobs" || !history.wasParked);
-    const jobEnds = [...storedJobs].filter(([, id]) =>
-      isTraceable(id) || !app.taken.has(`${id} undefined`)
-    ).map(([attempt, id]) => `${id} ${keyOfAttempt(order, attempt)}`);
-    for (const event of [...jobEnds, ...endings]) {
-      if (!app.taken.has(event)) journal.fail(5, `the app never got the event ${event}`);
+
+    // An event cannot name its submit if nothing tied the two together in time: the job was made
+    // elsewhere or waived, or Sume shows it without its key and the submit parked or stayed in doubt.
+    const wentUnnamed = (id: string): boolean => {
+      const [job, takenAt] = [ours(id), app.taken.get(`${id} undefined`)];
+      if (takenAt === undefined) return false;
+      if (!job || job.send.waiver) return true;
+      const keyless = !id.startsWith("job_") && scenario.sume.runReadRoute !== "jobs";
+      return keyless && (history.wasParked || takenAt - job.charge.at >= HOLD_BACK_MS);
+    };
+    const due = [...endings];
+    for (const [attempt, id] of storedJobs) {
+      if (wentUnnamed(id)) journal.allow("event that names no submit");
+      else due.push(`${id} ${keyOfAttempt(order, attempt)}`);
     }
+    const missing = due.find((event) => !app.taken.has(event));
+    if (missing) journal.fail(5, `the app never got the event ${missing}`);
   }
 }
 

@@ -67,7 +67,8 @@ export interface Send {
   path: string;
   body: string;
   lease: string;
-  waiver?: "resend" | "abandon" | "adopt";
+  /** Why the promises no longer cover a job that this send made. */
+  waiver?: "a resend" | "an abandon" | "an adoption" | "a forgotten key";
 }
 
 interface Job {
@@ -192,7 +193,7 @@ export class Checker {
     if (now > deadline + MAX_DECISION_AGE_MS + (announced?.doubt ? GRACE_MS : 0)) {
       journal.fail(4, `${key} was sent though its callers left at ${journal.time(deadline)}`);
     }
-    if (record && ["rejected", "withdrawn"].includes(record.state) && !lastSend?.waiver) {
+    if (record && ["rejected", "withdrawn"].includes(record.state)) {
       journal.fail(4, `${key} was sent while its record is ${record.state}`);
     }
     this.#sends.push(send);
@@ -247,10 +248,10 @@ export class Checker {
         send.process.apiKey === other.send.process.apiKey &&
         send.at <= other.send.at + scenario.keyWindowMs + MAX_DECISION_AGE_MS;
       if (forced) journal.allow("second job by force");
-      else if (waiver) journal.allow(`second job after an operator's ${waiver}`);
+      else if (waiver) journal.allow(`second job after ${waiver}`);
       else if (forgotten) {
-        journal.allow("second job after Sume forgot a key inside the window");
-        other.send.waiver = "abandon";
+        journal.allow("second job after a forgotten key");
+        other.send.waiver = "a forgotten key";
       } else {journal.fail(
           1,
           `${name} has two paid jobs: ${other.charge.jobId} and ${charge.jobId}`,
@@ -267,7 +268,7 @@ export class Checker {
         isWish(call) && call.startedAt <= send.at && !call.refused &&
         !call.deniedAttempts.has(attemptOfKey(send.key))
       );
-      if (wanted || send.waiver === "abandon") continue;
+      if (wanted || send.waiver) continue;
       this.world.journal.fail(
         4,
         `${send.key} has job ${charge.jobId}, but its callers were told no`,
@@ -344,15 +345,15 @@ export class Checker {
     const asked = (kind: Call["kind"]) =>
       calls.some((call) => call.kind === kind && call.endedAt >= clock.now);
     const waive = (waiver: Send["waiver"]) => {
-      for (const send of history.sends) if (send.waiver !== "abandon") send.waiver = waiver;
+      for (const send of history.sends) if (send.key === key) send.waiver ??= waiver;
     };
     if (record.state === "accepted" && !record.receipt && asked("adopt")) {
-      waive("adopt");
+      waive("an adoption");
       this.#edits.delete(record.job?.id ?? "");
     }
     if (before?.state === "parked") {
-      if (state === "withdrawn" && asked("abandon")) waive("abandon");
-      if (state === "in_doubt" && asked("resend")) waive("resend");
+      if (state === "withdrawn" && asked("abandon")) waive("an abandon");
+      if (state === "in_doubt" && asked("resend")) waive("a resend");
     }
     if (record.state === "parked") {
       history.wasParked = true;
@@ -374,9 +375,7 @@ export class Checker {
     }
     if (state === "rejected" || state === "withdrawn") {
       history.lastSend = null;
-      const job = paidJobs(history).find(({ send }) =>
-        send.key === key && send.waiver !== "abandon"
-      );
+      const job = paidJobs(history).find(({ send }) => send.key === key && !send.waiver);
       if (job) journal.fail(4, `${key} is ${state}, but has job ${job.charge.jobId}`);
     }
     if (state !== "queued" && state !== "in_doubt") {
