@@ -2,7 +2,6 @@
 // are one charge or two. These functions work on the text itself, once `JSON.parse` has found it
 // valid. They leap over strings, so a 10 MiB `data:` URI costs milliseconds.
 import { invalid } from "./errors.ts";
-import { unicodeEscape } from "./text.ts";
 
 export type JsonObject = Record<string, unknown>;
 
@@ -32,11 +31,6 @@ export function tryParse(text: string | null): unknown {
   } catch {
     return undefined;
   }
-}
-
-/** JSON in Latin-1 alone. KV stores a string with any other character at two bytes for each. */
-export function narrowJson(value: unknown): string {
-  return JSON.stringify(value).replace(/[\u0100-\uffff]/g, unicodeEscape);
 }
 
 /**

@@ -2,7 +2,7 @@
 import type { Services } from "../http/services.ts";
 import { readResolution } from "../http/submit_routes.ts";
 import { admit } from "../submits/admit.ts";
-import type { Call } from "../submits/engine.ts";
+import type { Call } from "../submits/call.ts";
 import { jobOf, type Submit } from "../submits/submit.ts";
 import { stopSending } from "../submits/transitions.ts";
 

@@ -12,7 +12,7 @@ import { check, ListQuery, queryOf } from "../http/schemas.ts";
 import type { Services } from "../http/services.ts";
 import { readResult } from "../http/views.ts";
 import { waitFor } from "../jobs/wait_for.ts";
-import { SubmitRefusal } from "../submits/engine.ts";
+import { SubmitRefusal } from "../submits/call.ts";
 import { listSubmits } from "../submits/listing.ts";
 import { SCOPES } from "../sume/pauses.ts";
 import { ACTION_NAMES, ACTIONS } from "./actions.ts";

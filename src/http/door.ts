@@ -1,7 +1,7 @@
 import { Refusal } from "../base/errors.ts";
 import type { Bytes } from "../base/text.ts";
 import { StoreUnavailable, StoreUnconfirmed } from "../store/errors.ts";
-import type { Call, Outcome, Taken } from "../submits/engine.ts";
+import type { Call, Outcome, Taken } from "../submits/call.ts";
 import { type Accepted, isOpen } from "../submits/submit.ts";
 import { withBody } from "./body.ts";
 import { FROM_PAID, fromSume, toSume } from "./headers.ts";

@@ -14,7 +14,7 @@ import {
 import { LIMITS } from "../base/limits.ts";
 import { type Bytes, toBytes, toText } from "../base/text.ts";
 import { draft } from "../submits/draft.ts";
-import type { Call } from "../submits/engine.ts";
+import type { Call } from "../submits/call.ts";
 import { givenKey, type Identity, messageKey, runKey } from "../submits/keys.ts";
 import { type Body, checkShape, readBody } from "../submits/sameness.ts";
 import { normalisePath } from "../sume/paths.ts";

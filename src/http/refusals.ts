@@ -1,6 +1,6 @@
 import { type Failure, failure, Refusal, retryableIn } from "../base/errors.ts";
 import type { Log } from "../base/log.ts";
-import { SubmitRefusal } from "../submits/engine.ts";
+import { SubmitRefusal } from "../submits/call.ts";
 import { type Accepted, nextAttempt, PARK_REASONS, type Submit } from "../submits/submit.ts";
 import { errorView, submitView } from "./views.ts";
 

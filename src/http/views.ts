@@ -4,7 +4,7 @@ import { type JsonObject, objectOf, tryParse } from "../base/json.ts";
 import { isoTime, toText } from "../base/text.ts";
 import type { JobResult } from "../jobs/poller.ts";
 import type { Payloads } from "../store/payloads.ts";
-import type { Outcome } from "../submits/engine.ts";
+import type { Standing } from "../submits/call.ts";
 import { sentKey } from "../submits/keys.ts";
 import { failureOf, jobOf, nextAttempt, type Submit } from "../submits/submit.ts";
 import type { Pause } from "../sume/pauses.ts";
@@ -60,7 +60,7 @@ export function withReceipt(view: JsonObject, receipt: string | null): string {
 
 /** Sume's success body, from memory if it has only just come. */
 export async function readReceipt(
-  { submit, reply }: Pick<Outcome, "submit" | "reply">,
+  { submit, reply }: Standing,
   payloads: Payloads,
 ): Promise<string | null> {
   if (submit.state !== "accepted") return null;

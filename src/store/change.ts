@@ -1,15 +1,20 @@
-import { narrowJson } from "../base/json.ts";
+import { toBytes } from "../base/text.ts";
 
 export type Key = (string | number)[];
 export type Counts = Record<string, number>;
 
-const STRING_HEADER_BYTES = 16;
+/** Bytes, JSON, or long JSON in UTF-8. */
+export type Stored = Uint8Array | string | { utf8: Uint8Array };
+
+/** KV may keep a string at two bytes a character, which would halve what a value can hold. */
+const MAX_STRING_CHARS = 16_384;
+const VALUE_HEADER_BYTES = 32;
 
 /** Writes that are committed together or not at all. */
 export class Change {
   /** The change applies only while this key is still at this version (null: absent). */
   check: Deno.AtomicCheck | null = null;
-  readonly writes: { key: Key; value: string | Uint8Array | undefined }[] = [];
+  readonly writes: { key: Key; value: Stored | undefined }[] = [];
   readonly counts: Counts = {};
   readonly effects: ((versionstamp: string) => void)[] = [];
   /** Upper bounds, for keeping a group inside KV's limits. */
@@ -18,13 +23,15 @@ export class Change {
 
   /** Stores bytes as they are and anything else as JSON, which no runtime upgrade can misread. */
   set(key: Key, value: unknown = null): this {
-    const stored = value instanceof Uint8Array ? value : narrowJson(value);
-    this.valueBytes += stored.length + STRING_HEADER_BYTES;
-    return this.#write(key, stored);
+    if (value instanceof Uint8Array) return this.#write(key, value, value.length);
+    const json = JSON.stringify(value);
+    if (json.length <= MAX_STRING_CHARS) return this.#write(key, json, 2 * json.length);
+    const utf8 = toBytes(json);
+    return this.#write(key, { utf8 }, utf8.length);
   }
 
   delete(key: Key): this {
-    return this.#write(key, undefined);
+    return this.#write(key, undefined, 0);
   }
 
   expect(key: Key, versionstamp: string | null): this {
@@ -45,7 +52,8 @@ export class Change {
     return this;
   }
 
-  #write(key: Key, value: string | Uint8Array | undefined): this {
+  #write(key: Key, value: Stored | undefined, size: number): this {
+    this.valueBytes += size + VALUE_HEADER_BYTES;
     this.writes.push({ key, value });
     this.keyBytes += keyBytes(key);
     return this;

@@ -1,5 +1,6 @@
 import { type Runtime, within } from "../base/runtime.ts";
-import type { Key } from "./change.ts";
+import { toText } from "../base/text.ts";
+import type { Key, Stored } from "./change.ts";
 import { StoreUnavailable } from "./errors.ts";
 
 /** KV's remote client retries for ever, so every call to it is given up after this long. */
@@ -77,9 +78,9 @@ export class Reader {
 }
 
 function decode<T>({ key, value, versionstamp }: Deno.KvEntry<unknown>): Entry<T> {
-  return {
-    key: key as Key,
-    value: typeof value === "string" ? JSON.parse(value) : value as T,
-    versionstamp,
-  };
+  const stored = value as Stored;
+  const decoded = stored instanceof Uint8Array
+    ? stored
+    : JSON.parse(typeof stored === "string" ? stored : toText(stored.utf8)!);
+  return { key: key as Key, value: decoded, versionstamp };
 }

@@ -1,5 +1,6 @@
 import { LRUCache } from "lru-cache";
 import { Change } from "./change.ts";
+import { StoreUnconfirmed } from "./errors.ts";
 import type { Store } from "./store.ts";
 
 const CACHE_ROWS = 10_000;
@@ -72,7 +73,9 @@ export class Table<T extends object> {
           problem = { error };
         }
         const tried = row;
-        row = await this.#read(id).catch((error) => Promise.reject(problem?.error ?? error));
+        row = await this.#read(id).catch((error) =>
+          Promise.reject(problem?.error instanceof StoreUnconfirmed ? problem.error : error)
+        );
         if (problem && row.versionstamp === tried.versionstamp) throw problem.error;
         if (likelyNew && tried === ABSENT && row !== ABSENT) this.#cautious = CAUTIOUS_READS;
       }

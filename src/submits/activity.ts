@@ -1,7 +1,7 @@
 import { LRUCache } from "lru-cache";
 import type { Context } from "../base/context.ts";
 import type { Verdict } from "../sume/verdict.ts";
-import type { Outcome } from "./engine.ts";
+import type { Outcome } from "./call.ts";
 import type { Records } from "./records.ts";
 import { failureOf, isOpen, jobOf } from "./submit.ts";
 

@@ -1,5 +1,5 @@
 import type { Context } from "../base/context.ts";
-import { tryParse } from "../base/json.ts";
+import { objectOf, tryParse } from "../base/json.ts";
 import { toText } from "../base/text.ts";
 import type { Payloads } from "../store/payloads.ts";
 import type { JobReader, SumeJob } from "../sume/job_reader.ts";
@@ -39,6 +39,9 @@ export class LookUp {
   /** Whether the job carries the submit's key, and its input fits the submit's body. */
   async belongsTo(submit: Submit, job: SumeJob): Promise<boolean> {
     if (job.key !== sentKey(submit)) return false;
+    // This failure frees the key, so it says nothing of what another doubtful send has made.
+    const freed = objectOf(job.error).code === "provider_submission_failed";
+    if (freed && submit.sends.filter(({ outcome }) => outcome === "doubt").length > 1) return false;
     const body = submit.request.body && await this.payloads.read(submit.request.body);
     return !!body && !contradicts(job.input, tryParse(toText(body)));
   }

@@ -1,7 +1,8 @@
 import type { Context } from "../base/context.ts";
 import { draining, refuse } from "../base/errors.ts";
 import type { JobReader, SumeJob } from "../sume/job_reader.ts";
-import { type Engine, SubmitRefusal } from "./engine.ts";
+import { SubmitRefusal } from "./call.ts";
+import type { Engine } from "./engine.ts";
 import { isStorableKey, sentKey } from "./keys.ts";
 import type { Records } from "./records.ts";
 import { isOpen, type Parked, type Submit } from "./submit.ts";

@@ -6,10 +6,12 @@ import type { Bytes } from "../base/text.ts";
 import type { Change } from "../store/change.ts";
 import { type Answer, dataOf, isHit, jobOf, type Reply, requestIdOf } from "../sume/answer.ts";
 import type { Client } from "../sume/client.ts";
-import type { Gate, Ticket } from "../sume/gate.ts";
+import type { Gate } from "../sume/gate.ts";
 import { jobPath, upstreamPath } from "../sume/paths.ts";
+import type { Ticket } from "../sume/traffic.ts";
 import { judge, type Setback, type Verdict } from "../sume/verdict.ts";
 import { backOffMs } from "../sume/waits.ts";
+import type { Standing } from "./call.ts";
 import { sentKey } from "./keys.ts";
 import type { Records } from "./records.ts";
 import type { InDoubt, Queued, Sending, Submit } from "./submit.ts";
@@ -29,12 +31,6 @@ import {
 const STALE_MS = 5000;
 const RETRY_MS = 500;
 
-/** A submit that an answer has just settled, with that answer still in memory. */
-export interface Fresh {
-  submit: Submit;
-  reply: Reply;
-}
-
 /** Makes one send: stores `in_doubt`, calls Sume, and stores what came of it. */
 export class Sender {
   onSend: (verdict: Verdict, tookMs: number) => void = () => {};
@@ -42,7 +38,7 @@ export class Sender {
    * Submits settled in this very tick, and successes not yet stored. Callers are answered from here, which
    * spares a read and gives them the receipt even if the store has failed.
    */
-  readonly fresh = new Map<string, Fresh>();
+  readonly fresh = new Map<string, Standing>();
   #serial = 0;
   #underWay = new Set<number>();
   #memory = new Budget(LIMITS.sendingBytes);

@@ -30,9 +30,9 @@ export function open(
   before: Submit | null,
   call: { key: string; attempt: number; deadline: number | null },
   request: StoredRequest,
-  now: number,
   placeInLine: number,
 ): Queued {
+  const now = Math.floor(placeInLine);
   const same = before?.attempt === call.attempt ? before : null;
   const earlier = before?.earlier ?? [];
   const job = jobOf(before);
@@ -63,8 +63,15 @@ export function open(
   };
 }
 
-/** Another caller waits for the same request. Returns `submit` itself if that changes nothing. */
-export function extend<S extends Submit>(submit: S, deadline: number | null): S {
+/** Another caller wants the same request. Returns `submit` itself if that changes nothing. */
+export function extend(submit: Queued | InDoubt, deadline: number | null): Queued | InDoubt {
+  // A hand-over is a resubmit, so it overrides a withdrawal that still waits for a send's answer.
+  if (
+    deadline === null && submit.state === "in_doubt" && submit.stop === "withdrawal" &&
+    !submit.doubt
+  ) {
+    return { ...submit, deadline, stop: undefined };
+  }
   if (submit.deadline === null || (deadline !== null && deadline <= submit.deadline)) return submit;
   return { ...submit, deadline };
 }
@@ -182,7 +189,10 @@ export function adopt(
   const doubtful = submit.state === "parked" || submit.state === "in_doubt";
   const same = submit.attempt === sought.attempt &&
     submit.request.fingerprint === sought.request.fingerprint;
-  if (!doubtful || !same) return submit;
+  // A send made since then may have created another job, and its own answer will tell.
+  const quiet = !(submit.state === "in_doubt" && submit.sending) &&
+    submit.sends.at(-1)?.at === sought.sends.at(-1)?.at;
+  if (!doubtful || !same || !quiet) return submit;
   return accept(submit, { job: { id, status }, receipt: null, hit: true }, now);
 }
 

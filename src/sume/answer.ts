@@ -1,7 +1,7 @@
 import { type ErrorBody, type Failure, failure } from "../base/errors.ts";
-import { excessIn, isObject, type JsonObject, narrowJson, objectOf } from "../base/json.ts";
+import { excessIn, isObject, type JsonObject, objectOf } from "../base/json.ts";
 import { LIMITS } from "../base/limits.ts";
-import type { Bytes } from "../base/text.ts";
+import { type Bytes, toBytes } from "../base/text.ts";
 import { MAX_WAIT_MS, secondsToMs } from "./waits.ts";
 
 /** An HTTP answer from Sume. `json` is undefined if the body was cut off or is not JSON. */
@@ -26,7 +26,7 @@ export interface JobSighting {
 }
 
 /** A stored error shares one 64 KiB value with the rest of its record. */
-const MAX_ERROR_CHARS = 4096;
+const MAX_ERROR_BYTES = 4096;
 const MAX_MESSAGE_CHARS = 1000;
 const MAX_NAME_CHARS = 255;
 
@@ -111,10 +111,10 @@ function unreachable(what: string): Failure {
 }
 
 /** Whether a value from Sume is short and shallow enough to be stored and written out again. */
-export function fits(value: unknown, maxChars = MAX_ERROR_CHARS): boolean {
+export function fits(value: unknown, maxBytes = MAX_ERROR_BYTES): boolean {
   try {
-    const json = narrowJson(value ?? null);
-    return json.length <= maxChars && !excessIn(json, LIMITS.jsonDepth);
+    const json = JSON.stringify(value ?? null);
+    return toBytes(json).length <= maxBytes && !excessIn(json, LIMITS.jsonDepth);
   } catch {
     return false; // Nested too deep to write out.
   }

@@ -1,22 +1,12 @@
 import { Bell } from "../base/bell.ts";
 import type { Context } from "../base/context.ts";
 import { type Failure, failure } from "../base/errors.ts";
-import { isHit } from "./answer.ts";
-import { Pace } from "./pace.ts";
-import type { Pauses, Scope } from "./pauses.ts";
-import { TRAFFIC, type Traffic, type TrafficRule } from "./traffic.ts";
-import type { Verdict } from "./verdict.ts";
-import { backOffMs } from "./waits.ts";
 
-/** Leave to make one call. Hand it back, with `report` or `release`. */
-export interface Ticket {
-  traffic: Traffic;
-  issuedAt: number;
-  call: number;
-  /** The pauses for which this call is the probe. */
-  probes: Scope[];
-  open: boolean;
-}
+import { Pace } from "./pace.ts";
+import { PauseRules } from "./pause_rules.ts";
+import type { Pauses, Scope } from "./pauses.ts";
+import { type Ticket, TRAFFIC, type Traffic, type TrafficRule } from "./traffic.ts";
+import type { Verdict } from "./verdict.ts";
 
 /** A known reason why nothing can go before `until`. */
 export interface Hold {
@@ -46,7 +36,6 @@ const RAMP_END = 64;
 const RAMP_ALL_MS = 2000;
 /** A probe that has not answered in this time no longer holds back a new caller. */
 const STALLED_PROBE_MS = 1000;
-const FAILURES_FOR_OUTAGE = 3;
 
 /** One of Sume's two budgets. */
 class Lane {
@@ -62,11 +51,11 @@ export class Gate {
   #probes = new Map<Scope, { count: number; lastAt: number }>();
   #lastProbe: Traffic | null = null;
   #waiters: Waiter[] = [];
-  /** Keys whose sends have failed since Sume last answered properly. */
-  #failing = new Set<string>();
+  #rules: PauseRules;
   #cancelTimer: (() => void) | null = null;
 
   constructor(private readonly context: Context, readonly pauses: Pauses) {
+    this.#rules = new PauseRules(context.runtime, pauses);
     pauses.onChange = (scope) => {
       if (!pauses.get(scope) && scope !== "account") {
         const lane = this.#lanes[scope === "read" ? "read" : "write"];
@@ -145,46 +134,14 @@ export class Gate {
     verdict: Verdict | null,
     key = "",
   ): Promise<unknown> {
-    const now = this.context.runtime.now();
-    const { budget, paid } = TRAFFIC[ticket.traffic];
-    const saves: Promise<void>[] = [];
-    const setback = verdict?.kind === "accepted" ? null : verdict;
-    const hold = (scope: Scope, waitMs: number | null): void => {
-      const probed = ticket.probes.includes(scope) ? 1 : 0;
-      const failures = (this.pauses.get(scope)?.failures ?? 1) + probed;
-      const until = now + (waitMs ?? backOffMs(failures, this.context.runtime.random()));
-      const { credential } = this.pauses;
-      saves.push(this.pauses.hold({ scope, until, failures, credential, cause: setback!.failure }));
-    };
-
-    if (setback?.pause === "account") { if (paid) hold("account", 0); }
-    else if (setback?.pause) hold(setback.pause === "own" ? budget : setback.pause, setback.waitMs);
-    const failed = setback !== null && setback.kind !== "rejected" && !setback.pause;
-    if (paid && failed) {
-      if (this.#failing.size < FAILURES_FOR_OUTAGE) this.#failing.add(key);
-      const unsent = headers === null && !setback.doubt;
-      const down = this.pauses.get("outage")
-        ? ticket.probes.includes("outage")
-        : unsent || this.#failing.size >= FAILURES_FOR_OUTAGE;
-      if (down) hold("outage", null);
-    }
-
+    const saves = this.#rules.learn(ticket, headers !== null, verdict, key);
     this.#close(ticket, headers);
-    const lane = this.#lanes[budget];
-    if (setback === null) lane.ramp = Math.min(lane.ramp + 1, RAMP_END);
-    if (paid && !failed && this.#failing.size > 0) this.#failing.clear();
-    for (const { scope, until } of this.pauses.size > 0 ? this.pauses.list() : []) {
-      const over = scope === "outage"
-        ? paid && !failed
-        : scope === "account"
-        ? paid && verdict?.kind === "accepted" && !isHit(verdict.reply.json) &&
-          ticket.issuedAt >= until
-        : ticket.probes.includes(scope) && ticket.issuedAt >= until && headers !== null &&
-          setback?.failure.status !== 429;
-      if (over) saves.push(this.pauses.lift(scope));
-    }
+    const lane = this.#lanes[TRAFFIC[ticket.traffic].budget];
+    if (!verdict || verdict.kind === "accepted") lane.ramp = Math.min(lane.ramp + 1, RAMP_END);
+    // Lifts come once the ticket is closed, so that it does not count against those they let go.
+    saves.push(...this.#rules.lift(ticket, headers !== null, verdict));
     this.#admit();
-    return saves.length > 0 ? Promise.all(saves) : DONE;
+    return Promise.all(saves);
   }
 
   /** An operator's lift, which also sets aside what the budget's headers said. */
@@ -272,5 +229,4 @@ export class Gate {
   }
 }
 
-const DONE = Promise.resolve();
 const SPENT = failure("rate_limited", "Sume's rate budget is used up. Repeat the same call later.");

@@ -2,7 +2,8 @@ import type { Context } from "../base/context.ts";
 import { draining, failure, Refusal, retryableIn } from "../base/errors.ts";
 import type { Answer, Reply } from "./answer.ts";
 import type { Client, Outgoing } from "./client.ts";
-import type { Gate, Ticket } from "./gate.ts";
+import type { Gate } from "./gate.ts";
+import type { Ticket } from "./traffic.ts";
 import { judge } from "./verdict.ts";
 import { backOffMs } from "./waits.ts";
 

@@ -28,3 +28,13 @@ export const TRAFFIC = {
 } as const satisfies Record<string, TrafficRule>;
 
 export type Traffic = keyof typeof TRAFFIC;
+
+/** Leave to make one call. Hand it back to the gate, with `report` or `release`. */
+export interface Ticket {
+  traffic: Traffic;
+  issuedAt: number;
+  call: number;
+  /** The pauses for which this call is the probe. */
+  probes: Scope[];
+  open: boolean;
+}

@@ -83,13 +83,13 @@ Deno.test("The dashboard", async (t) => {
   });
 
   await t.step("shows a submit's job, request id and result", async () => {
-    const { job } = (await sidecar.submit({ key: "..", body: { prompt: "dots" } })).json;
-    const text = await page("..");
+    const { job } = (await sidecar.submit({ key: "../..", body: { prompt: "dots" } })).json;
+    const text = await page("../..");
     assert(text.includes(`Charged: there is a job Sume has job ${job.id}`), text);
     assert.match(text, /request id req_\w+/);
     assert.doesNotMatch(text, /Start attempt|Withdraw|Send again/);
     sume.finishJob(job.id);
-    await until(async () => /Job completed .*http:/.test(await page("..")));
+    await until(async () => /Job completed .*http:/.test(await page("../..")));
   });
 
   await t.step("shows an event that the app does not take, until it does", async () => {
