@@ -17,11 +17,11 @@ export async function peakMiB({ pid }: Sidecar): Promise<number> {
 }
 
 /**
- * A wrapper under which allocations fail past 1.5 GiB of writable memory. V8 reserves a third of
- * that for code, so about 1 GiB is left to use.
+ * A wrapper under which allocations fail past 2 GiB of writable memory. V8 reserves a quarter of
+ * that for code, so about 1.5 GiB is left to use.
  */
 export async function memoryCap(): Promise<string[]> {
-  const wrapper = ["prlimit", `--data=${1536 * 1024 * 1024}`];
+  const wrapper = ["prlimit", `--data=${2048 * 1024 * 1024}`];
   await run(wrapper[0], wrapper[1], "true");
   return wrapper;
 }
