@@ -240,18 +240,19 @@ export class Checker {
     this.#edits.set(charge.jobId, edit);
     for (const other of paidJobs(history)) {
       const [low, high] = [other.send.key, send.key].map(attemptOfKey).sort((a, b) => a - b);
-      const waiver = other.send.waiver ?? send.waiver;
       const forced = history.calls.some(({ force, attempt = 0 }) =>
         force && attempt > low && attempt <= high
       );
       const forgotten = low === high && this.#forgottenAt >= other.charge.at &&
         send.process.apiKey === other.send.process.apiKey &&
         send.at <= other.send.at + scenario.keyWindowMs + MAX_DECISION_AGE_MS;
+      const waiver = other.send.waiver ?? send.waiver ??
+        (forgotten ? "a forgotten key" : undefined);
       if (forced) journal.allow("second job by force");
-      else if (waiver) journal.allow(`second job after ${waiver}`);
-      else if (forgotten) {
-        journal.allow("second job after a forgotten key");
-        other.send.waiver = "a forgotten key";
+      else if (waiver) {
+        journal.allow(`second job after ${waiver}`);
+        // A record shows one job for each attempt, and it may be either of these.
+        if (low === high) send.waiver = other.send.waiver = waiver;
       } else {journal.fail(
           1,
           `${name} has two paid jobs: ${other.charge.jobId} and ${charge.jobId}`,
