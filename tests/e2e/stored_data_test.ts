@@ -147,7 +147,8 @@ Deno.test("a store of a newer format is refused with a clear message, and left a
   await sidecar.ask("proxy", "order-1");
   await sidecar.terminate();
   using kv = await Deno.openKv(sidecar.kvPath);
-  await kv.set(["meta"], { ...(await kv.get<object>(["meta"])).value, format: FORMAT_VERSION + 1 });
+  const meta = JSON.parse((await kv.get<string>(["meta"])).value!);
+  await kv.set(["meta"], JSON.stringify({ ...meta, format: FORMAT_VERSION + 1 }));
   const before = await Array.fromAsync(kv.list({ prefix: [] }));
 
   const { code, output } = await sidecar.startAndExit();
