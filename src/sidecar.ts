@@ -24,12 +24,13 @@ import { Gate } from "./sume/gate.ts";
 import { JobReader } from "./sume/job_reader.ts";
 import { Pauses } from "./sume/pauses.ts";
 import { Relay } from "./sume/relay.ts";
+import type { Kv } from "./store/open_kv.ts";
 
 /** What a sidecar stands on. Nothing below this file reaches past these. */
 export interface Ground {
   runtime: Runtime;
   log: Log;
-  kv: Deno.Kv;
+  kv: Kv;
   /** Whether other sidecars may use the same KV. */
   shared: boolean;
 }

@@ -3,6 +3,7 @@ import { within } from "../base/runtime.ts";
 import { addCount, type Change, type Counts, type Key } from "./change.ts";
 import { StoreUnavailable, StoreUnconfirmed } from "./errors.ts";
 import { type Reader, STORE_TIMEOUT_MS } from "./reader.ts";
+import type { Kv } from "./open_kv.ts";
 
 export const WRITERS: Key = ["writer"];
 
@@ -46,7 +47,7 @@ export class Committer {
 
   constructor(
     private readonly context: Context,
-    private readonly kv: Deno.Kv,
+    private readonly kv: Kv,
     private readonly reader: Reader,
     private readonly maxChecks: number,
   ) {
@@ -177,6 +178,7 @@ export class Committer {
     for (const { reject } of group) reject(new StoreUnconfirmed());
     for (const { reject } of this.#pending.splice(0)) reject(new StoreUnavailable("no answer"));
     while (!lifetime.stopping) {
+      await this.kv.reconnect?.().catch((error) => log.failure("store reconnect", error));
       if (await this.#readRow().then(() => true, () => false)) {
         const row = { commit: ++this.#commits, counts: this.counts };
         const result = await this.#send(this.kv.atomic(), row);

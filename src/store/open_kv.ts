@@ -1,8 +1,13 @@
 import { basename, dirname, join, resolve } from "node:path";
 import { messageOf, StartError } from "../base/errors.ts";
 
+/** The part of Deno KV that the store uses. */
+export interface Kv extends Pick<Deno.Kv, "atomic" | "getMany" | "list"> {
+  reconnect?(): Promise<void>;
+}
+
 export interface OpenKv {
-  kv: Deno.Kv;
+  kv: Kv;
   shared: boolean;
   close(): void;
 }
@@ -15,8 +20,7 @@ export function isRemote(location: string): boolean {
 export async function openKv(location: string): Promise<OpenKv> {
   try {
     if (!isRemote(location)) return await openFile(resolve(location));
-    const kv = await Deno.openKv(location);
-    return { kv, shared: true, close: () => kv.close() };
+    return await openRemote(location);
   } catch (error) {
     if (error instanceof StartError) throw error;
     throw new StartError(
@@ -24,6 +28,25 @@ export async function openKv(location: string): Promise<OpenKv> {
         `file in a folder that can be written. If it is damaged, restore a backup.`,
     );
   }
+}
+
+/**
+ * The client keeps one HTTP/2 connection and never checks that it is alive, so one that has gone
+ * silent, as when the server's machine vanishes, can only be left behind with the client.
+ */
+async function openRemote(url: string): Promise<OpenKv> {
+  let client = await Deno.openKv(url);
+  const kv: Kv = {
+    atomic: () => client.atomic(),
+    getMany: (keys) => client.getMany(keys),
+    list: (selector, options) => client.list(selector, options),
+    async reconnect(): Promise<void> {
+      const silent = client;
+      client = await Deno.openKv(url);
+      silent.close();
+    },
+  };
+  return { kv, shared: true, close: () => client.close() };
 }
 
 async function openFile(given: string): Promise<OpenKv> {

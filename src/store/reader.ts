@@ -2,6 +2,7 @@ import { type Runtime, within } from "../base/runtime.ts";
 import { toText } from "../base/text.ts";
 import type { Key, Stored } from "./change.ts";
 import { StoreUnavailable } from "./errors.ts";
+import type { Kv } from "./open_kv.ts";
 
 /** KV's remote client retries for ever, so every call to it is given up after this long. */
 export const STORE_TIMEOUT_MS = 4000;
@@ -33,7 +34,7 @@ export class Reader {
   #waiting: Read[] = [];
   #busy = false;
 
-  constructor(private readonly kv: Deno.Kv, private readonly runtime: Runtime) {}
+  constructor(private readonly kv: Kv, private readonly runtime: Runtime) {}
 
   get<T>(key: Key): Promise<Entry<T> | null> {
     return new Promise((resolve, reject) => {

@@ -5,6 +5,7 @@ import { Change, type Key } from "./change.ts";
 import { Committer, type WriterRow, WRITERS } from "./committer.ts";
 import { StoreUnavailable } from "./errors.ts";
 import { type Entry, type Range, Reader } from "./reader.ts";
+import type { Kv } from "./open_kv.ts";
 
 /** Raise this, and add a migration, when a release changes what is stored. */
 export const FORMAT_VERSION = 1;
@@ -38,7 +39,7 @@ export class Store {
   #lease: Lifetime;
   #peers = new Map<string, Entry<WriterRow> & { missed: number }>();
 
-  private constructor(readonly context: Context, kv: Deno.Kv, shared: boolean) {
+  private constructor(readonly context: Context, kv: Kv, shared: boolean) {
     this.shared = shared;
     this.#lease = new Lifetime(context.runtime, context.log);
     this.#reader = new Reader(kv, context.runtime);
@@ -46,7 +47,7 @@ export class Store {
     this.#committer = new Committer(context, kv, this.#reader, shared ? 10 : 100);
   }
 
-  static async open(context: Context, kv: Deno.Kv, options: StoreOptions): Promise<Store> {
+  static async open(context: Context, kv: Kv, options: StoreOptions): Promise<Store> {
     const store = new Store(context, kv, options.shared);
     try {
       await store.#checkMeta(options.upstream);
