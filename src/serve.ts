@@ -1,4 +1,5 @@
 import { messageOf, StartError } from "./base/errors.ts";
+import { Lifetime } from "./base/lifetime.ts";
 import { Log } from "./base/log.ts";
 import { systemRuntime as runtime, within } from "./base/runtime.ts";
 import { type Config, keepLoopbackFromProxy } from "./config.ts";
@@ -41,14 +42,15 @@ export async function serve(config: Config): Promise<Serving> {
   const sidecar = await createSidecar(config, { runtime, log, kv, shared });
 
   const servers: Deno.HttpServer[] = [];
-  const answering = new Set<Promise<Response>>();
+  const answering = new Lifetime(runtime, log);
+  const answered = (): void => answering.leave();
   const listen = (setting: string, port: number, handler: Handler): string => {
     try {
       const server = Deno.serve({ hostname: config.host, port, onListen: () => {} }, (request) => {
         const response = handler(request);
         if (response instanceof Promise) {
-          answering.add(response);
-          response.then(() => answering.delete(response));
+          answering.enter();
+          response.then(answered, answered);
         }
         return response;
       });
@@ -80,7 +82,7 @@ export async function serve(config: Config): Promise<Serving> {
       log.write("info", "stopping");
       await atMost(config.sendTimeoutMs + ANSWER_MS, sidecar.stop());
       // `shutdown` breaks bodies that are still being read, so requests are answered first.
-      await atMost(ANSWER_MS, Promise.all(answering));
+      await atMost(ANSWER_MS, answering.stop());
 
       await atMost(CLOSE_MS, Promise.all(servers.map((server) => server.shutdown())));
       close();

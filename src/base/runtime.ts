@@ -13,26 +13,21 @@ export interface Runtime {
 const MAX_TIMER_MS = 2 ** 31 - 1;
 
 /** Nearly all long timers are time limits that are cancelled at once, so they are set this late. */
-const DEFER_MS = 250;
+const DEFER_MS = 50;
 
 interface Timer {
   dueAt: number;
-  callback: () => void;
-  id?: ReturnType<typeof setTimeout>;
+  /** Null once cancelled, so that a finished request is not kept alive from here. */
+  callback: (() => void) | null;
+  id: ReturnType<typeof setTimeout> | undefined;
 }
 
-const deferred = new Set<Timer>();
-let deferring = false;
+const deferred: Timer[] = [];
 
 function arm(timer: Timer): void {
+  if (!timer.callback) return;
   const delayMs = Math.ceil(timer.dueAt - performance.now());
   timer.id = setTimeout(timer.callback, Math.min(Math.max(delayMs, 0), MAX_TIMER_MS));
-}
-
-function armDeferred(): void {
-  deferring = false;
-  deferred.forEach(arm);
-  deferred.clear();
 }
 
 export const systemRuntime: Runtime = {
@@ -41,12 +36,13 @@ export const systemRuntime: Runtime = {
   timer(delayMs: number, callback: () => void): () => void {
     const timer: Timer = { dueAt: performance.now() + delayMs, callback, id: undefined };
     if (delayMs <= DEFER_MS) arm(timer);
-    else {
-      if (!deferring) setTimeout(armDeferred, DEFER_MS);
-      deferring = true;
-      deferred.add(timer);
+    else if (deferred.push(timer) === 1) {
+      setTimeout(() => deferred.splice(0).forEach(arm), DEFER_MS);
     }
-    return () => void (deferred.delete(timer) || clearTimeout(timer.id));
+    return () => {
+      timer.callback = null;
+      if (timer.id !== undefined) clearTimeout(timer.id);
+    };
   },
   fetch: (url, init) => fetch(url, init),
 };

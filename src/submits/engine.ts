@@ -70,10 +70,9 @@ export class Engine {
     const { key } = admitted;
     const since = runtime.now();
     return lifetime.withBell(async (bell) => {
-      let fresh = this.sender.fresh.get(key);
-      // Taken as the bell rings, since it is gone a moment later.
-      const unwatch = records.watch(key, () => {
-        fresh ??= this.sender.fresh.get(key);
+      let fresh = this.sender.unstored.get(key);
+      const unwatch = records.watch(key, (given) => {
+        fresh ??= given;
         bell.ring();
       });
       try {

@@ -63,7 +63,7 @@ export class Intake {
       deadline,
     };
 
-    const fresh = sender.fresh.get(key);
+    const fresh = sender.unstored.get(key);
     if (fresh && admit(fresh.submit, entry, world()).kind === "join") {
       return { ...fresh, kind: "join" };
     }

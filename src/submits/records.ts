@@ -2,6 +2,7 @@ import type { Change, Key } from "../store/change.ts";
 import type { Payloads } from "../store/payloads.ts";
 import type { Store } from "../store/store.ts";
 import { type Edit, Table } from "../store/table.ts";
+import type { Standing } from "./call.ts";
 import { isSettled, type Job, jobOf, payloadsOf, type State, type Submit } from "./submit.ts";
 
 /** Key prefixes. With the record itself, they are the stored format. */
@@ -30,6 +31,9 @@ export interface JobLink {
 /** Called for each change of a record, before its commit, to add writes or effects to it. */
 export type Follower = (change: Change, before: Submit | null, after: Submit) => void;
 
+/** `fresh` is a record that an answer has just settled, with that answer. */
+type Watcher = (fresh?: Standing) => void;
+
 /** Another sidecar's commits make no sound, so a waiter on a shared store looks this often. */
 const FIRST_LOOK_MS = 10;
 const SLOWEST_LOOK_MS = 250;
@@ -38,7 +42,7 @@ const SLOWEST_LOOK_MS = 250;
 export class Records {
   #table: Table<Submit>;
   #followers: Follower[] = [];
-  #watchers = new Map<string, (() => void)[]>();
+  #watchers = new Map<string, Watcher[]>();
 
   constructor(readonly store: Store, readonly payloads: Payloads) {
     this.#table = new Table(store, KEYS.submits, (change, before, after) => {
@@ -76,18 +80,19 @@ export class Records {
     return (await this.store.get<JobLink>(KEYS.job(jobId)))?.value ?? null;
   }
 
-  /** Calls `ring` at each change that this process makes to the record, until the result is called. */
-  watch(key: string, ring: () => void): () => void {
-    this.#watchers.set(key, [...this.#watchers.get(key) ?? [], ring]);
+  /** Calls `watcher` at each change that this process makes to the record, until the result is called. */
+  watch(key: string, watcher: Watcher): () => void {
+    const watchers = this.#watchers.get(key) ?? [];
+    if (watchers.push(watcher) === 1) this.#watchers.set(key, watchers);
     return () => {
-      const others = this.#watchers.get(key)!.filter((other) => other !== ring);
-      if (others.length > 0) this.#watchers.set(key, others);
-      else this.#watchers.delete(key);
+      // Emptied in place: a map's outgrown tables keep their values until a full collection.
+      watchers.splice(watchers.indexOf(watcher), 1);
+      if (watchers.length === 0) this.#watchers.delete(key);
     };
   }
 
-  ring(key: string): void {
-    for (const ring of this.#watchers.get(key) ?? []) ring();
+  ring(key: string, fresh?: Standing): void {
+    for (const watcher of this.#watchers.get(key) ?? []) watcher(fresh);
   }
 
   /** When a watcher that began at `since` should read again, if no bell rings first. */

@@ -34,11 +34,8 @@ const RETRY_MS = 500;
 /** Makes one send: stores `in_doubt`, calls Sume, and stores what came of it. */
 export class Sender {
   onSend: (verdict: Verdict, tookMs: number) => void = () => {};
-  /**
-   * Submits settled in this very tick, and successes not yet stored. Callers are answered from here, which
-   * spares a read and gives them the receipt even if the store has failed.
-   */
-  readonly fresh = new Map<string, Standing>();
+  /** Successes that the store has failed to take so far. Callers still get their receipt. */
+  readonly unstored = new Map<string, Standing>();
   #serial = 0;
   #underWay = new Set<number>();
   #memory = new Budget(LIMITS.sendingBytes);
@@ -137,18 +134,15 @@ export class Sender {
       return await this.#store(key, (current, change) => {
         if (!isSending(current, sending)) return current;
         const next = this.#setBack(current, verdict, answer);
-        if (next.state === "rejected") change.after(() => this.#publish(next, answer as Reply));
+        if (next.state === "rejected") {
+          change.after(() => this.records.ring(key, { submit: next, reply: answer as Reply }));
+        }
         return next;
       });
     } finally {
-      this.fresh.delete(key);
+      this.unstored.delete(key);
       this.forget(begun);
     }
-  }
-
-  #publish(submit: Submit, reply: Reply): void {
-    this.fresh.set(submit.key, { submit, reply });
-    this.records.ring(submit.key);
   }
 
   #setBack(submit: InDoubt, setback: Setback, answer: Answer): Submit {
@@ -185,13 +179,19 @@ export class Sender {
       const sent = replaced ? { ...current, request: { ...request, body: null } } : current;
       const next = accept(sent, { ...acceptance, receipt }, runtime.now());
       if (receipt && next.receipt !== receipt) this.records.payloads.drop(change, receipt);
-      if (current.state !== "accepted") change.after(() => this.#publish(next, reply));
+      if (current.state !== "accepted") {
+        change.after(() => this.records.ring(key, { submit: next, reply }));
+      }
       return next;
     };
     return await this.#store(
       key,
       edit,
-      () => this.#publish(accept(begun, acceptance, runtime.now()), reply),
+      () => {
+        const fresh = { submit: accept(begun, acceptance, runtime.now()), reply };
+        this.unstored.set(key, fresh);
+        this.records.ring(key, fresh);
+      },
     );
   }
 
