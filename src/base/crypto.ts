@@ -1,11 +1,23 @@
 import { createHash, createHmac, hash, timingSafeEqual } from "node:crypto";
 import { toBytes } from "./text.ts";
 
+/** A longer text is hashed in slices, so that it is never copied whole. */
+const SLICE_CHARS = 32_768;
+
 /** The SHA-256, in hex, of the parts one after another. Text counts as UTF-8. */
 export function sha256(first: string, rest: string | Uint8Array = ""): string {
-  // One call is the quicker way for a short text, but it would copy a long one.
-  if (typeof rest === "string" && rest.length < 4096) return hash("sha256", first + rest);
-  return createHash("sha256").update(first).update(rest).digest("hex");
+  if (typeof rest !== "string") {
+    return createHash("sha256").update(first).update(rest).digest("hex");
+  }
+  if (rest.length <= SLICE_CHARS) return hash("sha256", first + rest);
+  const digest = createHash("sha256").update(first);
+  for (let start = 0, end; start < rest.length; start = end) {
+    end = start + SLICE_CHARS;
+    // Half of a surrogate pair would be hashed as U+FFFD, whichever character it belongs to.
+    if (rest.codePointAt(end - 1)! > 0xffff) end++;
+    digest.update(rest.slice(start, end));
+  }
+  return digest.digest("hex");
 }
 
 export function hmacSha256(secret: string, first: string, rest: Uint8Array): string {

@@ -13,7 +13,7 @@ export interface Runtime {
 const MAX_TIMER_MS = 2 ** 31 - 1;
 
 /** Nearly all long timers are time limits that are cancelled at once, so they are set this late. */
-const DEFER_MS = 50;
+const DEFER_MS = 200;
 
 interface Timer {
   dueAt: number;

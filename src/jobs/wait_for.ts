@@ -30,7 +30,9 @@ export function waitFor(
   return lifetime.withBell(async (bell) => {
     const unwatch = records.watch(key, bell.ring);
     try {
-      for (let submit = records.peek(key) ?? first, polled = false;;) {
+      // It may have moved before the watch began.
+      bell.ring();
+      for (let submit = first, polled = false;;) {
         const job = runningJob(submit);
         const now = runtime.now();
         const waits = now < deadline && !lifetime.stopping &&

@@ -1,7 +1,6 @@
 import { toBytes } from "../base/text.ts";
 
 export type Key = (string | number)[];
-export type Counts = Record<string, number>;
 
 /** Bytes, JSON, or long JSON in UTF-8. */
 export type Stored = Uint8Array | string | { utf8: Uint8Array };
@@ -9,20 +8,21 @@ export type Stored = Uint8Array | string | { utf8: Uint8Array };
 /** KV may keep a string at two bytes a character, which would halve what a value can hold. */
 const MAX_STRING_CHARS = 16_384;
 const VALUE_HEADER_BYTES = 32;
+const NO_VALUE = new Uint8Array();
 
 /** Writes that are committed together or not at all. */
 export class Change {
   /** The change applies only while this key is still at this version (null: absent). */
   check: Deno.AtomicCheck | null = null;
   readonly writes: { key: Key; value: Stored | undefined }[] = [];
-  readonly counts: Counts = {};
+  readonly counts: [name: string, amount: number][] = [];
   readonly effects: ((versionstamp: string) => void)[] = [];
   /** Upper bounds, for keeping a group inside KV's limits. */
   keyBytes = 0;
   valueBytes = 0;
 
   /** Stores bytes as they are and anything else as JSON, which no runtime upgrade can misread. */
-  set(key: Key, value: unknown = null): this {
+  set(key: Key, value: unknown = NO_VALUE): this {
     if (value instanceof Uint8Array) return this.#write(key, value, value.length);
     const json = JSON.stringify(value);
     if (json.length <= MAX_STRING_CHARS) return this.#write(key, json, 2 * json.length);
@@ -42,7 +42,7 @@ export class Change {
 
   /** Adds to a counter that `Store.count` reads. */
   count(name: string, amount: number): this {
-    addCount(this.counts, name, amount);
+    this.counts.push([name, amount]);
     return this;
   }
 
@@ -58,10 +58,6 @@ export class Change {
     this.keyBytes += keyBytes(key);
     return this;
   }
-}
-
-export function addCount(counts: Counts, name: string, amount: number): void {
-  counts[name] = (counts[name] ?? 0) + amount;
 }
 
 /** Every stored key is ASCII, so a character is a byte. */

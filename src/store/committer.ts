@@ -1,21 +1,17 @@
 import type { Context } from "../base/context.ts";
-import { within } from "../base/runtime.ts";
-import { addCount, type Change, type Counts, type Key } from "./change.ts";
+import { Change, type Key } from "./change.ts";
 import { StoreUnavailable, StoreUnconfirmed } from "./errors.ts";
-import { type Reader, STORE_TIMEOUT_MS } from "./reader.ts";
 import type { Kv } from "./open_kv.ts";
+import type { Reader } from "./reader.ts";
+import { Writer } from "./writer.ts";
 
-export const WRITERS: Key = ["writer"];
-
-/**
- * One process's row, checked and rewritten by each of its commits. That one row is:
- * - its receipt: after a lost reply, `commit` tells whether the commit applied;
- * - its lease: deleting the row fails every commit that the process still has under way;
- * - its share of the counters, exact because it moves in the same commit as the records.
- */
-export interface WriterRow {
-  commit: number;
-  counts: Counts;
+export interface CommitLimits {
+  /** In one atomic, the writer's own included. */
+  checks: number;
+  /** Commits under way at once. */
+  writers: number;
+  /** Changes that must be waiting for a commit to go beside one that is under way. */
+  worthOverlapping: number;
 }
 
 /** KV's limits for one atomic, less room for the writer's row. */
@@ -32,26 +28,26 @@ interface Pending {
 
 /**
  * Group commit. KV syncs the disk once for each atomic, so changes that arrive during one commit
- * share the next.
+ * share the next. Under load that next one is handed to KV early, so that KV never waits for it.
  */
 export class Committer {
-  /** Names this process in the store. It changes if a peer takes the process for dead. */
-  id: string;
-  /** True while a commit's fate is unknown. Nothing else is written until it is known. */
-  away = false;
-  counts: Counts = {};
-  #versionstamp: string | null = null;
-  #commits = 0;
+  readonly writers: Writer[];
   #pending: Pending[] = [];
-  #busy = false;
+  #busy = new Set<Writer>();
+  /** Writers with a commit whose fate is unknown. Nothing is written while there are any. */
+  #silent = new Set<Writer>();
 
   constructor(
     private readonly context: Context,
     private readonly kv: Kv,
     private readonly reader: Reader,
-    private readonly maxChecks: number,
+    private readonly limits: CommitLimits,
   ) {
-    this.id = this.#newId();
+    this.writers = Array.from({ length: limits.writers }, () => new Writer(context, kv, reader));
+  }
+
+  get away(): boolean {
+    return this.#silent.size > 0;
   }
 
   /** Resolves with the new versionstamp once the change is on disk, or null if its check failed. */
@@ -59,101 +55,69 @@ export class Committer {
     if (this.away) return Promise.reject(new StoreUnavailable("no answer"));
     return new Promise((resolve, reject) => {
       this.#pending.push({ change, resolve, reject });
-      if (!this.#busy) this.#drain();
+      this.#dispatch();
     });
   }
 
-  async #drain(): Promise<void> {
-    this.#busy = true;
-    while (this.#pending.length > 0) {
-      const group = this.#takeGroup();
-      try {
-        await this.#commitGroup(group);
-      } catch (error) {
-        this.context.log.failure("store write", error);
-        for (const { reject } of group) reject(error);
-      }
+  /** Moves the row of each idle writer, to show peers that it lives. A busy one's is moving. */
+  async renew(): Promise<void> {
+    for (const writer of this.writers) {
+      if (this.away) throw new StoreUnavailable("no answer");
+      if (this.#busy.has(writer)) continue;
+      await new Promise((resolve, reject) =>
+        this.#run(writer, [{ change: new Change(), resolve, reject }])
+      );
     }
-    this.#busy = false;
+  }
+
+  #dispatch(): void {
+    while (this.#pending.length >= (this.#busy.size > 0 ? this.limits.worthOverlapping : 1)) {
+      const writer = this.writers.find((writer) => !this.#busy.has(writer));
+      if (!writer) return;
+      this.#run(writer, this.#takeGroup());
+    }
   }
 
   #takeGroup(): Pending[] {
     let [size, writes, keyBytes, valueBytes] = [0, 0, 0, 0];
-    const checked = new Set<string>();
+    const checked = new Set<unknown>();
     for (const { change } of this.#pending) {
       if (change.check) {
-        // In one atomic, two checks of a key would both pass.
-        const key = change.check.key.join(" ");
+        // In one atomic, two checks of a key would both pass. Its last part tells well enough.
+        const key = change.check.key.at(-1);
         if (checked.has(key)) break;
         checked.add(key);
       }
       writes += change.writes.length;
       keyBytes += change.keyBytes;
       valueBytes += change.valueBytes;
-      const full = checked.size >= this.maxChecks || writes > MAX_WRITES ||
-        keyBytes > MAX_KEY_BYTES ||
-        keyBytes + valueBytes > MAX_BYTES;
+      const full = checked.size >= this.limits.checks || writes > MAX_WRITES ||
+        keyBytes > MAX_KEY_BYTES || keyBytes + valueBytes > MAX_BYTES;
       if (full && size > 0) break;
       size++;
     }
     return this.#pending.splice(0, size);
   }
 
-  async #commitGroup(group: Pending[]): Promise<void> {
-    const counts = { ...this.counts };
-    const atomic = this.kv.atomic();
-    for (const { change } of group) {
-      if (change.check) atomic.check(change.check);
-      for (const { key, value } of change.writes) {
-        if (value === undefined) atomic.delete(key);
-        else atomic.set(key, value);
+  async #run(writer: Writer, group: Pending[]): Promise<void> {
+    this.#busy.add(writer);
+    try {
+      const fate = await writer.commit(group.map(({ change }) => change));
+      if (fate === "check_failed") await this.#isolate(group);
+      else if (fate === "silence") this.#goSilent(writer, group);
+      else {
+        for (const { change, resolve } of group) {
+          resolve(fate.versionstamp);
+          for (const effect of change.effects) effect(fate.versionstamp);
+        }
       }
-      for (const name in change.counts) addCount(counts, name, change.counts[name]);
+    } catch (error) {
+      this.context.log.failure("store write", error);
+      for (const { reject } of group) reject(error);
     }
-    const commit = ++this.#commits;
-    const result = await this.#send(atomic, { commit, counts });
-    if (result === "silence") return await this.#outwait(group);
-    if (result.ok) {
-      [this.#versionstamp, this.counts] = [result.versionstamp, counts];
-      return succeed(group, result.versionstamp);
-    }
-
-    // A commit that applied can still report failure, when its reply was lost and it was repeated.
-    const id = this.id;
-    const stored = await this.#readRow().catch(() => "silence" as const);
-    if (stored === "silence") return await this.#outwait(group);
-    if (stored === commit) return succeed(group, this.#versionstamp!);
-    if (this.id !== id) throw new StoreUnconfirmed();
-    if ("error" in result) throw new StoreUnavailable(result.error);
-    await this.#isolate(group);
-  }
-
-  #send(
-    atomic: Deno.AtomicOperation,
-    row: WriterRow,
-  ): Promise<Deno.KvCommitResult | Deno.KvCommitError | { ok: false; error: unknown } | "silence"> {
-    const key = [...WRITERS, this.id];
-    const sent = atomic.check({ key, versionstamp: this.#versionstamp })
-      .set(key, JSON.stringify(row))
-      .commit().catch((error) => ({ ok: false as const, error }));
-    return within<Awaited<typeof sent> | "silence">(
-      this.context.runtime,
-      STORE_TIMEOUT_MS,
-      sent,
-      () => "silence",
-    );
-  }
-
-  /** Catches up with this process's row, and returns the number of its last commit that applied. */
-  async #readRow(): Promise<number | null> {
-    const row = await this.reader.get<WriterRow>([...WRITERS, this.id]);
-    if (!row && this.#versionstamp !== null) {
-      this.context.log.write("warn", "another sidecar took over this one's work");
-      this.id = this.#newId();
-    }
-    this.#versionstamp = row?.versionstamp ?? null;
-    this.counts = row?.value.counts ?? {};
-    return row?.value.commit ?? null;
+    this.#busy.delete(writer);
+    if (!this.away) return this.#dispatch();
+    for (const { reject } of this.#pending.splice(0)) reject(new StoreUnavailable("no answer"));
   }
 
   /** One failed check fails the whole atomic: turn those changes back, and try the rest again. */
@@ -167,39 +131,22 @@ export class Committer {
     group.forEach(({ resolve }, index) => stale[index] && resolve(null));
   }
 
-  /**
-   * A commit that got no answer can land at any later time. Once an empty commit has moved the
-   * writer's row it no longer can, so writing resumes only then.
-   */
-  async #outwait(group: Pending[]): Promise<void> {
-    const { lifetime, runtime, log } = this.context;
-    this.away = true;
-    log.write("error", "the store does not answer");
+  #goSilent(writer: Writer, group: Pending[]): void {
     for (const { reject } of group) reject(new StoreUnconfirmed());
-    for (const { reject } of this.#pending.splice(0)) reject(new StoreUnavailable("no answer"));
+    if (this.#silent.add(writer).size === 1) this.#outwait();
+  }
+
+  async #outwait(): Promise<void> {
+    const { lifetime, runtime, log } = this.context;
+    log.write("error", "the store does not answer");
     while (!lifetime.stopping) {
       await this.kv.reconnect?.().catch((error) => log.failure("store reconnect", error));
-      if (await this.#readRow().then(() => true, () => false)) {
-        const row = { commit: ++this.#commits, counts: this.counts };
-        const result = await this.#send(this.kv.atomic(), row);
-        if (result !== "silence" && result.ok) {
-          this.#versionstamp = result.versionstamp;
-          this.away = false;
-          return log.write("info", "the store answers again");
-        }
+      for (const writer of this.#silent) {
+        if (!await writer.fence()) break;
+        this.#silent.delete(writer);
+        if (!this.away) return log.write("info", "the store answers again");
       }
       await lifetime.sleep(runtime.now() + RETRY_MS);
     }
-  }
-
-  #newId(): string {
-    return Math.floor(this.context.runtime.random() * 2 ** 52).toString(36);
-  }
-}
-
-function succeed(group: Pending[], versionstamp: string): void {
-  for (const { change, resolve } of group) {
-    resolve(versionstamp);
-    for (const effect of change.effects) effect(versionstamp);
   }
 }

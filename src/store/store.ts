@@ -2,9 +2,10 @@ import type { Context } from "../base/context.ts";
 import { messageOf, Refusal, StartError } from "../base/errors.ts";
 import { Lifetime } from "../base/lifetime.ts";
 import { Change, type Key } from "./change.ts";
-import { Committer, type WriterRow, WRITERS } from "./committer.ts";
+import { type CommitLimits, Committer } from "./committer.ts";
 import { StoreUnavailable } from "./errors.ts";
 import { type Entry, type Range, Reader } from "./reader.ts";
+import { type WriterRow, WRITERS } from "./writer.ts";
 import type { Kv } from "./open_kv.ts";
 
 /** Raise this, and add a migration, when a release changes what is stored. */
@@ -15,6 +16,9 @@ const BEAT_MS = 1000;
 /** Beats are counted, not timed, so neither clock skew nor an absent store makes a peer look dead. */
 const MISSED_BEATS = 8;
 const MAX_WRITERS = 10_000;
+const EMBEDDED: CommitLimits = { checks: 100, writers: 2, worthOverlapping: 12 };
+/** denokv allows only 10 checks in an atomic, so more commits are kept on their way to it. */
+const REMOTE: CommitLimits = { checks: 10, writers: 4, worthOverlapping: 3 };
 
 interface Meta {
   format: number;
@@ -43,8 +47,7 @@ export class Store {
     this.shared = shared;
     this.#lease = new Lifetime(context.runtime, context.log);
     this.#reader = new Reader(kv, context.runtime);
-    // denokv allows 10 checks in an atomic; the embedded KV allows 100.
-    this.#committer = new Committer(context, kv, this.#reader, shared ? 10 : 100);
+    this.#committer = new Committer(context, kv, this.#reader, shared ? REMOTE : EMBEDDED);
   }
 
   static async open(context: Context, kv: Kv, options: StoreOptions): Promise<Store> {
@@ -70,7 +73,7 @@ export class Store {
 
   /** This process's name in the store. */
   get owner(): string {
-    return this.#committer.id;
+    return this.#committer.writers[0].id;
   }
 
   get<T>(key: Key): Promise<Entry<T> | null> {
@@ -92,7 +95,8 @@ export class Store {
 
   /** A counter's total. Other sidecars' shares are up to a second old. */
   count(name: string): number {
-    let total = this.#committer.counts[name] ?? 0;
+    let total = 0;
+    for (const { counts } of this.#committer.writers) total += counts[name] ?? 0;
     for (const { value } of this.#peers.values()) total += value.counts[name] ?? 0;
     return total;
   }
@@ -126,18 +130,20 @@ export class Store {
 
   /** Renews this process's lease, and ends those of the dead, taking over their counts. */
   async #beat(): Promise<number> {
-    await this.probe();
+    await this.#committer.renew();
     const rows = await this.list<WriterRow>({ prefix: WRITERS, limit: MAX_WRITERS });
     const before = this.#peers;
     this.#peers = new Map(
-      rows.filter(({ key }) => key[1] !== this.owner).map((row) => {
-        const id = row.key[1] as string;
-        const last = before.get(id);
-        return [id, {
-          ...row,
-          missed: last?.versionstamp === row.versionstamp ? last.missed + 1 : 0,
-        }];
-      }),
+      rows.filter(({ key }) => !this.#committer.writers.some(({ id }) => id === key[1])).map(
+        (row) => {
+          const id = row.key[1] as string;
+          const last = before.get(id);
+          return [id, {
+            ...row,
+            missed: last?.versionstamp === row.versionstamp ? last.missed + 1 : 0,
+          }];
+        },
+      ),
     );
     for (const [id, { key, value, versionstamp, missed }] of this.#peers) {
       if (this.shared && missed < MISSED_BEATS) continue;

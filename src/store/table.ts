@@ -23,18 +23,26 @@ const ABSENT: Row<never> = { value: null, versionstamp: null };
  */
 export type Edit<T> = (current: T | null, change: Change) => T | null | Promise<T | null>;
 
+export interface TableOptions<T> {
+  /** Adds whatever must change together with a row, such as its indexes. */
+  derive?(change: Change, before: T | null, after: T | null): void;
+  /** Whether a row that has just been written is likely to be left alone, and so not worth caching. */
+  isAtRest?(value: T): boolean;
+}
+
 /** Rows under one prefix, each changed only by a checked commit. */
 export class Table<T extends object> {
   #cache = new LRUCache<string, Row<T>>({ max: CACHE_ROWS, maxSize: CACHE_BYTES });
   /** For each row being edited, the edits waiting their turn. */
   #turns = new Map<string, (() => void)[]>();
+  /** Reads under way. One that a commit overtakes may have seen the row before it. */
+  #reads = new Map<string, { overtaken: boolean }[]>();
   #cautious = 0;
 
   constructor(
     private readonly store: Store,
     private readonly name: string,
-    /** Adds whatever must change together with a row, such as its indexes. */
-    private readonly derive?: (change: Change, before: T | null, after: T | null) => void,
+    private readonly options: TableOptions<T> = {},
   ) {}
 
   /** The row, if memory is sure to have its latest value. */
@@ -94,11 +102,12 @@ export class Table<T extends object> {
     const size = change.valueBytes - otherBytes + 1;
     // The first effect, so that whoever the others wake reads the new row.
     change.effects.unshift((versionstamp) => {
-      if (value === null) this.#cache.delete(id);
+      for (const read of this.#reads.get(id) ?? []) read.overtaken = true;
+      if (value === null || this.options.isAtRest?.(value)) this.#cache.delete(id);
       else this.#cache.set(id, { value, versionstamp }, { size });
     });
     change.expect(key, row.versionstamp);
-    this.derive?.(change, row.value, value);
+    this.options.derive?.(change, row.value, value);
     let written = false;
     try {
       return written = await this.store.commit(change) !== null;
@@ -108,12 +117,21 @@ export class Table<T extends object> {
   }
 
   async #read(id: string): Promise<Row<T>> {
-    const entry = await this.store.get<T>([this.name, id]);
-    if (!entry) return ABSENT;
-    // A commit can overtake a read. Versionstamps only grow, so the newer one is kept.
-    const cached = this.#cache.get(id);
-    if (cached && cached.versionstamp! >= entry.versionstamp) return cached;
-    this.#cache.set(id, entry, { size: USUAL_ROW_BYTES });
-    return entry;
+    const reads = this.#reads.get(id) ?? [];
+    const read = { overtaken: false };
+    if (reads.push(read) === 1) this.#reads.set(id, reads);
+    try {
+      const entry = await this.store.get<T>([this.name, id]);
+      const cached = this.#cache.get(id);
+      if (cached && cached.versionstamp === entry?.versionstamp) return cached;
+      if (!read.overtaken) {
+        if (entry) this.#cache.set(id, entry, { size: USUAL_ROW_BYTES });
+        return entry ?? ABSENT;
+      }
+    } finally {
+      reads.splice(reads.indexOf(read), 1);
+      if (reads.length === 0) this.#reads.delete(id);
+    }
+    return await this.#read(id);
   }
 }

@@ -32,8 +32,8 @@ interface Driver {
  */
 export class Drivers {
   #drivers = new Map<string, Driver>();
-  #backlog: Sweep<null>;
-  #recovery: Sweep<null>[];
+  #backlog: Sweep<unknown>;
+  #recovery: Sweep<unknown>[];
 
   constructor(
     private readonly context: Context,

@@ -76,7 +76,9 @@ export class Engine {
         bell.ring();
       });
       try {
-        let submit = records.peek(key) ?? admitted;
+        let submit = admitted;
+        // It may have moved before the watch began. A shared store is looked at soon in any case.
+        if (!records.store.shared && records.peek(key) !== admitted) bell.ring();
         while (!fresh && isOpen(submit) && runtime.now() < deadline) {
           // A stop lets the send under way finish, and its caller gets the answer.
           if (lifetime.stopping && !(submit.state === "in_doubt" && submit.sending)) break;

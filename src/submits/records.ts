@@ -45,9 +45,13 @@ export class Records {
   #watchers = new Map<string, Watcher[]>();
 
   constructor(readonly store: Store, readonly payloads: Payloads) {
-    this.#table = new Table(store, KEYS.submits, (change, before, after) => {
-      this.#derive(change.after(() => this.ring(after!.key)), before, after!);
-      for (const follower of this.#followers) follower(change, before, after!);
+    this.#table = new Table<Submit>(store, KEYS.submits, {
+      derive: (change, before, after) => {
+        this.#derive(change.after(() => this.ring(after!.key)), before, after!);
+        for (const follower of this.#followers) follower(change, before, after!);
+      },
+      // Most are never asked for again, and keeping them all costs a fifth of the throughput.
+      isAtRest: ({ state }) => state !== "in_doubt",
     });
   }
 

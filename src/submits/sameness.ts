@@ -18,6 +18,8 @@ export type Body = string | Bytes;
 
 const MAX_DIFFERENCES = 20;
 const MAX_NAME_CHARS = 200;
+/** Past this, a string is not copied once for each object around it. */
+const LONG_STRING_CHARS = 4096;
 /** Past this, an exponent is not worked with, and only the same spelling is the same number. */
 const MAX_EXPONENT_DIGITS = 15;
 
@@ -94,7 +96,7 @@ function canonical(text: string): string {
     const first = text[start];
     if (first !== "{" && first !== "[") {
       const token = text.slice(start, end = valueEnd(text, start));
-      if (first === '"') return token.includes("\\") ? JSON.stringify(JSON.parse(token)) : token;
+      if (first === '"') return canonicalString(token);
       return first > "9" ? token : canonicalNumber(token);
     }
     const parts: string[] = [];
@@ -110,6 +112,12 @@ function canonical(text: string): string {
     return names ? `{${parts.sort().join()}}` : `[${parts.join()}]`;
   };
   return read(skipSpace(text, 0));
+}
+
+/** A long string stands as its hash, behind an escape that no other string here is written with. */
+function canonicalString(token: string): string {
+  const plain = token.includes("\\") ? JSON.stringify(JSON.parse(token)) : token;
+  return plain.length > LONG_STRING_CHARS ? `"\\/${sha256("", plain)}"` : plain;
 }
 
 /** The digits without zeros at either end, and a power of ten: `1.50` and `15e-1` are both `15e-1`. */

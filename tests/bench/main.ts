@@ -67,7 +67,10 @@ const program = new Command("deno task bench")
   .option("-s, --seconds <n>", "length of each timed load", whole, 10)
   .option("-r, --rounds <n>", "repeats, of which the median is reported", whole, 3)
   .addOption(
-    new Option("-k, --keys <style>", "rising order numbers, or UUIDs")
+    new Option(
+      "-k, --keys <style>",
+      "rising order numbers, or UUIDs; in compare, with a fixed receipt or random job ids",
+    )
       .choices(["order", "random"]).default("order"),
   )
   .option("-c, --contenders <list>", "compare: whom to run", contenders, [...CONTENDERS])

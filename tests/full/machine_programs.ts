@@ -1,13 +1,8 @@
-import { assert, type Sidecar } from "../support/mod.ts";
+import type { Sidecar } from "../support/mod.ts";
+import { mustRun } from "./run_program.ts";
 
-/** Runs a program to its end, and returns what it printed. */
-export async function run(program: string, ...args: string[]): Promise<string> {
-  const need = `These tests need Linux, and ${program} on the PATH`;
-  const { success, stdout, stderr } =
-    await (async () => await new Deno.Command(program, { args }).output())()
-      .catch((cause) => Promise.reject(new Error(need, { cause })));
-  assert(success, `${[program, ...args].join(" ")} failed: ${new TextDecoder().decode(stderr)}`);
-  return new TextDecoder().decode(stdout);
+export function run(...command: string[]): Promise<string> {
+  return mustRun(command);
 }
 
 /** The kernel's own high-water mark of resident memory, which no sampling can miss. */

@@ -14,7 +14,8 @@ Deno.test("changes that arrive together share commits", async () => {
   await using store = await openStore(file.kv);
   const stamps = await Promise.all(range(50).map((id) => store.commit(insert(id))));
   assert(!stamps.includes(null));
-  assert(new Set(stamps).size <= 2);
+  // The first goes alone, a second commit overlaps it, and the third takes all the rest.
+  assert(new Set(stamps).size <= 3);
   assert.equal(await file.count(["row"]), 50);
 });
 

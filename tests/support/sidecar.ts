@@ -1,4 +1,5 @@
 import { fileURLToPath } from "node:url";
+import manifest from "../../deno.json" with { type: "json" };
 import { isLoopback } from "../../src/simulator/is_loopback.ts";
 import { signWebhook } from "../../src/simulator/webhooks.ts";
 import { assert } from "./assert.ts";
@@ -13,7 +14,7 @@ export const DOORS = ["submit API", "proxy"] as const;
 export type Door = typeof DOORS[number];
 
 const MAIN = fileURLToPath(new URL("../../main.ts", import.meta.url));
-const PERMISSIONS = ["--allow-net", "--allow-env", "--allow-read", "--allow-write"];
+const START_FLAGS = manifest.tasks.start.split(" ").filter((word) => word.startsWith("--"));
 /** Settings of the developer's own must not reach a sidecar under test. */
 const NOT_INHERITED = /^(ONCE_|SUME_|OTEL_|DENO_KV_)|_PROXY$/i;
 
@@ -199,11 +200,16 @@ export class Sidecar {
     Object.assign(this.env, changes);
     const inherited = Object.entries(Deno.env.toObject())
       .filter(([name]) => !NOT_INHERITED.test(name));
-    const own = Object.entries({ NO_COLOR: "1", ...this.env, ONCE_UPSTREAM_URL: this.#upstreamUrl })
+    const own = Object.entries({
+      NO_COLOR: "1",
+      DENO_NO_UPDATE_CHECK: "1",
+      ...this.env,
+      ONCE_UPSTREAM_URL: this.#upstreamUrl,
+    })
       .filter(([, value]) => value !== undefined);
     const [program, ...args] = [...this.#options.wrapper ?? [], Deno.execPath()];
     const child = new Deno.Command(program, {
-      args: [...args, "run", ...PERMISSIONS, MAIN, "start"],
+      args: [...args, "run", ...START_FLAGS, MAIN, "start"],
       cwd: this.directory,
       clearEnv: true,
       env: Object.fromEntries([...inherited, ...own]),

@@ -47,7 +47,7 @@ export async function compare(options: Options): Promise<void> {
 /** Each turn has new processes and an empty store, so nobody pays for another's compaction. */
 async function measure(name: Name, options: Options): Promise<Figures> {
   await using rig = new Rig(options);
-  const upstream = await startNginx(rig);
+  const upstream = await startNginx(rig, options.keys === "order");
   const { services, call } = await start(name, rig, upstream.url);
   const sample = (await timeCall(withKey(call, "sample"))).text();
   if (!sample.includes('"video_generation"')) throw new Error(`${name} gave no receipt: ${sample}`);

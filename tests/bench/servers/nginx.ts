@@ -5,14 +5,15 @@ import { freeAddress, type Rig } from "../rig/rig.ts";
 import { ARTIFACTS, job, receipt } from "./receipt.ts";
 
 /**
- * An upstream that costs almost no CPU. Every create gets a 1 KB receipt with a random job id,
- * or with the key as its id if that starts with `job_`. Every job reads as completed.
+ * An upstream that costs almost no CPU. Every create gets a 1 KB receipt. Its job id is the key if
+ * that starts with `job_`, and otherwise random, or always the same if `fixed`. Every job reads as completed.
  */
-export async function startNginx(rig: Rig): Promise<Upstream> {
+export async function startNginx(rig: Rig, fixed = false): Promise<Upstream> {
   const address = freeAddress();
   const url = `http://${address}`;
+  const jobId = fixed ? `job_${"0".repeat(32)}` : "job_$request_id";
   const folder = await Deno.makeTempDir({ dir: rig.folder, prefix: "nginx-" });
-  await Deno.writeTextFile(`${folder}/nginx.conf`, configuration(address));
+  await Deno.writeTextFile(`${folder}/nginx.conf`, configuration(address, jobId));
   const command = [findProgram("nginx"), "-p", folder, "-c", "nginx.conf", "-e", "stderr"];
   await rig.start("nginx", command).answers(`${url}/count`);
   let looks = 0;
@@ -25,7 +26,7 @@ export async function startNginx(rig: Rig): Promise<Upstream> {
   return { url, sends };
 }
 
-function configuration(address: string): string {
+function configuration(address: string, jobId: string): string {
   const read = (data: unknown): string => `return 200 '${JSON.stringify({ data })}';`;
   const created = receipt(`http://${address}`, "$job", "$http_idempotency_key", JSON.parse(BODY));
   const status = { job_id: "$1", sume_status: "completed", status: "COMPLETED", terminal: true };
@@ -42,7 +43,7 @@ function configuration(address: string): string {
       keepalive_timeout 1h;
       default_type application/json;
       ${temporary.map((name) => `${name}_temp_path ${name};`).join(" ")}
-      map $http_idempotency_key $job { ~^job_ $http_idempotency_key; default job_$request_id; }
+      map $http_idempotency_key $job { ~^job_ $http_idempotency_key; default ${jobId}; }
       server {
         listen ${address} backlog=4096;
         location = /count { stub_status; }
