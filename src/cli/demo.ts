@@ -8,7 +8,6 @@ import { DEMO_PATH, tellStories } from "./demo_stories.ts";
 import { CommandError, EXIT, type ExitCode } from "./exit.ts";
 import { print } from "./output.ts";
 import { scratchFolder } from "./scratch_folder.ts";
-
 import { untilSignal } from "./until_signal.ts";
 
 export async function demo({ port }: { port: number }): Promise<ExitCode> {

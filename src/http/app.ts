@@ -42,7 +42,7 @@ export function createApi(
   // The guard stands before the router, so no route can be added without it.
   return (request) => {
     try {
-      if (request.method !== "GET" || !OPEN_PATHS.test(request.url)) {
+      if (!["GET", "HEAD"].includes(request.method) || !OPEN_PATHS.test(request.url)) {
         guard(request, services.config);
       }
     } catch (error) {

@@ -2,11 +2,11 @@
 // lose their Content-Length and pile up in memory until the next collection.
 import { retryableIn } from "../base/errors.ts";
 import { tryParse } from "../base/json.ts";
-
 import { concat, toText } from "../base/text.ts";
 import type { Config } from "../config.ts";
 import { errorOf, failureOf, type Reply } from "../sume/answer.ts";
 import { knownLength, type Outgoing } from "../sume/client.ts";
+import { askedWaitMs } from "../sume/waits.ts";
 import { withBody } from "./body.ts";
 import { originOf } from "./door.ts";
 import { FROM_RELAYED, fromSume, RELAYED, toSume } from "./headers.ts";
@@ -38,7 +38,7 @@ export async function passOn(
     until,
     (success) => passSuccess(success, request, config),
   );
-  return answer instanceof Response ? answer : passError(answer, config);
+  return answer instanceof Response ? answer : passError(answer, services);
 }
 
 async function uploadOf(
@@ -47,8 +47,11 @@ async function uploadOf(
 ): Promise<Pick<Outgoing, "body" | "uploadMs">> {
   if (request.method === "GET" || request.method === "HEAD") return {};
   const size = Number(request.headers.get("content-length") ?? NaN);
-  if (size <= HELD_UPLOAD_BYTES) {
-    return { body: await withBody(services, request, size, (bytes) => bytes) };
+  // In HTTP/1.1 a request with neither header has no body, though Deno still offers a stream.
+  const unframed = Number.isNaN(size) && !request.headers.has("transfer-encoding");
+  if (unframed || size <= HELD_UPLOAD_BYTES) {
+    // Even an empty body is passed, because fetch would repeat a call that has none.
+    return { body: await withBody(services, request, HELD_UPLOAD_BYTES, (bytes) => bytes) };
   }
   const uploadMs = size / SLOWEST_BYTES_PER_MS || UNSIZED_UPLOAD_MS;
   return request.body ? { body: request.body, uploadMs } : {};
@@ -86,11 +89,15 @@ async function* chain(
   held: Uint8Array[],
   rest: ReadableStream<Uint8Array>,
 ): AsyncGenerator<Uint8Array> {
-  yield* held.splice(0);
-  yield* rest;
+  try {
+    yield* held.splice(0);
+    yield* rest;
+  } finally {
+    await rest.cancel().catch(() => {});
+  }
 }
 
-function passError(answer: Reply, config: Config): Response {
+function passError(answer: Reply, { config, runtime }: Services): Response {
   const { status } = answer;
   const headers = fromSume(answer.headers, FROM_RELAYED, config);
   if (typeof errorOf(answer).code === "string") {
@@ -99,6 +106,6 @@ function passError(answer: Reply, config: Config): Response {
   // A gateway's page becomes Sume's envelope, so that a client can read it.
   const cause = failureOf(answer);
   const retryable = status >= 500 || status === 408 || status === 429;
-  const askedMs = Number(headers["retry-after"]) * 1000 || 0;
+  const askedMs = askedWaitMs(answer.headers.get("retry-after"), undefined, runtime.now()) ?? 0;
   return failureResponse(retryable ? retryableIn(cause, askedMs) : cause, undefined, headers);
 }

@@ -1,5 +1,4 @@
 import { skipSpace, type Span, spans } from "../base/json.ts";
-import { upstreamPath } from "../sume/paths.ts";
 
 /**
  * Points the `data.*_url` members of one of Sume's answers at the sidecar, since clients follow
@@ -15,8 +14,9 @@ export function rewrite(json: string, upstream: string, origin: string, hit?: bo
   const edits: [Span, string][] = [];
   for (const [name, span] of members) {
     if (!(name as string).endsWith("_url") || json[span.start] !== '"') continue;
-    const path = upstreamPath(JSON.parse(json.slice(span.start, span.end)), upstream);
-    if (path) edits.push([span, JSON.stringify(origin + path)]);
+    const url: string = JSON.parse(json.slice(span.start, span.end));
+    if (!url.startsWith(`${upstream}/v1/`)) continue;
+    edits.push([span, JSON.stringify(origin + url.slice(upstream.length))]);
   }
   if (hit !== undefined) {
     for (const flag of new Set([members.get("idempotency_hit"), top.get("idempotency_hit")])) {

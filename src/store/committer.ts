@@ -32,6 +32,8 @@ interface Pending {
  */
 export class Committer {
   readonly writers: Writer[];
+  /** Called when the store answers again. A commit that landed unconfirmed has run no effects. */
+  readonly onReturn: (() => void)[] = [];
   #pending: Pending[] = [];
   #busy = new Set<Writer>();
   /** Writers with a commit whose fate is unknown. Nothing is written while there are any. */
@@ -144,7 +146,9 @@ export class Committer {
       for (const writer of this.#silent) {
         if (!await writer.fence()) break;
         this.#silent.delete(writer);
-        if (!this.away) return log.write("info", "the store answers again");
+        if (this.away) continue;
+        for (const listener of this.onReturn) listener();
+        return log.write("info", "the store answers again");
       }
       await lifetime.sleep(runtime.now() + RETRY_MS);
     }

@@ -16,7 +16,7 @@ const BEAT_MS = 1000;
 /** Beats are counted, not timed, so neither clock skew nor an absent store makes a peer look dead. */
 const MISSED_BEATS = 8;
 const MAX_WRITERS = 10_000;
-const EMBEDDED: CommitLimits = { checks: 100, writers: 2, worthOverlapping: 12 };
+const EMBEDDED: CommitLimits = { checks: 100, writers: 2, worthOverlapping: 16 };
 /** denokv allows only 10 checks in an atomic, so more commits are kept on their way to it. */
 const REMOTE: CommitLimits = { checks: 10, writers: 4, worthOverlapping: 3 };
 
@@ -86,6 +86,11 @@ export class Store {
 
   commit(change: Change): Promise<string | null> {
     return this.#committer.commit(change);
+  }
+
+  /** Calls `listener` each time that the store answers again after a silence. */
+  onReturn(listener: () => void): void {
+    this.#committer.onReturn.push(listener);
   }
 
   /** Rejects unless the store takes a write now. */

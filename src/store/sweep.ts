@@ -30,6 +30,7 @@ export class Sweep<T> {
     this.#bell = new Bell(store.context.runtime);
     this.#slots = new Budget(options.atOnce);
     this.wake = this.#bell.ring;
+    store.onReturn(this.wake);
   }
 
   start(): void {

@@ -68,7 +68,8 @@ export class TaskQueue<T> {
     } catch (error) {
       if (lifetime.stopping) return;
       await lifetime.sleep(runtime.now() + RETRY_MS);
-      this.#sweep.wake();
+      // Later, because the sweep passes over a task that is still running.
+      runtime.timer(0, this.#sweep.wake);
       throw error;
     }
   }

@@ -70,9 +70,14 @@ export class Engine {
     const { key } = admitted;
     const since = runtime.now();
     return lifetime.withBell(async (bell) => {
-      let fresh = this.sender.unstored.get(key);
+      let fresh: Standing | undefined;
+      const hear = (given: Standing | undefined): void => {
+        // An earlier attempt's receipt may still be on its way to the store.
+        if (given && given.submit.attempt >= admitted.attempt) fresh ??= given;
+      };
+      hear(this.sender.unstored.get(key));
       const unwatch = records.watch(key, (given) => {
-        fresh ??= given;
+        hear(given);
         bell.ring();
       });
       try {

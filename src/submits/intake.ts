@@ -8,10 +8,11 @@ import type { JobReader } from "../sume/job_reader.ts";
 import type { Ticket } from "../sume/traffic.ts";
 import { type Admission, admit, type Claim, type Report } from "./admit.ts";
 import { type Call, SubmitRefusal, type Taken } from "./call.ts";
-import { bytesOf, completeDraft, conflict, type Draft } from "./draft.ts";
+import { bytesOf, completeDraft, conflict, type Draft, draft } from "./draft.ts";
 import type { Drivers } from "./drivers.ts";
 import type { Circumstances } from "./next_step.ts";
 import type { Records } from "./records.ts";
+import { readBody } from "./sameness.ts";
 import type { Sender } from "./sender.ts";
 import { type InDoubt, isOpen, jobOf, type Parked, type Submit } from "./submit.ts";
 import { advanceJob, extend, open, unpark } from "./transitions.ts";
@@ -123,7 +124,11 @@ export class Intake {
     const { key, request, deadline, reported } = entry;
     const place = this.#placeInLine();
     const body = await bytesOf(request, live, payloads);
-    const stored = { ...request, body: await payloads.put(change, body) };
+    // A body left to the record is the one that it holds now, which may have changed since the draft.
+    const current = request.body === null
+      ? draft(request.path, request.headers, readBody(body).body)
+      : request;
+    const stored = { ...current, body: await payloads.put(change, body) };
     const before = live && reported?.status
       ? advanceJob(live, { id: reported.id, status: reported.status }, Math.floor(place))
       : live;

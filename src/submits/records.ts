@@ -53,6 +53,7 @@ export class Records {
       // Most are never asked for again, and keeping them all costs a fifth of the throughput.
       isAtRest: ({ state }) => state !== "in_doubt",
     });
+    store.onReturn(() => this.#watchers.forEach((_, key) => this.ring(key)));
   }
 
   follow(follower: Follower): void {

@@ -29,6 +29,8 @@ export interface JobSighting {
 const MAX_ERROR_BYTES = 4096;
 const MAX_MESSAGE_CHARS = 1000;
 const MAX_NAME_CHARS = 255;
+/** Printable ASCII that JSON need not escape, and not one or two dots, which no URL could hold. */
+export const ID_PATTERN = /^(?!\.\.?$)[!#-\x5b\x5d-~]+$/;
 
 export function isTerminal(status: JobStatus): boolean {
   return status !== "queued" && status !== "processing";
@@ -41,9 +43,7 @@ export function isDead(status: JobStatus): boolean {
 /** A job or request id, or null if the value cannot be one. Ids become keys and URL segments. */
 export function idOf(value: unknown): string | null {
   const id = Number.isSafeInteger(value) ? String(value) : value;
-  const usable = typeof id === "string" && id.length <= MAX_NAME_CHARS &&
-    /^[!#-[\]-~]+$/.test(id) && id !== "." && id !== "..";
-  return usable ? id : null;
+  return typeof id === "string" && id.length <= MAX_NAME_CHARS && ID_PATTERN.test(id) ? id : null;
 }
 
 export function statusOf(value: unknown): JobStatus | null {
@@ -94,7 +94,7 @@ export function failureOf(answer: Answer): Failure {
   const seconds = secondsToMs(given.retry_after_seconds) / 1000;
   const error: ErrorBody = {
     ...given,
-    code: typeof code === "string" && /^[\w.:-]{1,64}$/.test(code) ? code : `http_${status}`,
+    code: typeof code === "string" && /^[ !#-[\]-~]{1,64}$/.test(code) ? code : `http_${status}`,
     message: typeof message === "string" && message !== ""
       ? message.slice(0, MAX_MESSAGE_CHARS)
       : `Sume answered ${status} and gave no reason.`,

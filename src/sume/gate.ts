@@ -1,7 +1,6 @@
 import { Bell } from "../base/bell.ts";
 import type { Context } from "../base/context.ts";
 import { type Failure, failure } from "../base/errors.ts";
-
 import { Pace } from "./pace.ts";
 import { PauseRules } from "./pause_rules.ts";
 import type { Pauses, Scope } from "./pauses.ts";

@@ -158,7 +158,7 @@ export const PLANTED_FAULTS: PlantedFault[] = [
     name: "a group commit too large for denokv",
     breaks: "health",
     file: "store/store.ts",
-    find: "shared ? 10 : 100",
-    put: "100",
+    find: "checks: 10, writers: 4, worthOverlapping: 3",
+    put: "checks: 100, writers: 1, worthOverlapping: 3",
   },
 ];

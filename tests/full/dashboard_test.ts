@@ -94,7 +94,14 @@ Deno.test("In Chromium, the dashboard", async (t) => {
     await page.setViewportSize({ width: 320, height: 640 });
     const message = `${MARKUP}\u202e ${"long".repeat(60)}`;
     const path = `${PAID_PATH}?note=${encodeURIComponent("<b>")}&amp;b=${"c".repeat(200)}`;
-    const keys = [MARKUP, ".", "..", "a  b+c&key=d#e?%zz\\/", "%3Cb%3E%E2%80%AE", "w".repeat(255)];
+    const keys = [
+      MARKUP,
+      "./.",
+      "../..",
+      "a  b+c&key=d#e?%zz\\/",
+      "%3Cb%3E%E2%80%AE",
+      "w".repeat(255),
+    ];
     for (const key of keys) {
       const body = JSON.stringify({ error: { code: "<b>code</b>", message, request_id: "<i>" } });
       sume.addFaults({ kind: "answer", status: 400, body });

@@ -58,7 +58,8 @@ class Clock {
 }
 
 /** The same KV, with the clock held during each of its calls. */
-function holdingClock(kv: Deno.Kv, clock: Clock): Deno.Kv {
+function holdingClock(kv: Deno.Kv, rig: VirtualRig): Deno.Kv {
+  const { clock } = rig;
   return {
     getMany: (keys: Deno.KvKey[]) => clock.during(kv.getMany(keys)),
     async *list(selector: Deno.KvListSelector, options: Deno.KvListOptions) {
@@ -67,7 +68,23 @@ function holdingClock(kv: Deno.Kv, clock: Clock): Deno.Kv {
     atomic() {
       const atomic = kv.atomic();
       const commit = atomic.commit.bind(atomic);
-      return Object.assign(atomic, { commit: () => clock.during(commit()) });
+      const set = atomic.set.bind(atomic);
+      let written = "";
+      return Object.assign(atomic, {
+        set: (
+          key: Deno.KvKey,
+          value: unknown,
+        ) => (written += `${key[0]} ${value}\n`, set(key, value)),
+        async commit() {
+          const fault = rig.commitFault;
+          if (!fault?.writing.test(written)) return await clock.during(commit());
+          rig.commitFault = null;
+          if (fault.kind === "fails") throw new Error("disk full");
+          const result = await clock.during(commit());
+          await clock.sleep(MINUTE);
+          return result;
+        },
+      });
     },
   } as unknown as Deno.Kv;
 }
@@ -84,6 +101,8 @@ export class VirtualRig {
   /** What was posted to `EVENTS_URL`, and the status that it got. */
   readonly events: { at: number; json: Json; id: string | null; status: number }[] = [];
   answerEvent: (json: Json) => number | Promise<number> = () => 200;
+  /** Strikes the next commit whose writes match: it fails, or applies and is answered too late. */
+  commitFault: { kind: "fails" | "unconfirmed"; writing: RegExp } | null = null;
   #sidecar!: Sidecar;
   #seed = 1;
 
@@ -119,7 +138,7 @@ export class VirtualRig {
       ...Object.assign(this.env, env),
     });
     const log = new Log(runtime, { level: "silent", readable: false, write() {} });
-    const kv = holdingClock(this.kv, clock);
+    const kv = holdingClock(this.kv, this);
     this.#sidecar = await createSidecar(config, { runtime, log, kv, shared: false });
     this.#sidecar.start();
   }

@@ -8,6 +8,7 @@ import type { GenericSchema } from "valibot";
 import { CODES } from "../../base/errors.ts";
 import type { JsonObject } from "../../base/json.ts";
 import { LIMITS } from "../../base/limits.ts";
+import { ID_PATTERN } from "../../sume/answer.ts";
 import { Envelope, Resolve, SumeBody } from "../schemas.ts";
 import { ANSWERS } from "./answers.ts";
 
@@ -45,7 +46,7 @@ const MEANINGS: Record<string, string> = {
 export const STRING_RULES: Record<string, JsonSchema> = {
   path: { pattern: "^/v1/[\\w-]", maxLength: LIMITS.pathChars },
   key: { pattern: "^[!-~]([ -~]*[!-~])?$", maxLength: LIMITS.keyChars },
-  job_id: { pattern: "^[!-~]+$", maxLength: LIMITS.keyChars },
+  job_id: { pattern: ID_PATTERN.source, maxLength: LIMITS.keyChars },
 };
 
 export function schemaComponents(): Record<SchemaName, JsonSchema> {
