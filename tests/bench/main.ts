@@ -59,7 +59,7 @@ function fail(error: Error): number {
 
 const program = new Command("deno task bench")
   .description(
-    "Measures the sidecar on loopback. Needs Linux, wrk, nginx and ps. Tables go to stdout and " +
+    "Measures the sidecar on loopback. Needs Linux, wrk, nginx, curl and ps. Tables go to stdout and " +
       "progress to stderr. Exits with 1 when an answer or a count of sends is wrong; a missed " +
       "target is only marked. Stores go under TMPDIR, which should be a real disk.",
   )

@@ -3,6 +3,7 @@ import type { Options } from "../options.ts";
 import { BODY, type Call, DOORS, readJson, submitCall, timeCall, withKey } from "../rig/calls.ts";
 import { expectSends, type Upstream } from "../rig/load.ts";
 import { residentMb, withPeakMemory } from "../rig/memory.ts";
+import { findProgram, runProgram } from "../rig/programs.ts";
 import { atMost, figure, median, printTable, repeat } from "../rig/report.ts";
 import { Rig } from "../rig/rig.ts";
 import { warmUp } from "../rig/submit_speed.ts";
@@ -19,7 +20,8 @@ export async function sizes(options: Options): Promise<void> {
   await printStored(options);
   printTable([
     [`${figure(options.transfer)} MiB relayed`, "MiB/s", "rise in memory"],
-    ["upload", ...await relay(options, upload)],
+    ["upload with a length", ...await relay(options, uploadFile)],
+    ["chunked upload", ...await relay(options, upload)],
     ["download", ...await relay(options, download)],
   ]);
 }
@@ -114,6 +116,17 @@ async function upload(url: string, mebibytes: number): Promise<number> {
   const body = zeros(mebibytes);
   const answer = await timeCall({ method: "POST", url: `${url}/v1/files/upload`, headers, body });
   return JSON.parse(answer.text()).bytes;
+}
+
+async function uploadFile(url: string, mebibytes: number): Promise<number> {
+  const path = await Deno.makeTempFile();
+  try {
+    await Deno.truncate(path, mebibytes * 2 ** 20);
+    const args = ["-sS", "-X", "POST", "-T", path, `${url}/v1/files/upload`];
+    return JSON.parse(await runProgram(findProgram("curl"), { args })).bytes;
+  } finally {
+    await Deno.remove(path);
+  }
 }
 
 async function download(url: string, mebibytes: number): Promise<number> {
