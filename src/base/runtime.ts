@@ -15,6 +15,10 @@ const MAX_TIMER_MS = 2 ** 31 - 1;
 /** Nearly all long timers are time limits that are cancelled at once, so they are set this late. */
 const DEFER_MS = 200;
 
+const LONG_STEP_BYTES = 2 * 1024 * 1024;
+/** Time enough for a small submit's two commits and its send. */
+const MAKE_WAY_MS = 4;
+
 interface Timer {
   dueAt: number;
   /** Null once cancelled, so that a finished request is not kept alive from here. */
@@ -46,6 +50,11 @@ export const systemRuntime: Runtime = {
   },
   fetch: (url, init) => fetch(url, init),
 };
+
+/** Lets other callers in between two long steps on a body of this size. */
+export function makeWay(runtime: Runtime, size: number): Promise<void> | undefined {
+  if (size > LONG_STEP_BYTES) return new Promise((resolve) => runtime.timer(MAKE_WAY_MS, resolve));
+}
 
 /** Settles as `work` does, or as `late` does once `delayMs` has passed. `work` carries on. */
 export function within<T>(

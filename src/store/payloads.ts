@@ -15,9 +15,8 @@ const CHUNK_BYTES = 65_536;
 /** SQLite gives a row above about 1,000 bytes a 4 KiB page of its own; three small rows cost less. */
 const SMALL_CHUNK_BYTES = 900;
 const SMALL_PAYLOAD_BYTES = 3 * SMALL_CHUNK_BYTES;
-/** Chunks that go in one commit with their owner; 12 is the most that an atomic holds. */
-const CHUNKS_WITH_OWNER = 4;
-const CHUNKS_IN_COMMIT = 12;
+/** An atomic would hold 12, but other callers' changes wait behind each such commit. */
+const CHUNKS_IN_COMMIT = 4;
 const DELETES_IN_COMMIT = 500;
 /** Chunks written ahead of an owner that never came are deleted after this long. */
 const ORPHAN_MS = 24 * 3_600_000;
@@ -59,7 +58,7 @@ export class Payloads {
       }
       return into;
     };
-    if (keys.length <= CHUNKS_WITH_OWNER) {
+    if (keys.length <= CHUNKS_IN_COMMIT) {
       write(change, 0, keys.length);
       return payload;
     }
@@ -81,7 +80,7 @@ export class Payloads {
 
   drop(change: Change, payload: Payload): void {
     const keys = chunkKeys(payload);
-    if (keys.length <= CHUNKS_WITH_OWNER) deleteAll(change, keys);
+    if (keys.length <= CHUNKS_IN_COMMIT) deleteAll(change, keys);
     else this.#trash.add(change, this.store.context.runtime.now(), payload.id, payload.size);
   }
 

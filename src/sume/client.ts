@@ -1,7 +1,7 @@
 import { messageOf } from "../base/errors.ts";
 import { tryParse } from "../base/json.ts";
 import { LIMITS } from "../base/limits.ts";
-import type { Runtime } from "../base/runtime.ts";
+import { makeWay, type Runtime } from "../base/runtime.ts";
 import { type Bytes, concat, toText, unicodeEscape } from "../base/text.ts";
 import type { Answer, Reply } from "./answer.ts";
 
@@ -81,9 +81,11 @@ export class Client {
   async read(response: Response): Promise<Reply> {
     const { status, headers } = response;
     const bytes = await readAll(response).catch(() => EMPTY);
+    await makeWay(this.runtime, bytes.length);
     let text = toText(bytes);
     // Errors are stored and shown, and one about a bad key might quote it.
     if (status >= 400) text = text?.replace(this.#quotedKey, "[redacted]") ?? null;
+    await makeWay(this.runtime, bytes.length);
     return { status, headers, bytes, text, json: tryParse(text) };
   }
 }
