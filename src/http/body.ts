@@ -49,7 +49,7 @@ export async function withBody<T>(
 
 export function tooLarge(maxBytes: number): Refusal {
   const message =
-    `The body is over ${maxBytes} bytes. Upload large files first, and send their URLs.`;
+    `The body is over ${maxBytes} bytes. Upload a large file by itself, with a Content-Length, and send its URL.`;
   return refuse("payload_too_large", message);
 }
 

@@ -2,6 +2,7 @@
 // lose their Content-Length and pile up in memory until the next collection.
 import { retryableIn } from "../base/errors.ts";
 import { tryParse } from "../base/json.ts";
+import { LIMITS } from "../base/limits.ts";
 import { concat, toText } from "../base/text.ts";
 import type { Config } from "../config.ts";
 import { errorOf, failureOf, type Reply } from "../sume/answer.ts";
@@ -21,7 +22,6 @@ const REWRITE_BYTES = 16 * 1024 * 1024;
 const HELD_UPLOAD_BYTES = 1024 * 1024;
 /** A native pipe shows no progress, so an upload gets the time that it needs at this rate. */
 const SLOWEST_BYTES_PER_MS = 100;
-const UNSIZED_UPLOAD_MS = 3_600_000;
 
 /** Relays a call that costs nothing. */
 export async function passOn(
@@ -46,15 +46,13 @@ async function uploadOf(
   request: Request,
 ): Promise<Pick<Outgoing, "body" | "uploadMs">> {
   if (request.method === "GET" || request.method === "HEAD") return {};
-  const size = Number(request.headers.get("content-length") ?? NaN);
-  // In HTTP/1.1 a request with neither header has no body, though Deno still offers a stream.
-  const unframed = Number.isNaN(size) && !request.headers.has("transfer-encoding");
-  if (unframed || size <= HELD_UPLOAD_BYTES) {
-    // Even an empty body is passed, because fetch would repeat a call that has none.
-    return { body: await withBody(services, request, HELD_UPLOAD_BYTES, (bytes) => bytes) };
+  const size = Number(request.headers.get("content-length"));
+  if (size > HELD_UPLOAD_BYTES) {
+    return { body: request.body, uploadMs: size / SLOWEST_BYTES_PER_MS };
   }
-  const uploadMs = size / SLOWEST_BYTES_PER_MS || UNSIZED_UPLOAD_MS;
-  return request.body ? { body: request.body, uploadMs } : {};
+  // A chunked body is held too, and so limited: piped on, Deno reads it faster than it sends it, and
+  // keeps the difference. Even an empty one is passed, as fetch would repeat a call that has none.
+  return { body: await withBody(services, request, LIMITS.bodyBytes, (bytes) => bytes) };
 }
 
 async function passSuccess(answer: Response, request: Request, config: Config): Promise<Response> {

@@ -22,6 +22,23 @@ Deno.test("At the edges of the proxy and the guard", async (t) => {
     assert(seconds > 500 && seconds <= 600, `${seconds}`);
   });
 
+  await t.step(
+    "a chunked upload is relayed whole up to its limit, and refused past it",
+    async () => {
+      await sidecar.restart({ ONCE_SEND_TIMEOUT: "60s" });
+      const mebibyte = new Uint8Array(2 ** 20);
+      const upload = (count: number) =>
+        sidecar.call("/v1/files/upload", {
+          body: ReadableStream.from(Array(count).fill(mebibyte)),
+        });
+      assert.equal((await upload(32)).json.data.size, 32 * 2 ** 20);
+      const sends = sume.sends().length;
+      // The refusal can overtake the end of the upload, which the caller then sees as a reset.
+      assert.equal(await upload(33).then(({ status }) => status, () => 413), 413);
+      assert.equal(sume.sends().length, sends);
+    },
+  );
+
   await t.step("the health routes take HEAD with no credential", async () => {
     for (const path of ["/healthz", "/readyz"]) {
       assert.equal((await call(sidecar.url + path, { method: "HEAD" })).status, 200);

@@ -7,7 +7,7 @@ import { findProgram, runProgram } from "../rig/programs.ts";
 import { atMost, figure, median, printTable, repeat } from "../rig/report.ts";
 import { Rig } from "../rig/rig.ts";
 import { warmUp } from "../rig/submit_speed.ts";
-import { countBytes, zeros } from "../rig/zeros.ts";
+import { countBytes } from "../rig/zeros.ts";
 import { startScript } from "../servers/script.ts";
 import { type Sidecar, startSidecar } from "../servers/sidecar.ts";
 
@@ -20,8 +20,7 @@ export async function sizes(options: Options): Promise<void> {
   await printStored(options);
   printTable([
     [`${figure(options.transfer)} MiB relayed`, "MiB/s", "rise in memory"],
-    ["upload with a length", ...await relay(options, uploadFile)],
-    ["chunked upload", ...await relay(options, upload)],
+    ["upload", ...await relay(options, upload)],
     ["download", ...await relay(options, download)],
   ]);
 }
@@ -112,13 +111,6 @@ async function relay(
 }
 
 async function upload(url: string, mebibytes: number): Promise<number> {
-  const headers = { "content-type": "application/octet-stream" };
-  const body = zeros(mebibytes);
-  const answer = await timeCall({ method: "POST", url: `${url}/v1/files/upload`, headers, body });
-  return JSON.parse(answer.text()).bytes;
-}
-
-async function uploadFile(url: string, mebibytes: number): Promise<number> {
   const path = await Deno.makeTempFile();
   try {
     await Deno.truncate(path, mebibytes * 2 ** 20);
