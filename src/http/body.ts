@@ -1,7 +1,7 @@
 import type { Budget } from "../base/budget.ts";
 import { invalid, type Refusal, refuse } from "../base/errors.ts";
 import { LIMITS } from "../base/limits.ts";
-import { type Runtime, within } from "../base/runtime.ts";
+import { makeWay, type Runtime, within } from "../base/runtime.ts";
 import { type Bytes, concat } from "../base/text.ts";
 
 /** Reads a request's body, and keeps it counted against the memory limit until `use` ends. */
@@ -41,7 +41,9 @@ export async function withBody<T>(
         "Too many large bodies are in memory. This call sent nothing; repeat it shortly.",
       );
     }
-    return await use(concat(chunks.splice(0)));
+    const bytes = concat(chunks.splice(0));
+    await makeWay(runtime, size);
+    return await use(bytes);
   } finally {
     intake.give(held);
   }

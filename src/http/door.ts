@@ -1,4 +1,5 @@
 import { Refusal } from "../base/errors.ts";
+import { makeWay } from "../base/runtime.ts";
 import type { Bytes } from "../base/text.ts";
 import { StoreUnavailable, StoreUnconfirmed } from "../store/errors.ts";
 import type { Call, Outcome, Taken } from "../submits/call.ts";
@@ -125,12 +126,13 @@ export class Door {
   }
 
   async #succeed(submit: Accepted, outcome: Outcome, visit: Visit): Promise<Response> {
-    const { config, records } = this.services;
+    const { runtime, config, records } = this.services;
     const { replayed, reply } = outcome;
     const known = replayed && this.#replays.get(visit.wording);
     if (known && known.submit === submit) return new Response(known.body, known.init);
 
     const receipt = await readReceipt(outcome, records.payloads);
+    await makeWay(runtime, receipt?.length ?? 0);
     const { status, body } = await this.style.success(submit, receipt, replayed, visit.origin);
     const headers = Object.assign(fromSume(reply?.headers, FROM_PAID, config), JSON_HEADERS);
     const requestId = submit.sends.at(-1)?.apiRequestId;
