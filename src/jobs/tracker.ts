@@ -146,7 +146,8 @@ export class Tracker {
     }
     const submit = await records.get(key);
     if (submit?.state === "parked" && await lookUp.belongsTo(submit, job)) {
-      await operator.adopt(submit, job);
+      // If the submit has moved meanwhile, the adoption does nothing and the question stays open.
+      return (await operator.adopt(submit, job)).state !== "accepted";
     }
     return submit?.state === "in_doubt" && sentKey(submit) === job.key;
   }
