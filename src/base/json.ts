@@ -72,10 +72,20 @@ export function walk(
   return at + 1;
 }
 
-/** The members or elements of the object or array at `start`. Of a repeated member, the last. */
-export function spans(text: string, start = 0): Map<string | number, Span> {
+/**
+ * The members or elements of the object or array at `start`. Of a repeated member the last counts,
+ * unless `refuseRepeatsIn` is given: then it is refused, with that before its name.
+ */
+export function spans(
+  text: string,
+  start = 0,
+  refuseRepeatsIn?: string,
+): Map<string | number, Span> {
   const found = new Map<string | number, Span>();
   walk(text, start, (name, start) => {
+    if (refuseRepeatsIn !== undefined && found.has(name)) {
+      throw repeatedMember(refuseRepeatsIn + name);
+    }
     const end = valueEnd(text, start);
     found.set(name, { start, end });
     return end;

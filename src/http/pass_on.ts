@@ -5,7 +5,7 @@ import { tryParse } from "../base/json.ts";
 import { LIMITS } from "../base/limits.ts";
 import { concat, toText } from "../base/text.ts";
 import type { Config } from "../config.ts";
-import { errorOf, failureOf, type Reply } from "../sume/answer.ts";
+import { errorOf, failureInAnswer, type Reply } from "../sume/answer.ts";
 import { knownLength, type Outgoing } from "../sume/client.ts";
 import { askedWaitMs } from "../sume/waits.ts";
 import { withBody } from "./body.ts";
@@ -102,7 +102,7 @@ function passError(answer: Reply, { config, runtime }: Services): Response {
     return new Response(answer.text, { status, headers });
   }
   // A gateway's page becomes Sume's envelope, so that a client can read it.
-  const cause = failureOf(answer);
+  const cause = failureInAnswer(answer);
   const retryable = status >= 500 || status === 408 || status === 429;
   const askedMs = askedWaitMs(answer.headers.get("retry-after"), undefined, runtime.now()) ?? 0;
   return failureResponse(retryable ? retryableIn(cause, askedMs) : cause, undefined, headers);

@@ -1,16 +1,6 @@
 // Turns a request at either door into the same `Call`.
 import { invalid, refuse } from "../base/errors.ts";
-import {
-  isObject,
-  type JsonObject,
-  objectOf,
-  repeatedMember,
-  type Span,
-  spans,
-  tryParse,
-  valueEnd,
-  walk,
-} from "../base/json.ts";
+import { isObject, type JsonObject, objectOf, type Span, spans, tryParse } from "../base/json.ts";
 import { LIMITS } from "../base/limits.ts";
 import { type Bytes, toBytes, toText } from "../base/text.ts";
 import { draft } from "../submits/draft.ts";
@@ -43,9 +33,9 @@ export function readObject(bytes: Bytes): { text: string; value: JsonObject } {
 export function readEnvelope(bytes: Bytes, headers: CallHeaders): Call {
   const { text, value } = readObject(bytes);
   const given = check(Envelope, value);
-  const top = members(text, 0, "");
+  const top = spans(text, 0, "");
   const idsIn = (name: string, ids: JsonObject): (field: string) => string => {
-    const inner = members(text, top.get(name)!.start, `${name}.`);
+    const inner = spans(text, top.get(name)!.start, `${name}.`);
     return (field) => idText(`${name}.${field}`, ids[field], text, inner.get(field));
   };
   const span = top.get("body")!;
@@ -159,16 +149,4 @@ function idText(field: string, value: unknown, text: string, span: Span | undefi
     throw invalid(field, "must be a string, or an integer written in full.");
   }
   return digits;
-}
-
-/** Like `spans`, but a repeated member is refused. */
-function members(text: string, start: number, parent: string): Map<string | number, Span> {
-  const found = new Map<string | number, Span>();
-  walk(text, start, (name, start) => {
-    if (found.has(name)) throw repeatedMember(parent + name);
-    const end = valueEnd(text, start);
-    found.set(name, { start, end });
-    return end;
-  });
-  return found;
 }

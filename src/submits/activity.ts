@@ -5,7 +5,7 @@ import type { Outcome } from "./call.ts";
 import type { Records } from "./records.ts";
 import { failureOf, isOpen, jobOf } from "./submit.ts";
 
-export const CALL_OUTCOMES = [
+const CALL_OUTCOMES = [
   "accepted",
   "replayed",
   "handed_over",
@@ -18,7 +18,7 @@ export const CALL_OUTCOMES = [
 ] as const;
 export type CallOutcome = typeof CALL_OUTCOMES[number];
 
-export const SEND_VERDICTS = [
+const SEND_VERDICTS = [
   "accepted",
   "nothing_created",
   "rate_limited",

@@ -8,7 +8,7 @@ import { type Circumstances, nextStep, type Step } from "./next_step.ts";
 import { KEYS, type Records } from "./records.ts";
 import type { Sender } from "./sender.ts";
 import { type InDoubt, isOpen, type Queued, type Submit } from "./submit.ts";
-import { adopt, park, withdraw } from "./transitions.ts";
+import { adopt, hasSentSince, park, withdraw } from "./transitions.ts";
 
 /** Handed-over submits in memory at once. The rest of the backlog stays on disk. */
 const BACKLOG_AT_ONCE = 128;
@@ -128,10 +128,11 @@ export class Drivers {
     if (submit.state === "in_doubt" && submit.sending) {
       if (!await this.sender.isUnderWay(submit.sending)) {
         await this.sender.takeOver(key, submit.sending);
-      } // Whoever makes the send drives on from it. If it dies, the recovery sweep comes back here.
-      else if (called) await bell.wait(look(Infinity));
-      else return false;
-      return true;
+        return true;
+      }
+      // Whoever makes the send drives on from it. If it dies, the recovery sweep comes back here.
+      if (called) await bell.wait(look(Infinity));
+      return called;
     }
 
     const awaited = called || now < (submit.deadline ?? 0);
@@ -194,9 +195,7 @@ export class Drivers {
       const { now } = this.world();
       if (typeof finding !== "string") return adopt(current, submit, finding, now);
       const step = this.#stepFor(current, null);
-      // A send made since the list was read may have created the job.
-      const unchanged = current.sends.at(-1)?.at === submit.sends.at(-1)?.at;
-      return step?.kind === "look_up" && unchanged
+      return step?.kind === "look_up" && !hasSentSince(current, submit)
         ? park(current as InDoubt, step.reason, finding, now)
         : current;
     });

@@ -4,7 +4,14 @@ import { objectOf } from "../base/json.ts";
 import { LIMITS } from "../base/limits.ts";
 import type { Bytes } from "../base/text.ts";
 import type { Change } from "../store/change.ts";
-import { type Answer, dataOf, isHit, jobOf, type Reply, requestIdOf } from "../sume/answer.ts";
+import {
+  type Answer,
+  dataOf,
+  isHit,
+  jobInReceipt,
+  type Reply,
+  requestIdOf,
+} from "../sume/answer.ts";
 import type { Client } from "../sume/client.ts";
 import type { Gate } from "../sume/gate.ts";
 import { jobPath, upstreamPath } from "../sume/paths.ts";
@@ -198,7 +205,7 @@ export class Sender {
   #readReceipt(reply: Reply, at: number): Acceptance {
     const { json, status } = reply;
     const data = dataOf(json);
-    const job = jobOf(json);
+    const job = jobInReceipt(json);
     const statusPath = upstreamPath(data.status_url, this.client.options.upstream);
     const hit = isHit(json);
     const { usd } = objectOf(data.usage);

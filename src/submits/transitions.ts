@@ -189,11 +189,14 @@ export function adopt(
   const doubtful = submit.state === "parked" || submit.state === "in_doubt";
   const same = submit.attempt === sought.attempt &&
     submit.request.fingerprint === sought.request.fingerprint;
-  // A send made since then may have created another job, and its own answer will tell.
-  const quiet = !(submit.state === "in_doubt" && submit.sending) &&
-    submit.sends.at(-1)?.at === sought.sends.at(-1)?.at;
-  if (!doubtful || !same || !quiet) return submit;
+  if (!doubtful || !same || hasSentSince(submit, sought)) return submit;
   return accept(submit, { job: { id, status }, receipt: null, hit: true }, now);
+}
+
+/** Such a send may have created another job, so what a look-up found for `sought` is out of date. */
+export function hasSentSince(submit: Submit, sought: Submit): boolean {
+  return (submit.state === "in_doubt" && submit.sending !== null) ||
+    submit.sends.at(-1)?.at !== sought.sends.at(-1)?.at;
 }
 
 export function withdraw(

@@ -59,7 +59,7 @@ export function dataOf(json: unknown): JsonObject {
 }
 
 /** The job that a receipt names. Format runs and bulk queues may put its id in other places. */
-export function jobOf(json: unknown): JobSighting | null {
+export function jobInReceipt(json: unknown): JobSighting | null {
   const data = dataOf(json);
   const job = objectOf(data.job);
   // At the top level, `request_id` would name the HTTP call.
@@ -81,7 +81,7 @@ export function requestIdOf(answer: Answer): string | null {
 }
 
 /** An answer that is not a success, as an error of bounded size. */
-export function failureOf(answer: Answer): Failure {
+export function failureInAnswer(answer: Answer): Failure {
   if (answer === "unsent") return unreachable("Sume could not be reached.");
   if (answer === "lost") return unreachable("Sume's answer did not arrive.");
   const { status } = answer;

@@ -3,7 +3,7 @@ import { objectOf } from "../base/json.ts";
 import {
   type Answer,
   errorOf,
-  failureOf,
+  failureInAnswer,
   idOf,
   isDead,
   type JobSighting,
@@ -67,7 +67,7 @@ export function judge(answer: Answer, now: number): Verdict {
 
   const error = errorOf(answer);
   const details = objectOf(error.details);
-  const failure = failureOf(answer);
+  const failure = failureInAnswer(answer);
   const waitMs = reply &&
     askedWaitMs(reply.headers.get("retry-after"), error.retry_after_seconds, now);
   const [usuallyRetryable, createsNothing = false] = KNOWN_CODES.get(error.code) ?? [];

@@ -1,6 +1,6 @@
 import * as fc from "fast-check";
 import { tryParse } from "../../src/base/json.ts";
-import { type Answer, isHit, jobOf } from "../../src/sume/answer.ts";
+import { type Answer, isHit, jobInReceipt } from "../../src/sume/answer.ts";
 import { judge, type Setback } from "../../src/sume/verdict.ts";
 import { assert } from "../support/assert.ts";
 
@@ -118,9 +118,9 @@ Deno.test("a 5xx of unknown code is doubt whatever its body, and its error stays
 
 Deno.test("a receipt's job and replay flag are found in each place that Sume may put them", () => {
   for (const data of [{ job: { id: "j" } }, { id: "j" }, { request_id: "j" }]) {
-    assert.deepEqual(jobOf({ data }), { id: "j", status: "queued" });
+    assert.deepEqual(jobInReceipt({ data }), { id: "j", status: "queued" });
   }
-  assert.equal(jobOf({ request_id: "req_1" }), null);
+  assert.equal(jobInReceipt({ request_id: "req_1" }), null);
   assert(isHit({ data: { idempotency_hit: true } }));
   assert(isHit({ idempotency_hit: true, data: {} }));
   assert(!isHit({ data: { idempotency_hit: false } }));
