@@ -9,7 +9,7 @@ export const LIMITS = {
   webhookBytes: 1 * MiB,
   /** A body up to this size is too small to count against the two budgets below. */
   smallBodyBytes: 64 * KiB,
-  /** Bodies being read and stored, each with several copies in memory. Past it, a call is refused. */
+  /** Bodies not yet stored or relayed, each with several copies in memory. Past it, a call is refused. */
   intakeBytes: 68 * MiB,
   /** Bodies being sent to Sume. Past it, a send waits. */
   sendingBytes: 64 * MiB,

@@ -24,7 +24,7 @@ const HELD_UPLOAD_BYTES = 1024 * 1024;
 const SLOWEST_BYTES_PER_MS = 100;
 
 /** Relays a call that costs nothing. */
-export async function passOn(
+export function passOn(
   services: Services,
   request: Request,
   path: string,
@@ -33,26 +33,23 @@ export async function passOn(
   const { method } = request;
   const until = runtime.now() + (readPrefer(request.headers.get("prefer")).waitMs ?? config.waitMs);
   const headers = toSume(request.headers, RELAYED, config);
-  const answer = await relay.pass(
-    { method, path, headers, ...await uploadOf(services, request) },
-    until,
-    (success) => passSuccess(success, request, config),
-  );
-  return answer instanceof Response ? answer : passError(answer, services);
-}
+  const pass = async (upload: Pick<Outgoing, "body" | "uploadMs">): Promise<Response> => {
+    const answer = await relay.pass(
+      { method, path, headers, ...upload },
+      until,
+      (success) => passSuccess(success, request, config),
+    );
+    return answer instanceof Response ? answer : passError(answer, services);
+  };
 
-async function uploadOf(
-  services: Services,
-  request: Request,
-): Promise<Pick<Outgoing, "body" | "uploadMs">> {
-  if (request.method === "GET" || request.method === "HEAD") return {};
+  if (method === "GET" || method === "HEAD") return pass({});
   const size = Number(request.headers.get("content-length"));
   if (size > HELD_UPLOAD_BYTES) {
-    return { body: request.body, uploadMs: size / SLOWEST_BYTES_PER_MS };
+    return pass({ body: request.body, uploadMs: size / SLOWEST_BYTES_PER_MS });
   }
   // A chunked body is held too, and so limited: piped on, Deno reads it faster than it sends it, and
   // keeps the difference. Even an empty one is passed, as fetch would repeat a call that has none.
-  return { body: await withBody(services, request, LIMITS.bodyBytes, (bytes) => bytes) };
+  return withBody(services, request, LIMITS.bodyBytes, (body) => pass({ body }));
 }
 
 async function passSuccess(answer: Response, request: Request, config: Config): Promise<Response> {

@@ -1,8 +1,12 @@
-import { assert, call, startRig } from "../support/mod.ts";
+import { assert, call, startRig, until } from "../support/mod.ts";
 
 Deno.test("At the edges of the proxy and the guard", async (t) => {
   await using rig = await startRig({ env: { ONCE_TOKEN: "token", ONCE_SEND_TIMEOUT: "300ms" } });
   const { sume, sidecar } = rig;
+
+  const mebibyte = new Uint8Array(2 ** 20);
+  const upload = (count: number) =>
+    sidecar.call("/v1/files/upload", { body: ReadableStream.from(Array(count).fill(mebibyte)) });
 
   await t.step("a free POST with no framing has no body, and keeps the send timeout", async () => {
     sume.addFaults({ kind: "stall", path: "/v1/jobs/j/cancel" });
@@ -26,11 +30,7 @@ Deno.test("At the edges of the proxy and the guard", async (t) => {
     "a chunked upload is relayed whole up to its limit, and refused past it",
     async () => {
       await sidecar.restart({ ONCE_SEND_TIMEOUT: "60s" });
-      const mebibyte = new Uint8Array(2 ** 20);
-      const upload = (count: number) =>
-        sidecar.call("/v1/files/upload", {
-          body: ReadableStream.from(Array(count).fill(mebibyte)),
-        });
+
       assert.equal((await upload(32)).json.data.size, 32 * 2 ** 20);
       const sends = sume.sends().length;
       // The refusal can overtake the end of the upload, which the caller then sees as a reset.
@@ -38,6 +38,16 @@ Deno.test("At the edges of the proxy and the guard", async (t) => {
       assert.equal(sume.sends().length, sends);
     },
   );
+
+  await t.step("chunked uploads count against the memory limit until Sume answers", async () => {
+    sume.addFaults({ kind: "hold", path: "/v1/files/upload", times: 2 });
+    const held = [upload(30), upload(30)];
+    await until(() => sume.held === 2);
+    assert.equal((await upload(30)).json.error?.code, "overloaded");
+    sume.release();
+    for (const { status } of await Promise.all(held)) assert(status < 300);
+    assert((await upload(30)).status < 300);
+  });
 
   await t.step("the health routes take HEAD with no credential", async () => {
     for (const path of ["/healthz", "/readyz"]) {
