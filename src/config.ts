@@ -23,6 +23,7 @@ export interface Config {
   sendTimeoutMs: number;
   keyWindowMs: number;
   retentionMs: number;
+  repeatWindowMs: number;
   webhookSecret: string | undefined;
   eventsUrl: string | undefined;
   eventsSecret: string | undefined;
@@ -86,6 +87,7 @@ const Settings = v.object({
   ONCE_SEND_TIMEOUT: v.optional(duration(), "60s"),
   ONCE_KEY_WINDOW: v.optional(duration(), "12h"),
   ONCE_RETENTION: v.optional(duration(), "30d"),
+  ONCE_REPEAT_WINDOW: v.optional(duration(), "1h"),
   SUME_WEBHOOK_SECRET: v.optional(v.string()),
   ONCE_EVENTS_URL: v.optional(httpUrl),
   ONCE_EVENTS_SECRET: v.optional(v.string()),
@@ -157,6 +159,7 @@ export function readConfig(env: Env): Config {
     sendTimeoutMs: settings.ONCE_SEND_TIMEOUT,
     keyWindowMs: settings.ONCE_KEY_WINDOW,
     retentionMs: settings.ONCE_RETENTION,
+    repeatWindowMs: settings.ONCE_REPEAT_WINDOW,
     webhookSecret: settings.SUME_WEBHOOK_SECRET,
     eventsUrl: settings.ONCE_EVENTS_URL,
     eventsSecret,

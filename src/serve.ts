@@ -1,10 +1,10 @@
 import { messageOf, StartError } from "./base/errors.ts";
-import { Lifetime } from "./base/lifetime.ts";
+import { TaskGroup } from "./base/task_group.ts";
 import { Log } from "./base/log.ts";
 import { systemRuntime as runtime, within } from "./base/runtime.ts";
 import { type Config, keepLoopbackFromProxy } from "./config.ts";
-import type { Handler } from "./http/app.ts";
-import { WEBHOOK_PATH } from "./http/webhook_app.ts";
+import type { Handler } from "./api/app.ts";
+import { WEBHOOK_PATH } from "./api/webhooks/webhook_app.ts";
 import { createSidecar } from "./sidecar.ts";
 import { openKv } from "./store/open_kv.ts";
 
@@ -42,7 +42,7 @@ export async function serve(config: Config): Promise<Serving> {
   const sidecar = await createSidecar(config, { runtime, log, kv, shared });
 
   const servers: Deno.HttpServer[] = [];
-  const answering = new Lifetime(runtime, log);
+  const answering = new TaskGroup(runtime, log);
   const answered = (): void => answering.leave();
   const listen = (setting: string, port: number, handler: Handler): string => {
     try {

@@ -1,33 +1,34 @@
-import { Budget } from "./base/budget.ts";
+import { Semaphore } from "./base/semaphore.ts";
+import { Clock } from "./base/clock.ts";
 import { sha256 } from "./base/crypto.ts";
-import { Lifetime } from "./base/lifetime.ts";
+import { TaskGroup } from "./base/task_group.ts";
 import { LIMITS } from "./base/limits.ts";
 import type { Log } from "./base/log.ts";
 import type { Runtime } from "./base/runtime.ts";
 import type { Config } from "./config.ts";
 import { addDashboard } from "./dashboard/routes.ts";
-import { createApi, type Handler } from "./http/app.ts";
-import type { Services } from "./http/services.ts";
-import { createWebhookApp } from "./http/webhook_app.ts";
+import { createApi, type Handler } from "./api/app.ts";
+import type { Services } from "./api/services.ts";
+import { createWebhookApp } from "./api/webhooks/webhook_app.ts";
 import { Outbox } from "./jobs/outbox.ts";
 import { Poller } from "./jobs/poller.ts";
 import { Tracker } from "./jobs/tracker.ts";
 import { Payloads } from "./store/payloads.ts";
 import { Store } from "./store/store.ts";
-import { Activity } from "./submits/activity.ts";
+import { Stats } from "./submits/stats.ts";
 import { Engine } from "./submits/engine.ts";
 import { Operator } from "./submits/operator.ts";
-import { Records } from "./submits/records.ts";
+import { SubmitRepository } from "./submits/repository.ts";
 import { startRetention } from "./submits/retention.ts";
 import { Client } from "./sume/client.ts";
-import { Gate } from "./sume/gate.ts";
+import { RateLimiter } from "./scheduler/rate_limiter.ts";
 import { JobReader } from "./sume/job_reader.ts";
-import { Pauses } from "./sume/pauses.ts";
+import { Pauses } from "./scheduler/pauses.ts";
 import { Relay } from "./sume/relay.ts";
 import type { Kv } from "./store/open_kv.ts";
 
 /** What a sidecar stands on. Nothing below this file reaches past these. */
-export interface Ground {
+export interface SidecarDeps {
   runtime: Runtime;
   log: Log;
   kv: Kv;
@@ -50,34 +51,36 @@ const CREDENTIAL_MARK_CHARS = 8;
 
 export async function createSidecar(
   config: Config,
-  { runtime, log, kv, shared }: Ground,
+  { runtime: machine, log, kv, shared }: SidecarDeps,
 ): Promise<Sidecar> {
-  const lifetime = new Lifetime(runtime, log);
-  const context = { runtime, log, lifetime };
+  const clock = new Clock(machine);
+  const runtime = { ...machine, now: clock.now };
+  const tasks = new TaskGroup(runtime, log);
+  const context = { runtime, clock, log, tasks };
 
   const store = await Store.open(context, kv, { shared, upstream: config.upstream });
-  const records = new Records(store, new Payloads(store));
+  const records = new SubmitRepository(store, new Payloads(store));
 
   const pauses = new Pauses(
     store,
     sha256(store.salt, config.apiKey).slice(0, CREDENTIAL_MARK_CHARS),
   );
-  const gate = new Gate(context, pauses);
+  const limiter = new RateLimiter(context, pauses);
   const client = new Client(runtime, config);
-  const relay = new Relay(context, client, gate);
+  const relay = new Relay(context, client, limiter);
   const jobs = new JobReader(relay);
   await pauses.start();
 
   const engine = new Engine(context, {
     records,
     client,
-    gate,
+    limiter,
     jobs,
     keyWindowMs: config.keyWindowMs,
   });
   const operator = new Operator(context, engine, records, jobs);
-  const activity = new Activity(context, records);
-  engine.sender.onSend = (verdict, tookMs) => activity.sent(verdict, tookMs);
+  const stats = new Stats(context, records);
+  engine.sender.onSend = (verdict, tookMs) => stats.sent(verdict, tookMs);
 
   const poller = new Poller(context, records, jobs);
   const outbox = config.eventsUrl === undefined
@@ -91,28 +94,28 @@ export async function createSidecar(
     outbox,
   });
 
-  const intake = new Budget(LIMITS.intakeBytes);
+  const intake = new Semaphore(LIMITS.intakeBytes);
   const services: Services = {
     ...context,
     config,
     records,
     engine,
     operator,
-    gate,
+    limiter,
     relay,
     poller,
     tracker,
     outbox,
-    activity,
+    stats,
     intake,
   };
   return {
     api: createApi(services, addDashboard),
     webhooks: config.webhookSecret ? createWebhookApp(services, config.webhookSecret) : undefined,
     start(): void {
-      for (const part of [engine.drivers, records.payloads, tracker, outbox]) part?.start();
+      for (const part of [engine.workers, records.payloads, tracker, outbox]) part?.start();
       startRetention(records, config.retentionMs);
     },
-    stop: () => lifetime.stop().then(() => store.close()),
+    stop: () => tasks.stop().then(() => store.close()),
   };
 }

@@ -2,6 +2,8 @@
 export interface Runtime {
   /** Milliseconds since the Unix epoch. */
   now(): number;
+  /** Milliseconds since an arbitrary moment. Unlike `now`, it never jumps. */
+  monotonic(): number;
   /** A number in [0, 1). */
   random(): number;
   /** Calls `callback` once after `delayMs`, unless the returned function is called first. */
@@ -36,6 +38,7 @@ function arm(timer: Timer): void {
 
 export const systemRuntime: Runtime = {
   now: Date.now,
+  monotonic: () => performance.now(),
   random: Math.random,
   timer(delayMs: number, callback: () => void): () => void {
     const timer: Timer = { dueAt: performance.now() + delayMs, callback, id: undefined };

@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { DatabaseSync, type StatementSync } from "node:sqlite";
 import { refuse } from "../base/errors.ts";
 import type { Bytes } from "../base/text.ts";
-import { readEnvelope } from "../http/read_call.ts";
+import { readEnvelope } from "../api/read_call.ts";
 import type { Call } from "../submits/call.ts";
 import { differences } from "../submits/sameness.ts";
 import { scratchFolder } from "./scratch_folder.ts";

@@ -2,7 +2,7 @@
 // a command can be repeated after any interruption. Every retry is handed over: nobody is left
 // waiting for it, and one that was withdrawn at a deadline would be missed by the next run.
 import { messageOf } from "../base/errors.ts";
-import { readObject } from "../http/read_call.ts";
+import { readObject } from "../api/read_call.ts";
 import { confirm } from "./confirm.ts";
 import { ACCOUNT_PAUSE_NOTE, describeSubmit } from "./describe.ts";
 import { badInput, CommandError, EXIT, type ExitCode } from "./exit.ts";

@@ -1,6 +1,6 @@
 // What a person can do to a submit. The engine and the operator decide; this only offers and asks.
-import type { Services } from "../http/services.ts";
-import { readResolution } from "../http/submit_routes.ts";
+import type { Services } from "../api/services.ts";
+import { readResolution } from "../api/rest/submit_routes.ts";
 import { admit } from "../submits/admit.ts";
 import type { Call } from "../submits/call.ts";
 import { jobOf, type Submit } from "../submits/submit.ts";
@@ -60,7 +60,7 @@ export const ACTIONS = {
       const { kind } = admit(submit, claim, engine.world(), jobOf(submit) ?? undefined);
       return kind !== "not_allowed" && submit.request.body !== null;
     },
-    async run({ key, attempt }, { runtime, config, engine, activity }): Promise<void> {
+    async run({ key, attempt }, { runtime, config, engine, stats }): Promise<void> {
       const call: Call = {
         key,
         attempt: attempt + 1,
@@ -73,7 +73,7 @@ export const ACTIONS = {
       const startedAt = runtime.now();
       const until = startedAt + config.waitMs;
       const outcome = await engine.wait(await engine.take(call, until), until);
-      activity.answered(
+      stats.answered(
         outcome,
         { handsOver: false, keyIsGiven: false },
         runtime.now() - startedAt,

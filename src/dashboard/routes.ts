@@ -1,5 +1,5 @@
 import type { Context, Hono } from "hono";
-import type { Services } from "../http/services.ts";
+import type { Services } from "../api/services.ts";
 
 /** Adds the dashboard, which is loaded at the first page view so that a start pays nothing for it. */
 export function addDashboard(app: Hono, services: Services): void {

@@ -1,7 +1,7 @@
 import { LIMITS } from "../base/limits.ts";
 import { isStorableKey, messageKey, runKey, submitKeyOf } from "../submits/keys.ts";
 import { listSubmits } from "../submits/listing.ts";
-import { KEYS, type Records } from "../submits/records.ts";
+import { KEYS, type SubmitRepository } from "../submits/repository.ts";
 import { type State, STATES, type Submit } from "../submits/submit.ts";
 import { readableKey } from "./format.ts";
 
@@ -21,7 +21,7 @@ const SHOWN = 50;
 export const KEYS_SCANNED = 2000;
 
 /** Finds submits by key, job id or message id, by tenant or another prefix, and by words in a key. */
-export async function search(records: Records, text: string): Promise<Found> {
+export async function search(records: SubmitRepository, text: string): Promise<Found> {
   const exactKeys = [
     text,
     submitKeyOf(text),
@@ -59,18 +59,26 @@ export async function search(records: Records, text: string): Promise<Found> {
 }
 
 /** Up to `limit` submits in a state: the latest, if it is a settled one. */
-export async function latest(records: Records, state: State, limit: number): Promise<Submit[]> {
+export async function latest(
+  records: SubmitRepository,
+  state: State,
+  limit: number,
+): Promise<Submit[]> {
   return await load(records, await indexedKeys(records, state, limit));
 }
 
-async function indexedKeys({ store }: Records, state: State, limit: number): Promise<string[]> {
+async function indexedKeys(
+  { store }: SubmitRepository,
+  state: State,
+  limit: number,
+): Promise<string[]> {
   const settled = state === "accepted" || state === "rejected" || state === "withdrawn";
   const prefix = settled ? KEYS.bySettling(state) : KEYS.byState(state);
   const entries = await store.list({ prefix, limit, reverse: settled });
   return entries.map(({ key }) => key.at(-1) as string);
 }
 
-async function load(records: Records, keys: string[]): Promise<Submit[]> {
+async function load(records: SubmitRepository, keys: string[]): Promise<Submit[]> {
   return (await Promise.all(keys.map((key) => records.get(key)))).filter((submit) => !!submit);
 }
 

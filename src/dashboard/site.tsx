@@ -7,14 +7,14 @@ import * as v from "valibot";
 import { failure, Refusal, refuse } from "../base/errors.ts";
 import { LIMITS } from "../base/limits.ts";
 import { toText } from "../base/text.ts";
-import { withBody } from "../http/body.ts";
-import { check, ListQuery, queryOf } from "../http/schemas.ts";
-import type { Services } from "../http/services.ts";
-import { readResult } from "../http/views.ts";
+import { withBody } from "../api/body.ts";
+import { check, ListQuery, queryOf } from "../api/schemas.ts";
+import type { Services } from "../api/services.ts";
+import { readResult } from "../api/views.ts";
 import { waitFor } from "../jobs/wait_for.ts";
 import { SubmitRefusal } from "../submits/call.ts";
 import { listSubmits } from "../submits/listing.ts";
-import { SCOPES } from "../sume/pauses.ts";
+import { SCOPES } from "../scheduler/pauses.ts";
 import { ACTION_NAMES, ACTIONS } from "./actions.ts";
 import icon from "./assets/icon.svg" with { type: "text" };
 import script from "./assets/refresh.js" with { type: "text" };
@@ -80,7 +80,7 @@ const RECENT_SHOWN = 5;
 
 /** The dashboard's pages and forms. A GET never acts, and every POST ends in a redirect. */
 export function createSite(services: Services): Hono {
-  const { runtime, log, records, operator, poller, gate } = services;
+  const { runtime, log, records, operator, poller, limiter } = services;
   const site = new Hono({ strict: false });
 
   site.use(SECURE_HEADERS, (c, next) => {
@@ -161,12 +161,12 @@ export function createSite(services: Services): Hono {
   });
 
   site.get(PATHS.lift, (c) => {
-    const pause = gate.pauses.get(check(LiftQuery, c.req.query()).scope);
+    const pause = limiter.pauses.get(check(LiftQuery, c.req.query()).scope);
     return pause ? show(c, <ConfirmLift services={services} pause={pause} />) : c.redirect("/");
   });
 
   site.post(PATHS.lift, async (c) => {
-    await gate.lift(check(LiftQuery, c.req.query()).scope);
+    await limiter.lift(check(LiftQuery, c.req.query()).scope);
     return c.redirect("/", 303);
   });
 

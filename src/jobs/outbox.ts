@@ -1,16 +1,11 @@
 import { sha256 } from "../base/crypto.ts";
-import { type Bytes, toBytes } from "../base/text.ts";
+import { toBytes } from "../base/text.ts";
 import type { Change } from "../store/change.ts";
 import type { Payload } from "../store/payloads.ts";
 import { type Again, TaskQueue } from "../store/task_queue.ts";
-import type { Records } from "../submits/records.ts";
-import { sign } from "../sume/signature.ts";
+import type { SubmitRepository } from "../submits/repository.ts";
 import { backOffMs } from "../sume/waits.ts";
-
-export interface OutboxOptions {
-  url: string;
-  secret: string | undefined;
-}
+import { type EventReceiver, postEvent } from "./post_event.ts";
 
 export interface Undelivered {
   event: string;
@@ -24,8 +19,6 @@ export interface Undelivered {
   body: string | Payload;
 }
 
-/** Sume gives a receiver this long too. */
-const ANSWER_MS = 10_000;
 const MAX_BACK_OFF_MS = 5 * 60_000;
 const DELIVERIES_AT_ONCE = 32;
 const INLINE_CHARS = 4096;
@@ -34,7 +27,7 @@ const INLINE_CHARS = 4096;
 export class Outbox {
   #queue: TaskQueue<Undelivered>;
 
-  constructor(private readonly records: Records, private readonly options: OutboxOptions) {
+  constructor(private readonly records: SubmitRepository, private readonly options: EventReceiver) {
     this.#queue = new TaskQueue(records.store, {
       name: "event",
       atOnce: DELIVERIES_AT_ONCE,
@@ -106,7 +99,7 @@ export class Outbox {
       ? toBytes(event.body)
       : await payloads.read(event.body);
     // A missing body means that another sidecar has delivered the event.
-    const status = body && await this.#post(id, body);
+    const status = body && (await postEvent(runtime, this.options, id, body)).status;
     if (!body || (status !== null && status >= 200 && status < 300)) {
       if (typeof event.body !== "string") payloads.drop(change, event.body);
       change.count("events", -1);
@@ -121,32 +114,5 @@ export class Outbox {
     });
     const at = runtime.now() + backOffMs(failures, runtime.random(), MAX_BACK_OFF_MS);
     return { at, value: { ...event, failures, lastStatus: status } };
-  }
-
-  async #post(id: string, body: Bytes): Promise<number | null> {
-    const { runtime } = this.records.store.context;
-    const { url, secret } = this.options;
-    const abort = new AbortController();
-    const cancel = runtime.timer(ANSWER_MS, () => abort.abort());
-    try {
-      const response = await runtime.fetch(url, {
-        method: "POST",
-        headers: {
-          "content-type": "application/json",
-          "idempotency-key": id,
-          ...(secret ? sign(secret, body, runtime.now()) : {}),
-        },
-        body: new Blob([body]),
-        redirect: "manual",
-        signal: abort.signal,
-      });
-      // Reading the body to its end, unkept, lets the connection be used again.
-      await response.body?.pipeTo(new WritableStream()).catch(() => {});
-      return response.status;
-    } catch {
-      return null;
-    } finally {
-      cancel();
-    }
   }
 }

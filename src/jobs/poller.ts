@@ -2,7 +2,7 @@ import { LRUCache } from "lru-cache";
 import type { Context } from "../base/context.ts";
 import { Refusal } from "../base/errors.ts";
 import { toBytes } from "../base/text.ts";
-import type { JobLink, Records } from "../submits/records.ts";
+import type { JobLink, SubmitRepository } from "../submits/repository.ts";
 import { jobOf } from "../submits/submit.ts";
 import { advanceJob } from "../submits/transitions.ts";
 import { fits, isTerminal } from "../sume/answer.ts";
@@ -36,7 +36,7 @@ export class Poller {
 
   constructor(
     private readonly context: Context,
-    private readonly records: Records,
+    private readonly records: SubmitRepository,
     private readonly jobs: JobReader,
   ) {}
 

@@ -8,7 +8,7 @@ import { type Again, TaskQueue } from "../store/task_queue.ts";
 import { sentKey, submitKeyOf } from "../submits/keys.ts";
 import type { LookUp } from "../submits/look_up.ts";
 import type { Operator } from "../submits/operator.ts";
-import { type JobLink, KEYS, type Records } from "../submits/records.ts";
+import { type JobLink, KEYS, type SubmitRepository } from "../submits/repository.ts";
 import { isTerminal, type JobStatus } from "../sume/answer.ts";
 import type { SumeJob } from "../sume/job_reader.ts";
 import type { Outbox } from "./outbox.ts";
@@ -39,7 +39,7 @@ interface Follow {
 }
 
 export interface TrackerParts {
-  records: Records;
+  records: SubmitRepository;
   poller: Poller;
   lookUp: LookUp;
   operator: Operator;

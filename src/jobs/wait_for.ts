@@ -1,5 +1,5 @@
 import { within } from "../base/runtime.ts";
-import type { Records } from "../submits/records.ts";
+import type { SubmitRepository } from "../submits/repository.ts";
 import { isOpen, type Job, type Submit } from "../submits/submit.ts";
 import type { Poller } from "./poller.ts";
 
@@ -10,43 +10,43 @@ const GLANCE_MS = 1000;
 
 /** Waits until a submit has settled or parked, or its job has ended, or `deadline`. Never sends. */
 export function waitFor(
-  records: Records,
+  records: SubmitRepository,
   poller: Poller,
   first: Submit,
   until: Until,
   deadline: number,
 ): Promise<Submit> {
-  const { runtime, lifetime } = records.store.context;
+  const { runtime, tasks } = records.store.context;
   const { key } = first;
   const since = runtime.now();
   const poll = ({ id, statusPath }: Job, waitMs: number): Promise<void> =>
     within(
       runtime,
       waitMs,
-      lifetime.track("poll", poller.poll(id, { key, statusPath }, "read")),
+      tasks.track("poll", poller.poll(id, { key, statusPath }, "read")),
       () => {},
     );
 
-  return lifetime.withBell(async (bell) => {
-    const unwatch = records.watch(key, bell.ring);
+  return tasks.withWakeup(async (wakeup) => {
+    const unwatch = records.watch(key, wakeup.wake);
     try {
       // It may have moved before the watch began.
-      bell.ring();
+      wakeup.wake();
       for (let submit = first, polled = false;;) {
         const job = runningJob(submit);
         const now = runtime.now();
-        const waits = now < deadline && !lifetime.stopping &&
+        const waits = now < deadline && !tasks.stopping &&
           (isOpen(submit) || (job !== null && until === "finished"));
         // A plain read shows the job as it is now. One that has just waited for a receipt has that.
-        const glances = !polled && !isOpen(first) && !lifetime.stopping;
+        const glances = !polled && !isOpen(first) && !tasks.stopping;
         if (job && now >= poller.nextAt(job.id) && (waits || glances)) {
           polled = true;
           await poll(job, waits ? deadline - now : GLANCE_MS);
         } else if (waits) {
           const pollAt = job ? poller.nextAt(job.id) : Infinity;
-          await bell.wait(Math.min(deadline, pollAt, records.nextLook(since)));
+          await wakeup.wait(Math.min(deadline, pollAt, records.nextLook(since)));
         } else return submit;
-        bell.reset();
+        wakeup.reset();
         submit = (await records.get(key))!;
       }
     } finally {

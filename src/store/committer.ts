@@ -139,9 +139,9 @@ export class Committer {
   }
 
   async #outwait(): Promise<void> {
-    const { lifetime, runtime, log } = this.context;
+    const { tasks, runtime, log } = this.context;
     log.write("error", "the store does not answer");
-    while (!lifetime.stopping) {
+    while (!tasks.stopping) {
       await this.kv.reconnect?.().catch((error) => log.failure("store reconnect", error));
       for (const writer of this.#silent) {
         if (!await writer.fence()) break;
@@ -150,7 +150,7 @@ export class Committer {
         for (const listener of this.onReturn) listener();
         return log.write("info", "the store answers again");
       }
-      await lifetime.sleep(runtime.now() + RETRY_MS);
+      await tasks.sleep(runtime.now() + RETRY_MS);
     }
   }
 }

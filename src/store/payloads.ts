@@ -1,4 +1,4 @@
-import { Budget } from "../base/budget.ts";
+import { Semaphore } from "../base/semaphore.ts";
 import { LIMITS } from "../base/limits.ts";
 import type { Bytes } from "../base/text.ts";
 import { Change, type Key } from "./change.ts";
@@ -25,7 +25,7 @@ const ORPHAN_MS = 24 * 3_600_000;
 export class Payloads {
   #written = 0;
   #trash: TaskQueue<number>;
-  #reading = new Budget(LIMITS.sendingBytes);
+  #reading = new Semaphore(LIMITS.sendingBytes);
 
   constructor(private readonly store: Store) {
     this.#trash = new TaskQueue(store, {

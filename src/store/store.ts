@@ -1,6 +1,6 @@
 import type { Context } from "../base/context.ts";
 import { messageOf, Refusal, StartError } from "../base/errors.ts";
-import { Lifetime } from "../base/lifetime.ts";
+import { TaskGroup } from "../base/task_group.ts";
 import { Change, type Key } from "./change.ts";
 import { type CommitLimits, Committer } from "./committer.ts";
 import { StoreUnavailable } from "./errors.ts";
@@ -40,12 +40,12 @@ export class Store {
   #reader: Reader;
   #committer: Committer;
   /** Outlasts the process's own stop, so that peers leave its last sends to it. */
-  #lease: Lifetime;
+  #lease: TaskGroup;
   #peers = new Map<string, Entry<WriterRow> & { missed: number }>();
 
   private constructor(readonly context: Context, kv: Kv, shared: boolean) {
     this.shared = shared;
-    this.#lease = new Lifetime(context.runtime, context.log);
+    this.#lease = new TaskGroup(context.runtime, context.log);
     this.#reader = new Reader(kv, context.runtime);
     this.#committer = new Committer(context, kv, this.#reader, shared ? REMOTE : EMBEDDED);
   }

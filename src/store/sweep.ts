@@ -1,11 +1,11 @@
-import { Bell } from "../base/bell.ts";
-import { Budget } from "../base/budget.ts";
+import { Wakeup } from "../base/wakeup.ts";
+import { Semaphore } from "../base/semaphore.ts";
 import type { Key } from "./change.ts";
 import type { Entry } from "./reader.ts";
 import type { Store } from "./store.ts";
 
 const PAGE = 128;
-/** Work that this process adds rings the bell. The ticks find what others added or left. */
+/** Work that this process adds rings the wakeup. The ticks find what others added or left. */
 const SHARED_TICK_MS = 500;
 const ALONE_TICK_MS = 30_000;
 
@@ -22,23 +22,23 @@ export interface SweepOptions<T> {
 export class Sweep<T> {
   /** Call when an entry has been added. */
   readonly wake: () => void;
-  #bell: Bell;
-  #slots: Budget;
+  #wakeup: Wakeup;
+  #slots: Semaphore;
   #active = new Set<string>();
 
   constructor(private readonly store: Store, private readonly options: SweepOptions<T>) {
-    this.#bell = new Bell(store.context.runtime);
-    this.#slots = new Budget(options.atOnce);
-    this.wake = this.#bell.ring;
+    this.#wakeup = new Wakeup(store.context.runtime);
+    this.#slots = new Semaphore(options.atOnce);
+    this.wake = this.#wakeup.wake;
     store.onReturn(this.wake);
   }
 
   start(): void {
-    this.store.context.lifetime.loop(this.options.name, () => this.#pass(), this.#bell);
+    this.store.context.tasks.loop(this.options.name, () => this.#pass(), this.#wakeup);
   }
 
   async #pass(): Promise<number> {
-    const { runtime, lifetime } = this.store.context;
+    const { runtime, tasks } = this.store.context;
     const { name, prefix, timed, run } = this.options;
     const tickMs = this.store.shared ? SHARED_TICK_MS : ALONE_TICK_MS;
     let start: Key | undefined;
@@ -52,9 +52,9 @@ export class Sweep<T> {
         const place = entry.key.slice(prefix.length).join(" ");
         if (running.has(place)) continue;
         await this.#slots.take(1);
-        if (lifetime.stopping) return Infinity;
+        if (tasks.stopping) return Infinity;
         this.#active.add(place);
-        lifetime.track(name, run(entry, entry.key.at(-1) as string)).then(() => {
+        tasks.track(name, run(entry, entry.key.at(-1) as string)).then(() => {
           this.#active.delete(place);
           this.#slots.give(1);
         });

@@ -52,7 +52,7 @@ export class TaskQueue<T> {
   }
 
   async #run({ key, value, versionstamp }: Entry<T>, id: string): Promise<void> {
-    const { runtime, lifetime } = this.store.context;
+    const { runtime, tasks } = this.store.context;
     try {
       if (this.store.shared) {
         const claim = [...this.#prefix, runtime.now() + CLAIM_MS, id];
@@ -66,8 +66,8 @@ export class TaskQueue<T> {
       const again = await this.options.run(id, value, change);
       await this.store.commit(again ? this.add(change, again.at, id, again.value) : change);
     } catch (error) {
-      if (lifetime.stopping) return;
-      await lifetime.sleep(runtime.now() + RETRY_MS);
+      if (tasks.stopping) return;
+      await tasks.sleep(runtime.now() + RETRY_MS);
       // Later, because the sweep passes over a task that is still running.
       runtime.timer(0, this.#sweep.wake);
       throw error;

@@ -1,6 +1,6 @@
 import { LIMITS } from "../base/limits.ts";
 import { isDead, type JobStatus } from "../sume/answer.ts";
-import { type Circumstances, whyKeyIsUnsafe } from "./next_step.ts";
+import { type DecisionContext, whyKeyIsUnsafe } from "./next_step.ts";
 import { isSettled, jobOf, type Submit } from "./submit.ts";
 
 export interface Claim {
@@ -33,7 +33,7 @@ export interface Report {
 export function admit(
   live: Submit | null,
   claim: Claim,
-  world: Circumstances,
+  world: DecisionContext,
   reported?: Report,
 ): Admission {
   if (!live) return { kind: "open", attempt: claim.attempt ?? 1 };

@@ -1,21 +1,21 @@
 import type { Context } from "../base/context.ts";
 import type { Client } from "../sume/client.ts";
-import type { Gate } from "../sume/gate.ts";
+import type { RateLimiter } from "../scheduler/rate_limiter.ts";
 import type { JobReader } from "../sume/job_reader.ts";
 import { type Call, type Outcome, type Standing, SubmitRefusal, type Taken } from "./call.ts";
 import { conflict } from "./draft.ts";
-import { Drivers } from "./drivers.ts";
+import { Workers } from "../scheduler/workers.ts";
 import { Intake } from "./intake.ts";
 import { LookUp } from "./look_up.ts";
-import type { Circumstances } from "./next_step.ts";
-import type { Records } from "./records.ts";
-import { Sender } from "./sender.ts";
+import type { DecisionContext } from "./next_step.ts";
+import type { SubmitRepository } from "./repository.ts";
+import { Sender } from "../scheduler/sender.ts";
 import { isOpen, type Submit } from "./submit.ts";
 
 export interface EngineParts {
-  records: Records;
+  records: SubmitRepository;
   client: Client;
-  gate: Gate;
+  limiter: RateLimiter;
   jobs: JobReader;
   keyWindowMs: number;
 }
@@ -24,22 +24,22 @@ export interface EngineParts {
 export class Engine {
   readonly sender: Sender;
   readonly lookUp: LookUp;
-  readonly drivers: Drivers;
+  readonly workers: Workers;
   #intake: Intake;
 
   constructor(private readonly context: Context, private readonly parts: EngineParts) {
-    const { records, client, gate, jobs } = parts;
-    this.sender = new Sender(context, records, client, gate);
+    const { records, client, limiter, jobs } = parts;
+    this.sender = new Sender(context, records, client, limiter);
     this.lookUp = new LookUp(context, jobs, records.payloads);
-    this.drivers = new Drivers(context, records, this.sender, this.lookUp, gate, this.world);
-    const { sender, drivers, world } = this;
-    this.#intake = new Intake(context, { records, gate, jobs, sender, drivers, world });
+    this.workers = new Workers(context, records, this.sender, this.lookUp, limiter, this.world);
+    const { sender, workers, world } = this;
+    this.#intake = new Intake(context, { records, limiter, jobs, sender, workers, world });
   }
 
-  readonly world = (): Circumstances => ({
+  readonly world = (): DecisionContext => ({
     now: this.context.runtime.now(),
     keyWindowMs: this.parts.keyWindowMs,
-    credential: this.parts.gate.pauses.credential,
+    credential: this.parts.limiter.pauses.credential,
   });
 
   /** Stores the call's submit and sets it going. A null deadline hands it over. */
@@ -65,11 +65,11 @@ export class Engine {
   }
 
   #waitFor(admitted: Submit, deadline: number): Promise<Standing> {
-    const { runtime, lifetime } = this.context;
+    const { runtime, tasks } = this.context;
     const { records } = this.parts;
     const { key } = admitted;
     const since = runtime.now();
-    return lifetime.withBell(async (bell) => {
+    return tasks.withWakeup(async (wakeup) => {
       let fresh: Standing | undefined;
       const hear = (given: Standing | undefined): void => {
         // An earlier attempt's receipt may still be on its way to the store.
@@ -78,22 +78,22 @@ export class Engine {
       hear(this.sender.unstored.get(key));
       const unwatch = records.watch(key, (given) => {
         hear(given);
-        bell.ring();
+        wakeup.wake();
       });
       try {
         let submit = admitted;
         // It may have moved before the watch began. A shared store is looked at soon in any case.
-        if (!records.store.shared && records.peek(key) !== admitted) bell.ring();
+        if (!records.store.shared && records.peek(key) !== admitted) wakeup.wake();
         while (!fresh && isOpen(submit) && runtime.now() < deadline) {
           // A stop lets the send under way finish, and its caller gets the answer.
-          if (lifetime.stopping && !(submit.state === "in_doubt" && submit.sending)) break;
-          await bell.wait(Math.min(deadline, records.nextLook(since)));
-          bell.reset();
+          if (tasks.stopping && !(submit.state === "in_doubt" && submit.sending)) break;
+          await wakeup.wait(Math.min(deadline, records.nextLook(since)));
+          wakeup.reset();
           // The submit lives on whether or not the store can be read just now.
           if (!fresh) submit = await records.get(key).catch(() => null) ?? submit;
         }
         if (!fresh && submit.state === "queued" && submit.deadline !== null) {
-          submit = await this.drivers.expire(key, "first").catch(() => submit);
+          submit = await this.workers.expire(key, "first").catch(() => submit);
         }
         return fresh ?? { submit };
       } finally {

@@ -3,27 +3,27 @@ import { draining, failure, Refusal, refuse, retryableIn } from "../base/errors.
 import { LIMITS } from "../base/limits.ts";
 import type { Bytes } from "../base/text.ts";
 import type { Change } from "../store/change.ts";
-import type { Gate } from "../sume/gate.ts";
+import type { RateLimiter } from "../scheduler/rate_limiter.ts";
 import type { JobReader } from "../sume/job_reader.ts";
-import type { Ticket } from "../sume/traffic.ts";
+import type { Permit } from "../sume/traffic.ts";
 import { type Admission, admit, type Claim, type Report } from "./admit.ts";
 import { type Call, SubmitRefusal, type Taken } from "./call.ts";
 import { bytesOf, completeDraft, conflict, type Draft, draft } from "./draft.ts";
-import type { Drivers } from "./drivers.ts";
-import type { Circumstances } from "./next_step.ts";
-import type { Records } from "./records.ts";
+import type { Workers } from "../scheduler/workers.ts";
+import type { DecisionContext } from "./next_step.ts";
+import type { SubmitRepository } from "./repository.ts";
 import { readBody } from "./sameness.ts";
-import type { Sender } from "./sender.ts";
+import type { Sender } from "../scheduler/sender.ts";
 import { type InDoubt, isOpen, jobOf, type Parked, type Submit } from "./submit.ts";
 import { advanceJob, extend, open, unpark } from "./transitions.ts";
 
 export interface IntakeParts {
-  records: Records;
-  gate: Gate;
+  records: SubmitRepository;
+  limiter: RateLimiter;
   jobs: JobReader;
   sender: Sender;
-  drivers: Drivers;
-  world(): Circumstances;
+  workers: Workers;
+  world(): DecisionContext;
 }
 
 /** One call on its way to the store. */
@@ -34,7 +34,7 @@ interface Entry extends Claim {
   reported?: Report;
   admission?: Admission;
   /** A first send, announced in the same commit that stores its submit. */
-  headStart?: { begun: InDoubt; ticket: Ticket; body: Bytes };
+  headStart?: { begun: InDoubt; permit: Permit; body: Bytes };
 }
 
 /** Sume is asked about a job for this long at most, even by a call that would wait longer. */
@@ -50,7 +50,7 @@ export class Intake {
   /** A null deadline hands the submit over. */
   async take(call: Call, deadline: number | null): Promise<Taken> {
     const { records, sender, world } = this.parts;
-    if (this.context.lifetime.stopping) throw draining();
+    if (this.context.tasks.stopping) throw draining();
     const { key, attempt, force } = call;
     const request = "fingerprint" in call.request
       ? call.request
@@ -120,7 +120,7 @@ export class Intake {
   }
 
   async #open(entry: Entry, attempt: number, live: Submit | null, change: Change): Promise<Submit> {
-    const { records: { payloads }, gate, sender } = this.parts;
+    const { records: { payloads }, limiter, sender } = this.parts;
     const { key, request, deadline, reported } = entry;
     const place = this.#placeInLine();
     const body = await bytesOf(request, live, payloads);
@@ -136,30 +136,30 @@ export class Intake {
 
     const ready = deadline !== null && body.length <= LIMITS.smallBodyBytes &&
       queued.dueAt <= place;
-    const ticket = ready && gate.tryAcquire("first");
-    if (!ticket) return queued;
-    entry.headStart = { begun: sender.begin(queued), ticket, body };
+    const permit = ready && limiter.tryAcquire("first");
+    if (!permit) return queued;
+    entry.headStart = { begun: sender.begin(queued), permit, body };
     return entry.headStart.begun;
   }
 
   #giveUpHeadStart(entry: Entry): void {
     if (!entry.headStart) return;
-    this.parts.gate.release(entry.headStart.ticket);
+    this.parts.limiter.release(entry.headStart.permit);
     this.parts.sender.forget(entry.headStart.begun);
     entry.headStart = undefined;
   }
 
   #setGoing({ key, deadline, headStart }: Entry, submit: Submit): void {
-    const { sender, drivers } = this.parts;
+    const { sender, workers } = this.parts;
     const drive = (submit: Submit): void => {
       // The backlog's own sweep finds what is handed over and queued.
       if (submit.state === "in_doubt" || (submit.state === "queued" && deadline !== null)) {
-        drivers.drive(key, deadline ?? 0);
+        workers.drive(key, deadline ?? 0);
       }
     };
     if (!headStart) return drive(submit);
-    const { begun, ticket, body } = headStart;
-    this.context.lifetime.track("send", sender.finish(begun, ticket, body).then(drive));
+    const { begun, permit, body } = headStart;
+    this.context.tasks.track("send", sender.finish(begun, permit, body).then(drive));
   }
 
   async #ask(id: string, live: Submit): Promise<Report> {

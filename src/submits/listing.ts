@@ -6,7 +6,7 @@ import type { Range } from "../store/reader.ts";
 import { after } from "../store/sweep.ts";
 import { idOf } from "../sume/answer.ts";
 import { isStorableKey } from "./keys.ts";
-import { KEYS, type Records } from "./records.ts";
+import { KEYS, type SubmitRepository } from "./repository.ts";
 import type { State, Submit } from "./submit.ts";
 
 export interface Query {
@@ -28,7 +28,7 @@ const MAX_SCAN = 1000;
 const PAST_KEYS = "\x7f";
 
 /** A page of submits: in order of key, or newest first for `accepted` alone. */
-export async function listSubmits(records: Records, query: Query): Promise<Page> {
+export async function listSubmits(records: SubmitRepository, query: Query): Promise<Page> {
   const { state, prefix = "", jobId, limit } = query;
   const matches = (submit: Submit | null): submit is Submit =>
     !!submit && (!state || submit.state === state) && submit.key.startsWith(prefix);
@@ -76,7 +76,7 @@ function readCursor(cursor: string, byTime: boolean, prefix: string): Key {
 }
 
 /** How long the handed-over submit that is first in line has been due. */
-export async function backlogAgeMs({ store }: Records): Promise<number> {
+export async function backlogAgeMs({ store }: SubmitRepository): Promise<number> {
   const [first] = await store.list({ prefix: KEYS.backlog, limit: 1 });
   const now = store.context.runtime.now();
   return first ? Math.max(0, Math.round(now - (first.key[1] as number))) : 0;

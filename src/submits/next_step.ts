@@ -1,17 +1,17 @@
 import { failure } from "../base/errors.ts";
-import type { Hold } from "../sume/gate.ts";
+import type { Blocker } from "../scheduler/rate_limiter.ts";
 import type { Doubt, InDoubt, ParkReason, Queued } from "./submit.ts";
 
-export interface Circumstances {
+export interface DecisionContext {
   now: number;
   keyWindowMs: number;
   credential: string;
 }
 
 export type Step =
-  | { kind: "withdraw"; held: Hold }
+  | { kind: "withdraw"; held: Blocker }
   | { kind: "look_up"; reason: ParkReason }
-  /** Send once `dueAt` has come and the gate allows, but only before `before`. */
+  /** Send once `dueAt` has come and the limiter allows, but only before `before`. */
   | { kind: "send"; before: number };
 
 /** A caller that has just timed out may still be retrying; after this long it has gone. */
@@ -27,7 +27,11 @@ const NO_TURN = failure(
  * What to do with a submit that has no send under way. The stored record alone decides, so
  * recovery after a crash is this same path.
  */
-export function nextStep(submit: Queued | InDoubt, world: Circumstances, hold: Hold | null): Step {
+export function nextStep(
+  submit: Queued | InDoubt,
+  world: DecisionContext,
+  hold: Blocker | null,
+): Step {
   const { now } = world;
   const deadline = submit.deadline ?? Infinity;
 
@@ -46,7 +50,7 @@ export function nextStep(submit: Queued | InDoubt, world: Circumstances, hold: H
 }
 
 /** Why Sume might not know the key any more, so that a resend could be a second job. */
-export function whyKeyIsUnsafe(doubt: Doubt, world: Circumstances): ParkReason | null {
+export function whyKeyIsUnsafe(doubt: Doubt, world: DecisionContext): ParkReason | null {
   if (world.now >= doubt.since + world.keyWindowMs) return "key_window_passed";
   return doubt.credential === world.credential ? null : "sume_key_changed";
 }

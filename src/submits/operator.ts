@@ -4,7 +4,7 @@ import type { JobReader, SumeJob } from "../sume/job_reader.ts";
 import { SubmitRefusal } from "./call.ts";
 import type { Engine } from "./engine.ts";
 import { isStorableKey, sentKey } from "./keys.ts";
-import type { Records } from "./records.ts";
+import type { SubmitRepository } from "./repository.ts";
 import { isOpen, type Parked, type Submit } from "./submit.ts";
 import { adopt, stopSending, unpark, withdraw } from "./transitions.ts";
 
@@ -17,7 +17,7 @@ export class Operator {
   constructor(
     private readonly context: Context,
     private readonly engine: Engine,
-    private readonly records: Records,
+    private readonly records: SubmitRepository,
     private readonly jobs: JobReader,
   ) {}
 
@@ -62,13 +62,13 @@ export class Operator {
   }
 
   async #change(key: string, edit: (current: Submit, now: number) => Submit): Promise<Submit> {
-    if (this.context.lifetime.stopping) throw draining();
+    if (this.context.tasks.stopping) throw draining();
     await this.find(key);
     const submit = await this.records.update(
       key,
       (current) => edit(current, this.context.runtime.now()),
     );
-    if (isOpen(submit)) this.engine.drivers.drive(key);
+    if (isOpen(submit)) this.engine.workers.drive(key);
     return submit;
   }
 }

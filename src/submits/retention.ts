@@ -1,6 +1,6 @@
 import { Change, type Key } from "../store/change.ts";
 import { after } from "../store/sweep.ts";
-import { KEYS, type Records } from "./records.ts";
+import { KEYS, type SubmitRepository } from "./repository.ts";
 import { isSettled } from "./submit.ts";
 import { trim } from "./transitions.ts";
 
@@ -8,10 +8,10 @@ const RECORDS_IN_PASS = 100;
 const MAX_REST_MS = 60_000;
 
 /** Drops the bodies of submits that settled more than `retentionMs` ago, a few at a time. */
-export function startRetention(records: Records, retentionMs: number): void {
-  const { runtime, lifetime, log } = records.store.context;
+export function startRetention(records: SubmitRepository, retentionMs: number): void {
+  const { runtime, tasks, log } = records.store.context;
   let trimmed = 0;
-  lifetime.loop("retention", async () => {
+  tasks.loop("retention", async () => {
     const startedAt = runtime.now();
     let passed = 0;
     for (const state of ["accepted", "rejected", "withdrawn"] as const) {
@@ -27,7 +27,7 @@ export function startRetention(records: Records, retentionMs: number): void {
 }
 
 /** Carries on along one index from where the last pass stopped. Returns how many it passed. */
-async function trimPass(records: Records, prefix: Key, before: number): Promise<number> {
+async function trimPass(records: SubmitRepository, prefix: Key, before: number): Promise<number> {
   const { store } = records;
   const markKey = ["retention", ...prefix];
   const mark = (await store.get<Key>(markKey))?.value;

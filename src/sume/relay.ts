@@ -2,8 +2,8 @@ import type { Context } from "../base/context.ts";
 import { draining, failure, Refusal, retryableIn } from "../base/errors.ts";
 import type { Answer, Reply } from "./answer.ts";
 import type { Client, Outgoing } from "./client.ts";
-import type { Gate } from "./gate.ts";
-import type { Ticket } from "./traffic.ts";
+import type { RateLimiter } from "../scheduler/rate_limiter.ts";
+import type { Permit } from "./traffic.ts";
 import { judge } from "./verdict.ts";
 import { backOffMs } from "./waits.ts";
 
@@ -15,7 +15,7 @@ export class Relay {
   constructor(
     private readonly context: Context,
     private readonly client: Client,
-    private readonly gate: Gate,
+    private readonly limiter: RateLimiter,
   ) {}
 
   /** The JSON at `path`, or null for a 404. Throws a `Refusal` if it cannot be read by `until`. */
@@ -38,9 +38,9 @@ export class Relay {
     deliver: (success: Response) => Promise<Response>,
   ): Promise<Response | Reply> {
     const reads = outgoing.method === "GET" || outgoing.method === "HEAD";
-    return this.#repeat<Response>(reads ? "read" : "write", until, (ticket) => {
+    return this.#repeat<Response>(reads ? "read" : "write", until, (permit) => {
       // An upload can take an hour, and must not be the probe that everyone waits for.
-      if (outgoing.body instanceof ReadableStream) this.gate.release(ticket);
+      if (outgoing.body instanceof ReadableStream) this.limiter.release(permit);
       return this.client.exchange<Response | Answer>(
         outgoing,
         (response) =>
@@ -54,19 +54,23 @@ export class Relay {
   async #repeat<Unread extends Response>(
     traffic: "read" | "poll" | "write",
     until: number,
-    call: (ticket: Ticket) => Promise<Answer | Unread>,
+    call: (permit: Permit) => Promise<Answer | Unread>,
   ): Promise<Reply | Unread> {
-    const { runtime, lifetime } = this.context;
+    const { runtime, tasks } = this.context;
     for (let failures = 0;;) {
-      const ticket = await this.gate.acquire(traffic, { until, impatient: true });
-      if (!ticket) throw this.#held(traffic);
-      const answer = await call(ticket);
+      const permit = await this.limiter.acquire(traffic, { until, impatient: true });
+      if (!permit) throw this.#held(traffic);
+      const answer = await call(permit);
       if (answer instanceof Response) {
-        await this.gate.report(ticket, answer.headers, null);
+        await this.limiter.report(permit, answer.headers, null);
         return answer;
       }
       const verdict = judge(answer, runtime.now());
-      await this.gate.report(ticket, typeof answer === "string" ? null : answer.headers, verdict);
+      await this.limiter.report(
+        permit,
+        typeof answer === "string" ? null : answer.headers,
+        verdict,
+      );
       if (verdict.kind === "accepted") return verdict.reply;
 
       if (verdict.failure.status !== 429) failures++;
@@ -79,13 +83,13 @@ export class Relay {
         if (typeof answer === "string" || status < 400) throw new Refusal(verdict.failure);
         return answer;
       }
-      await lifetime.sleep(retryAt);
+      await tasks.sleep(retryAt);
     }
   }
 
   #held(traffic: "read" | "poll" | "write"): Refusal {
-    if (this.context.lifetime.stopping) return draining();
-    const hold = this.gate.hold(traffic);
+    if (this.context.tasks.stopping) return draining();
+    const hold = this.limiter.blocker(traffic);
     const cause = hold?.cause ?? failure("overloaded", "Too many calls are waiting for Sume.");
     return new Refusal(retryableIn(cause, (hold?.until ?? 0) - this.context.runtime.now()));
   }

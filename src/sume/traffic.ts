@@ -1,4 +1,4 @@
-import type { Scope } from "./pauses.ts";
+import type { Scope } from "../scheduler/pauses.ts";
 
 export interface TrafficRule {
   /** Lower goes first. */
@@ -29,8 +29,8 @@ export const TRAFFIC = {
 
 export type Traffic = keyof typeof TRAFFIC;
 
-/** Leave to make one call. Hand it back to the gate, with `report` or `release`. */
-export interface Ticket {
+/** Leave to make one call. Hand it back to the limiter, with `report` or `release`. */
+export interface Permit {
   traffic: Traffic;
   issuedAt: number;
   call: number;

@@ -55,6 +55,7 @@ export class Fleet {
 
     const runtime: Runtime = {
       now: process.now,
+      monotonic: process.now,
       timer: process.timer,
       random: random.next,
       fetch: (url, init) => this.network.fetch(process, url, init),

@@ -7,7 +7,7 @@
 //   a second and so should have stored it. A crash, a freeze or a failing store can get in between.
 // - A running peer has a second to learn of it, counted while it is awake and can reach the store.
 // - A wait that is not a 429 binds that one key, and only if its send had not been taken over.
-import type { Pause } from "../../src/sume/pauses.ts";
+import type { Pause } from "../../src/scheduler/pauses.ts";
 import type { Process } from "./process.ts";
 import type { World } from "./world.ts";
 

@@ -1,5 +1,5 @@
 import { assert } from "../support/mod.ts";
-import { EVENTS_URL, gaps, keysOf, MINUTE, SECOND, virtualTest } from "../submits/virtual_rig.ts";
+import { EVENTS_URL, gaps, keysOf, MINUTE, SECOND, virtualTest } from "../support/virtual_rig.ts";
 
 const WITH_EVENTS = { env: { ONCE_EVENTS_URL: EVENTS_URL }, sume: { jobMs: SECOND } };
 

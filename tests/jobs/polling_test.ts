@@ -8,7 +8,7 @@ import {
   UPSTREAM,
   type VirtualRig,
   virtualTest,
-} from "../submits/virtual_rig.ts";
+} from "../support/virtual_rig.ts";
 
 const polls = (rig: VirtualRig) =>
   rig.sume.sends({ method: "GET" }).filter(({ path }) => path.endsWith("/status"));

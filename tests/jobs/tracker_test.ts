@@ -1,5 +1,5 @@
 import { assert } from "../support/mod.ts";
-import { EVENTS_URL, keysOf, SECOND, virtualTest } from "../submits/virtual_rig.ts";
+import { EVENTS_URL, keysOf, SECOND, virtualTest } from "../support/virtual_rig.ts";
 
 /** Sume asks for so slow a poll that only a webhook can bring news in time. */
 const WEBHOOKS = {

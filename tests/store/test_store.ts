@@ -1,4 +1,5 @@
-import { Lifetime } from "../../src/base/lifetime.ts";
+import { Clock } from "../../src/base/clock.ts";
+import { TaskGroup } from "../../src/base/task_group.ts";
 import { Log } from "../../src/base/log.ts";
 import { systemRuntime } from "../../src/base/runtime.ts";
 import { Store } from "../../src/store/store.ts";
@@ -26,7 +27,10 @@ export async function openStore(
   { shared = false, upstream = "http://127.0.0.1:1", runtime = systemRuntime } = {},
 ) {
   const log = new Log(runtime, { level: "silent", readable: false, write() {} });
-  const lifetime = new Lifetime(runtime, log);
-  const store = await Store.open({ runtime, log, lifetime }, kv, { shared, upstream });
-  return Object.assign(store, { [Symbol.asyncDispose]: () => lifetime.stop() });
+  const tasks = new TaskGroup(runtime, log);
+  const store = await Store.open({ runtime, clock: new Clock(runtime), log, tasks }, kv, {
+    shared,
+    upstream,
+  });
+  return Object.assign(store, { [Symbol.asyncDispose]: () => tasks.stop() });
 }

@@ -1,5 +1,5 @@
 import { assert, assertOneCharge, BODY, PAID_PATH } from "../support/mod.ts";
-import { gaps, HOUR, MINUTE, SECOND, virtualTest } from "./virtual_rig.ts";
+import { gaps, HOUR, MINUTE, SECOND, virtualTest } from "../support/virtual_rig.ts";
 
 const NO_CAPACITY = { kind: "error", code: "provider_capacity_exceeded" } as const;
 

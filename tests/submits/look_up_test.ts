@@ -1,5 +1,12 @@
 import { assert, assertOneCharge, BODY, PAID_PATH } from "../support/mod.ts";
-import { HOUR, keysOf, MINUTE, UPSTREAM, type VirtualRig, virtualTest } from "./virtual_rig.ts";
+import {
+  HOUR,
+  keysOf,
+  MINUTE,
+  UPSTREAM,
+  type VirtualRig,
+  virtualTest,
+} from "../support/virtual_rig.ts";
 
 /** Each makes a doubtful send for the key "k", and then brings about one reason to stop sending. */
 const REASONS: Record<string, (rig: VirtualRig) => Promise<void>> = {

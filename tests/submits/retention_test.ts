@@ -1,5 +1,5 @@
 import { assert, type Json } from "../support/mod.ts";
-import { keysOf, MINUTE, type VirtualRig, virtualTest } from "./virtual_rig.ts";
+import { keysOf, MINUTE, type VirtualRig, virtualTest } from "../support/virtual_rig.ts";
 
 const SHORT = { env: { ONCE_RETENTION: "10m" } };
 const withPrompt = (prompt: string) => ({ body: { prompt } });

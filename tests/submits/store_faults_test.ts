@@ -1,5 +1,5 @@
 import { assert } from "../support/assert.ts";
-import { EVENTS_URL, SECOND, virtualTest } from "./virtual_rig.ts";
+import { EVENTS_URL, SECOND, virtualTest } from "../support/virtual_rig.ts";
 
 virtualTest("a caller gets its receipt though the store fails after Sume accepted", async (rig) => {
   rig.commitFault = { kind: "fails", writing: /"state":"accepted"/ };

@@ -1,10 +1,10 @@
 // deno-lint-ignore-file jsx-key -- rendered once on the server, where keys have no use
 import type { JSX } from "hono/jsx/jsx-runtime";
-import type { Services } from "../../http/services.ts";
+import type { Services } from "../../api/services.ts";
 import type { Undelivered } from "../../jobs/outbox.ts";
-import type { Suspect } from "../../submits/activity.ts";
+import type { Suspect } from "../../submits/stats.ts";
 import type { Submit } from "../../submits/submit.ts";
-import type { Pause, Scope } from "../../sume/pauses.ts";
+import type { Pause, Scope } from "../../scheduler/pauses.ts";
 import { countdown, counted, number } from "../format.ts";
 import { linkTo } from "../links.ts";
 import { latest } from "../search.ts";
@@ -36,7 +36,7 @@ const EVENTS_READ = 100;
 const NEWS_MS = 24 * 3_600_000;
 
 export async function readAttention(services: Services): Promise<Attention> {
-  const { runtime, records, gate, outbox, activity } = services;
+  const { runtime, records, limiter, outbox, stats } = services;
   const { store } = records;
   const since = runtime.now() - NEWS_MS;
   const [parked, rejected, events = []] = await Promise.all([
@@ -45,11 +45,11 @@ export async function readAttention(services: Services): Promise<Attention> {
     outbox?.list(EVENTS_READ),
   ]);
   return {
-    pauses: gate.pauses.list(),
+    pauses: limiter.pauses.list(),
     parked,
     rejected: rejected.filter(({ updatedAt }) => updatedAt > since),
     events: events.map(({ value }) => value).filter(({ failures }) => failures > 0).slice(0, SHOWN),
-    suspects: activity.suspects.filter(({ at }) => at > since).slice(0, SHOWN),
+    suspects: stats.suspects.filter(({ at }) => at > since).slice(0, SHOWN),
     totals: {
       parked: store.count("parked"),
       rejected: store.count("rejected"),

@@ -1,9 +1,9 @@
 // A confirmation is a page that does not refresh, so nothing can close it or move its button.
 import type { Child } from "hono/jsx";
 import type { JSX } from "hono/jsx/jsx-runtime";
-import type { Services } from "../../http/services.ts";
+import type { Services } from "../../api/services.ts";
 import type { Submit } from "../../submits/submit.ts";
-import type { Pause } from "../../sume/pauses.ts";
+import type { Pause } from "../../scheduler/pauses.ts";
 import { type ActionName, ACTIONS } from "../actions.ts";
 import { counted } from "../format.ts";
 import { linkTo } from "../links.ts";
@@ -32,7 +32,7 @@ export function ConfirmAction({ services, submit, name }: {
       </div>
       <ChargeCard submit={submit} />
       <p>{effect}</p>
-      {sends && services.gate.pauses.get("account") && (
+      {sends && services.limiter.pauses.get("account") && (
         <p>
           The account pause does not hold this send, and ends if Sume accepts it.{" "}
           {queuedNote(services)}

@@ -1,5 +1,5 @@
 import type { JSX } from "hono/jsx/jsx-runtime";
-import type { Services } from "../../http/services.ts";
+import type { Services } from "../../api/services.ts";
 import { STATES, type Submit } from "../../submits/submit.ts";
 import { dollars, number, utc } from "../format.ts";
 import { linkTo } from "../links.ts";
@@ -13,7 +13,7 @@ export function Overview({ services, attention, recent }: {
   attention: Attention;
   recent: Submit[];
 }): JSX.Element {
-  const { runtime, config, activity, records: { store } } = services;
+  const { runtime, config, stats, records: { store } } = services;
   const now = runtime.now();
   const countsDown = attention.pauses.some(({ until }) => until > now);
   return (
@@ -34,7 +34,7 @@ export function Overview({ services, attention, recent }: {
 
       <div class="pair">
         <Section title="The last hour" aside="this sidecar, by minute">
-          <Chart minutes={activity.minutes} now={now} />
+          <Chart minutes={stats.minutes} now={now} />
         </Section>
         <Section title="Totals">
           <dl class="card totals">
@@ -42,7 +42,7 @@ export function Overview({ services, attention, recent }: {
             <dd class="figure">{dollars(store.count("micro_usd"))}</dd>
             <dd class="quiet">Holds on all receipts, before any refunds.</dd>
             <dt>Duplicates absorbed</dt>
-            <dd class="figure">{number(activity.calls.replayed)}</dd>
+            <dd class="figure">{number(stats.calls.replayed)}</dd>
             <dd class="quiet">Repeated calls since this sidecar started.</dd>
           </dl>
         </Section>
@@ -53,7 +53,7 @@ export function Overview({ services, attention, recent }: {
       </Section>
 
       <p class="quiet">
-        Sending to {config.upstream}. Started {utc(activity.startedAt)}.
+        Sending to {config.upstream}. Started {utc(stats.startedAt)}.
       </p>
     </Layout>
   );

@@ -1,5 +1,5 @@
 import type { JSX } from "hono/jsx/jsx-runtime";
-import type { Services } from "../../http/services.ts";
+import type { Services } from "../../api/services.ts";
 import type { JobResult } from "../../jobs/poller.ts";
 import { sentKey } from "../../submits/keys.ts";
 import { isOpen, type Submit } from "../../submits/submit.ts";

@@ -1,0 +1,108 @@
+// The shapes of what the sidecar answers and posts. Nothing is validated against them at run time.
+import * as v from "valibot";
+import { PARK_REASONS, STATES } from "../../submits/submit.ts";
+import { JOB_STATUSES } from "../../sume/answer.ts";
+import { SCOPES } from "../../scheduler/pauses.ts";
+
+function about<S extends v.GenericSchema>(schema: S, text: string): v.GenericSchema {
+  return v.pipe(schema, v.description(text));
+}
+
+const Time = v.pipe(v.string(), v.isoTimestamp());
+const Integer = v.pipe(v.number(), v.integer());
+const State = v.picklist(STATES);
+const ParkReason = v.picklist(Object.keys(PARK_REASONS));
+const job = { id: v.string(), status: v.picklist(JOB_STATUSES) };
+
+const ErrorBody = v.looseObject({
+  code: v.string(),
+  message: v.string(),
+  retryable: about(v.boolean(), "Whether to repeat the same call. That is always safe."),
+  retry_after_seconds: v.nullable(v.number()),
+  source: v.picklist(["once", "sume"]),
+  details: v.looseObject({}),
+});
+
+const summary = {
+  key: v.string(),
+  attempt: Integer,
+  idempotency_key: about(v.string(), "The key that Sume receives for this attempt."),
+  state: State,
+  job: v.nullable(v.object({
+    ...job,
+    artifacts: v.optional(about(v.array(v.unknown()), "Once the job has completed.")),
+    error: v.optional(about(v.unknown(), "Once the job has failed or been canceled.")),
+  })),
+  next_attempt: v.optional(about(Integer, "The attempt to ask for, since this one is spent.")),
+  url: v.string(),
+  created_at: Time,
+  updated_at: Time,
+};
+
+const detail = {
+  ...summary,
+  path: v.string(),
+  deadline: about(v.nullable(Time), "Null once the submit has been handed over."),
+  reason: v.optional(about(ParkReason, "Why it is parked.")),
+  error: v.optional(ErrorBody),
+  sends: v.array(v.object({
+    at: Time,
+    outcome: v.picklist(["accepted", "nothing_created", "doubt", "rejected"]),
+    status: v.nullable(Integer),
+    code: v.nullable(v.string()),
+    api_request_id: v.nullable(v.string()),
+  })),
+  attempts: v.array(v.object({
+    attempt: Integer,
+    idempotency_key: v.string(),
+    state: State,
+    job: v.nullable(v.object(job)),
+    code: v.nullable(v.string()),
+    updated_at: Time,
+  })),
+};
+
+const receipt = about(
+  v.unknown(),
+  "Sume's success body. Null before acceptance, for a job found by look-up, and after retention.",
+);
+
+export const ANSWERS = {
+  Submit: v.object({
+    ...summary,
+    replayed: about(v.boolean(), "False only for the call that caused the job."),
+    receipt,
+  }),
+  SubmitDetail: v.object({ ...detail, receipt }),
+  SubmitPage: v.object({
+    submits: v.array(v.object(detail)),
+    next_cursor: about(v.nullable(v.string()), "A page can be short: go on until this is null."),
+  }),
+  Pauses: v.object({
+    pauses: v.array(v.object({
+      scope: v.picklist(SCOPES),
+      until: v.nullable(Time),
+      retry_after_seconds: v.nullable(Integer),
+      error: ErrorBody,
+    })),
+  }),
+  Status: v.object({ status: v.string() }),
+  Error: ErrorBody,
+  Failure: v.object({ error: ErrorBody, submit: v.optional(v.object(summary)) }),
+  Event: v.looseObject({
+    event: v.picklist([
+      "job.completed",
+      "job.failed",
+      "job.canceled",
+      "submit.rejected",
+      "submit.parked",
+    ]),
+    status: v.picklist(["OK", "ERROR"]),
+    job_id: v.optional(v.string()),
+    request_id: v.optional(about(v.string(), "The job's id, as in Sume's own webhooks.")),
+    payload: v.optional(v.looseObject({ artifacts: v.array(v.unknown()) })),
+    error: v.optional(v.unknown()),
+    reason: v.optional(ParkReason),
+    submit: v.optional(v.object({ key: v.string(), attempt: Integer })),
+  }),
+};

@@ -1,0 +1,56 @@
+import type { Runtime } from "./runtime.ts";
+
+/** Two clocks agree if they are this close. A `Date` header has whole seconds, and travels. */
+export const CLOCK_SLACK_MS = 5000;
+
+/**
+ * The sidecar's time. It runs steadily from the start of the process, so a step in the machine's
+ * clock changes no wait. It follows such a step only once Sume's clock has confirmed it.
+ */
+export class Clock {
+  /** What must be added to the monotonic time to get this clock's time, and Sume's. */
+  #offset: number;
+  #sumeOffset: number | null = null;
+  #lastDate = "";
+
+  constructor(private readonly machine: Runtime) {
+    this.#offset = machine.now() - machine.monotonic();
+  }
+
+  readonly now = (): number => Math.floor(this.machine.monotonic() + this.#offset);
+
+  /** The time at Sume, or null until one of its answers has shown it. */
+  sumeNow(): number | null {
+    return this.#sumeOffset === null ? null : this.machine.monotonic() + this.#sumeOffset;
+  }
+
+  /** The earliest that the time can be, for deciding that something is old enough to drop. */
+  earliest(): number {
+    return Math.min(this.now(), this.machine.now(), this.sumeNow() ?? Infinity);
+  }
+
+  /**
+   * The later of this clock and the machine's, for deciding that something is still recent. A
+   * steady clock misses the time for which the machine was suspended.
+   */
+  latest(): number {
+    return Math.max(this.now(), this.machine.now());
+  }
+
+  /** Takes the `Date` header of an answer from Sume that has just arrived. */
+  hearSume(date: string | null | undefined): void {
+    if (!date || date === this.#lastDate) return;
+    this.#lastDate = date;
+    const sumeTime = Date.parse(date);
+    if (Number.isNaN(sumeTime)) return;
+    const [monotonic, machineTime] = [this.machine.monotonic(), this.machine.now()];
+    this.#sumeOffset = sumeTime - monotonic;
+    if (agree(machineTime, sumeTime) && !agree(machineTime, this.now())) {
+      this.#offset = machineTime - monotonic;
+    }
+  }
+}
+
+function agree(a: number, b: number): boolean {
+  return Math.abs(a - b) <= CLOCK_SLACK_MS;
+}

@@ -1,0 +1,235 @@
+import { assert, assertOneCharge } from "../support/mod.ts";
+import {
+  gaps,
+  HOUR,
+  keysOf,
+  MINUTE,
+  SECOND,
+  type VirtualRig,
+  virtualTest,
+} from "../support/virtual_rig.ts";
+
+const LIMITED = { kind: "error", code: "rate_limited", retryAfter: 20 } as const;
+
+/** Which of a paid create, a free write and a read have to wait now. */
+async function held(rig: VirtualRig): Promise<string[]> {
+  const calls = {
+    paid: rig.submit("held"),
+    write: rig.call("/v1/open/estimate", {}),
+    read: rig.call("/v1/jobs"),
+  };
+  const names = [];
+  for (const [name, call] of Object.entries(calls)) {
+    const { status, tookMs } = await call;
+    assert.equal(status, 200);
+    assert(tookMs < SECOND || tookMs >= 19 * SECOND, `${name} took ${tookMs} ms`);
+    if (tookMs >= SECOND) names.push(name);
+  }
+  return names;
+}
+
+async function allAccepted(rig: VirtualRig, keys: string[]) {
+  for (const key of keys) await rig.ended(key);
+  assert.deepEqual(
+    rig.sume.charges().map(({ key }) => key).filter((key) => keys.includes(key!)).sort(),
+    keys.toSorted(),
+  );
+}
+
+for (
+  const [name, fault, refused, scope, waiting] of [
+    ["a write's 429 with scope write", { scope: "write" }, "paid", "write", ["paid", "write"]],
+    ["a write's 429 with no scope", { scope: null }, "paid", "write", ["paid", "write"]],
+    ["a read's 429 with scope read", { scope: "read" }, "read", "read", ["read"]],
+    ["a read's 429 with no scope", { scope: null }, "read", "read", ["read"]],
+    ["a read's 429 with scope write", { scope: "write" }, "read", "write", ["paid", "write"]],
+    ["queue_full", { code: "queue_full" }, "paid", "queue_full", ["paid"]],
+  ] as const
+) {
+  virtualTest(`${name} holds ${waiting.join(" and ")} calls, across a restart`, async (rig) => {
+    rig.sume.addFaults({ ...LIMITED, ...fault, method: refused === "read" ? "GET" : "POST" });
+    const answer = refused === "read"
+      ? await rig.call("/v1/jobs", undefined, { prefer: "wait=1" })
+      : await rig.submit("refused", {}, "wait=1");
+    assert.equal(answer.status, 429);
+    await rig.restart();
+    assert.deepEqual(await rig.scopes(), [scope]);
+    assert.deepEqual(await held(rig), waiting);
+    assert.deepEqual(await rig.scopes(), []);
+  });
+}
+
+virtualTest("a create's 429 with scope read is still not resent sooner than asked", async (rig) => {
+  rig.sume.addFaults({ ...LIMITED, scope: "read" });
+  assert.equal((await rig.submit("k")).status, 200);
+  assert(gaps(rig.sends())[0] >= 20 * SECOND, `Resent after ${gaps(rig.sends())} ms`);
+});
+
+virtualTest("a wait of a day holds for an hour, and then one probe goes", async (rig) => {
+  rig.sume.addFaults({ ...LIMITED, retryAfter: 86_400, times: 2 });
+  await rig.submit("first");
+  await rig.handOver(...keysOf("k", 10));
+  await rig.clock.sleep(HOUR + MINUTE);
+  assert.deepEqual(gaps(rig.sends()).map((gap) => Math.floor(gap / SECOND)), [3600]);
+});
+
+virtualTest("being told to wait is not a failure, however often", async (rig) => {
+  rig.sume.addFaults({ kind: "reset" }, { ...LIMITED, retryAfter: 1, times: 30 });
+  await rig.handOver("k");
+  assertOneCharge(rig.sume, "k", await rig.ended("k"));
+  for (const gap of gaps(rig.sends()).slice(1)) assert(gap >= SECOND && gap < 1.1 * SECOND);
+});
+
+virtualTest(
+  "after a pause one probe goes, callers first, then the backlog in order",
+  async (rig) => {
+    const backlog = keysOf("k", 30).reverse();
+    rig.sume.addFaults(LIMITED);
+    await rig.submit("refused", {}, "wait=1");
+    await rig.handOver(...backlog);
+    await Promise.all([rig.submit("caller-1"), rig.submit("caller-2")]);
+    await allAccepted(rig, backlog);
+    const sends = rig.sends().slice(1);
+    assert.deepEqual(sends.map(({ key }) => key), ["caller-1", "caller-2", ...backlog]);
+    const waves = Map.groupBy(sends, ({ at }) => at).values().map((wave) => wave.length).toArray();
+    assert.equal(waves[0], 1);
+    assert(waves[1] <= 8, `Sends at once: ${waves}`);
+  },
+);
+
+for (const windowKind of ["fixed", "sliding"] as const) {
+  virtualTest(`a backlog is paced to a ${windowKind} budget, so a 429 is rare`, async (rig) => {
+    const keys = keysOf("k", 150);
+    const startedAt = rig.now;
+    await rig.handOver(...keys);
+    await allAccepted(rig, keys);
+    const refused = rig.sends().filter(({ answer }) => answer?.status === 429);
+    assert(refused.length <= 3, `${refused.length} sends were refused`);
+    assert(rig.now - startedAt < 6 * MINUTE, `It took ${rig.now - startedAt} ms`);
+  }, { sume: { writeBudget: 30, windowKind } });
+}
+
+virtualTest("a paced backlog leaves room for a waiting caller", async (rig) => {
+  await rig.handOver(...keysOf("k", 100));
+  await rig.clock.sleep(10 * SECOND);
+  const answer = await rig.submit("caller");
+  assert.equal(answer.status, 200);
+  assert(answer.tookMs < SECOND);
+}, { sume: { writeBudget: 30 } });
+
+virtualTest("with no word of a budget, a backlog ramps up from a few sends", async (rig) => {
+  const keys = keysOf("k", 60);
+  await rig.handOver(...keys);
+  await allAccepted(rig, keys);
+  const waves = Map.groupBy(rig.sends(), ({ at }) => at).values().map((w) => w.length).toArray();
+  assert(waves[0] <= 8 && Math.max(...waves) >= 16, `Sends at once: ${waves}`);
+}, { sume: { rateLimitHeaders: false } });
+
+virtualTest("while connections fail, probes are few however long the backlog", async (rig) => {
+  const keys = keysOf("k", 150);
+  const refused: number[] = rig.refused = [];
+  await rig.handOver(...keys);
+  await rig.clock.sleep(5 * MINUTE);
+  await rig.restart();
+  assert.deepEqual(await rig.scopes(), ["outage"]);
+  await rig.clock.sleep(5 * MINUTE);
+  assert(refused.length > 15 && refused.length < 60, `${refused.length} probes`);
+  rig.refused = null;
+  await allAccepted(rig, keys);
+  assert.deepEqual(await rig.scopes(), []);
+});
+
+virtualTest(
+  "three different submits failing in a row are an outage, and two are not",
+  async (rig) => {
+    rig.sume.addFaults({ kind: "gateway", times: "always" });
+    await rig.handOver("a", "b");
+    await rig.clock.sleep(5 * SECOND);
+    assert.deepEqual(await rig.scopes(), []);
+    await rig.handOver("c");
+    await rig.clock.sleep(100);
+    assert.deepEqual(await rig.scopes(), ["outage"]);
+  },
+);
+
+virtualTest("probes go one at a time and rotate, and a new caller's goes at once", async (rig) => {
+  const keys = keysOf("k", 8);
+  rig.sume.addFaults({ kind: "gateway", times: "always" });
+  await rig.handOver(...keys);
+  await rig.clock.sleep(100);
+  const before = rig.sends().length;
+  await rig.clock.sleep(10 * MINUTE);
+  const probes = rig.sends().slice(before);
+  assert(gaps(probes).every((gap) => gap > 100));
+  assert.deepEqual([...new Set(probes.map(({ key }) => key))].sort(), keys);
+
+  rig.sume.clearFaults();
+  const answer = await rig.submit("caller");
+  assert(answer.status === 200 && answer.tookMs < 100);
+  await allAccepted(rig, keys);
+});
+
+for (const count of [1, 5]) {
+  for (const kind of ["gateway", "stall"] as const) {
+    virtualTest(`${count} requests that always meet a ${kind} hold up no others`, async (rig) => {
+      const [poison, healthy] = [keysOf("poison", count), keysOf("k", 20)];
+      for (const key of poison) rig.sume.addFaults({ kind, key, times: "always" });
+      await rig.handOver(...poison);
+      await rig.clock.sleep(2 * MINUTE);
+      assert((await rig.submit("caller")).tookMs <= 1.1 * SECOND);
+      const startedAt = rig.now;
+      await rig.handOver(...healthy);
+      await allAccepted(rig, healthy);
+      assert(rig.now - startedAt < 2 * MINUTE, `They waited ${rig.now - startedAt} ms`);
+    });
+  }
+}
+
+virtualTest("a backlog behind requests that always fail gets its turn as a probe", async (rig) => {
+  const [poison, healthy] = [keysOf("poison", 5), keysOf("k", 20)];
+  for (const key of poison) rig.sume.addFaults({ kind: "gateway", key, times: "always" });
+  await rig.handOver(...poison);
+  await rig.clock.sleep(2 * MINUTE);
+  const startedAt = rig.now;
+  await rig.handOver(...healthy);
+  await allAccepted(rig, healthy);
+  assert(rig.now - startedAt < 5 * MINUTE, `They waited ${rig.now - startedAt} ms`);
+});
+
+const LIFTS: Record<string, [code: string, lift: (rig: VirtualRig) => Promise<unknown>]> = {
+  "the next accepted create": ["insufficient_funds", (rig) => rig.submit("caller")],
+  "a new Sume key": ["unauthorized", (rig) => rig.restart({ SUME_API_KEY: "second-key" })],
+  "an operator": [
+    "api_key_spend_limit_exceeded",
+    (rig) => rig.call("/pauses/account", undefined, {}, "DELETE"),
+  ],
+};
+
+for (const [name, [code, lift]] of Object.entries(LIFTS)) {
+  virtualTest(`${code} holds the backlog, across a restart, until ${name}`, async (rig) => {
+    const keys = keysOf("k", 20);
+    await rig.submit("earlier");
+    rig.sume.addFaults({ kind: "error", code: code as "unauthorized" });
+    assert.equal((await rig.submit("refused")).json.submit.state, "rejected");
+    await rig.handOver(...keys);
+    await rig.restart();
+    // Neither a replay nor a free call shows that Sume would take a paid one.
+    await rig.submit("earlier");
+    await rig.call("/v1/open/estimate", {});
+    await rig.clock.sleep(10 * MINUTE);
+    assert.deepEqual(await rig.scopes(), ["account"]);
+    assert.equal(rig.sends().length, 2);
+
+    await lift(rig);
+    await allAccepted(rig, keys);
+    await rig.restart();
+    assert.deepEqual(await rig.scopes(), []);
+  });
+}
+
+virtualTest("an empty balance spends a few keys of a backlog, and not all", async (rig) => {
+  await rig.handOver(...keysOf("k", 100));
+  await rig.clock.sleep(10 * MINUTE);
+  assert.equal(rig.sume.charges().length, 5);
+  assert(rig.sends().length <= 20, `${rig.sends().length} sends`);
+}, { sume: { balanceUsd: 2 } });
