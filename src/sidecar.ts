@@ -66,7 +66,7 @@ export async function createSidecar(
     sha256(store.salt, config.apiKey).slice(0, CREDENTIAL_MARK_CHARS),
   );
   const limiter = new RateLimiter(context, pauses);
-  const client = new Client(runtime, config);
+  const client = new Client(context, config);
   const relay = new Relay(context, client, limiter);
   const jobs = new JobReader(relay);
   await pauses.start();

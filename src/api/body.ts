@@ -19,10 +19,7 @@ export async function withBody<T>(
   let [size, held, crowded] = [0, 0, false];
   try {
     const chunks: Uint8Array[] = [];
-    const reader = request.body?.getReader();
-    while (reader) {
-      const { value } = await inTime(runtime, reader.read());
-      if (!value) break;
+    for await (const value of chunksOf(runtime, request)) {
       if ((size += value.length) > maxBytes) throw tooLarge(maxBytes);
       // A refused body is still read to its end, or the caller could see a reset and not the answer.
       if (crowded) continue;
@@ -49,9 +46,19 @@ export async function withBody<T>(
   }
 }
 
+/** A request's body as it arrives. Throws a `Refusal` if the caller stalls or breaks off. */
+export async function* chunksOf(runtime: Runtime, request: Request): AsyncGenerator<Uint8Array> {
+  const reader = request.body?.getReader();
+  while (reader) {
+    const { value } = await inTime(runtime, reader.read());
+    if (!value) return;
+    yield value;
+  }
+}
+
 export function tooLarge(maxBytes: number): Refusal {
   const message =
-    `The body is over ${maxBytes} bytes. Upload a large file by itself, with a Content-Length, and send its URL.`;
+    `The body is over ${maxBytes} bytes. Upload a large file by itself, and send its URL.`;
   return refuse("payload_too_large", message);
 }
 

@@ -1,6 +1,7 @@
 // Headers cross by allow-list in both directions. Anything else could be a credential, or could
-// describe bytes that fetch has since decoded.
+// describe bytes that have since been decoded.
 import { invalid } from "../base/errors.ts";
+import type { ReplyHeaders } from "../base/http.ts";
 import { LIMITS } from "../base/limits.ts";
 import type { Config } from "../config.ts";
 
@@ -38,7 +39,7 @@ export function toSume(
 }
 
 export function fromSume(
-  given: Headers | undefined,
+  given: ReplyHeaders | undefined,
   allowed: RegExp,
   { apiKey }: Config,
 ): Record<string, string> {

@@ -1,3 +1,4 @@
+import { LRUCache } from "lru-cache";
 import { messageOf, Refusal } from "./errors.ts";
 import { isoTime, printable } from "./text.ts";
 import type { Runtime } from "./runtime.ts";
@@ -20,7 +21,7 @@ export interface LogOptions {
 export class Log {
   #lines: string[] = [];
   #cancelFlush: (() => void) | null = null;
-  #failedAt = new Map<string, number>();
+  #writtenAt = new LRUCache<string, number>({ max: 1000 });
   #threshold: number;
 
   constructor(private readonly runtime: Runtime, private readonly options: LogOptions) {
@@ -40,13 +41,19 @@ export class Log {
 
   /** Logs that the work called `name` threw. A `Refusal` is foreseen, so it needs no stack. */
   failure(name: string, error: unknown): void {
-    const now = this.runtime.now();
-    if (now - (this.#failedAt.get(name) ?? -Infinity) < REPEAT_MS) return;
-    this.#failedAt.set(name, now);
-    this.write("error", `${name} failed`, {
-      error: messageOf(error instanceof Refusal ? error.cause ?? error : error),
-      stack: error instanceof Error && !(error instanceof Refusal) ? error.stack : undefined,
+    const isForeseen = error instanceof Refusal;
+    this.writeRarely("error", `${name} failed`, {
+      error: messageOf(isForeseen ? error.cause ?? error : error),
+      stack: error instanceof Error && !isForeseen ? error.stack : undefined,
     });
+  }
+
+  /** Writes the line, unless the same message with the same `error` was written a moment ago. */
+  writeRarely(level: "warn" | "error", msg: string, fields: Fields): void {
+    const [now, key] = [this.runtime.monotonic(), `${msg}\n${fields.error}`];
+    if (now - (this.#writtenAt.get(key) ?? -Infinity) < REPEAT_MS) return;
+    this.#writtenAt.set(key, now);
+    this.write(level, msg, fields);
   }
 
   flush(): void {

@@ -1,3 +1,6 @@
+import type { HttpCall, HttpRequest } from "./http.ts";
+import { createHttpClient } from "./http_client.ts";
+
 /** Everything outside the process that the engine depends on, so that a test can hand in its own. */
 export interface Runtime {
   /** Milliseconds since the Unix epoch. */
@@ -8,51 +11,27 @@ export interface Runtime {
   random(): number;
   /** Calls `callback` once after `delayMs`, unless the returned function is called first. */
   timer(delayMs: number, callback: () => void): () => void;
-  fetch(url: string, init: RequestInit): Promise<Response>;
+  http(request: HttpRequest): HttpCall;
 }
 
 /** A longer delay overflows `setTimeout`, which then fires at once. */
 const MAX_TIMER_MS = 2 ** 31 - 1;
 
-/** Nearly all long timers are time limits that are cancelled at once, so they are set this late. */
-const DEFER_MS = 200;
-
-const LONG_STEP_BYTES = 2 * 1024 * 1024;
-/** Time enough for a small submit's two commits and its send. */
-const MAKE_WAY_MS = 4;
-
-interface Timer {
-  dueAt: number;
-  /** Null once cancelled, so that a finished request is not kept alive from here. */
-  callback: (() => void) | null;
-  id: ReturnType<typeof setTimeout> | undefined;
-}
-
-const deferred: Timer[] = [];
-
-function arm(timer: Timer): void {
-  if (!timer.callback) return;
-  const delayMs = Math.ceil(timer.dueAt - performance.now());
-  timer.id = setTimeout(timer.callback, Math.min(Math.max(delayMs, 0), MAX_TIMER_MS));
-}
-
+/** The real clock and the real network. */
 export const systemRuntime: Runtime = {
   now: Date.now,
   monotonic: () => performance.now(),
   random: Math.random,
   timer(delayMs: number, callback: () => void): () => void {
-    const timer: Timer = { dueAt: performance.now() + delayMs, callback, id: undefined };
-    if (delayMs <= DEFER_MS) arm(timer);
-    else if (deferred.push(timer) === 1) {
-      setTimeout(() => deferred.splice(0).forEach(arm), DEFER_MS);
-    }
-    return () => {
-      timer.callback = null;
-      if (timer.id !== undefined) clearTimeout(timer.id);
-    };
+    const id = setTimeout(callback, Math.min(Math.max(Math.ceil(delayMs), 0), MAX_TIMER_MS));
+    return () => clearTimeout(id);
   },
-  fetch: (url, init) => fetch(url, init),
+  http: createHttpClient(() => Deno.env.toObject()),
 };
+
+const LONG_STEP_BYTES = 2 * 1024 * 1024;
+/** Time enough for a small submit's two commits and its send. */
+const MAKE_WAY_MS = 4;
 
 /** Lets other callers in between two long steps on a body of this size. */
 export function makeWay(runtime: Runtime, size: number): Promise<void> | undefined {

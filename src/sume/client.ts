@@ -1,9 +1,12 @@
-import { messageOf } from "../base/errors.ts";
+import type { Context } from "../base/context.ts";
+import { messageOf, Refusal } from "../base/errors.ts";
+import { type HttpRequest, type HttpResponse, NotSent } from "../base/http.ts";
 import { tryParse } from "../base/json.ts";
 import { LIMITS } from "../base/limits.ts";
-import { makeWay, type Runtime } from "../base/runtime.ts";
+import { makeWay } from "../base/runtime.ts";
 import { type Bytes, concat, toText, unicodeEscape } from "../base/text.ts";
 import type { Answer, Reply } from "./answer.ts";
+import { judge, type Verdict } from "./verdict.ts";
 
 export interface ClientOptions {
   upstream: string;
@@ -11,99 +14,135 @@ export interface ClientOptions {
   sendTimeoutMs: number;
 }
 
-export interface Outgoing {
-  method: string;
-  /** Begins with `/v1/`. */
-  path: string;
-  headers: Record<string, string>;
-  body?: Bytes | ReadableStream<Uint8Array> | null;
-  /** Time allowed for a streamed body, on top of the send timeout. */
-  uploadMs?: number;
+/**
+ * A call to Sume, whose `path` begins with `/v1/`. If `mayLeave` says no, the answer is "unsent".
+ * If a streamed body throws a `Refusal`, so does the call.
+ */
+export type Outgoing = Omit<HttpRequest, "origin">;
+
+export interface ReadReply extends Reply {
+  /** Whether the body was left unread because of its size. */
+  tooLarge: boolean;
 }
 
 const EMPTY = new Uint8Array();
+const MAX_CAUSE_CHARS = 300;
 
 /** Makes single calls to Sume. It never retries, and never follows a redirect. */
 export class Client {
   /** Matches the key however a JSON encoder escapes its characters. */
   #quotedKey: RegExp;
+  #authorization: string;
+  /** Why the latest call that got no answer got none. */
+  #latestCause = "";
 
-  constructor(private readonly runtime: Runtime, readonly options: ClientOptions) {
+  constructor(private readonly context: Context, readonly options: ClientOptions) {
     const spellings = [...options.apiKey].map((c) =>
       `(?:${/\w/.test(c) ? "" : "\\\\?"}${RegExp.escape(c)}|\\${unicodeEscape(c)})`
     );
     this.#quotedKey = new RegExp(spellings.join(""), "gi");
+    this.#authorization = `Bearer ${options.apiKey}`;
   }
 
   /** One call with its whole answer. */
-  call(outgoing: Outgoing): Promise<Answer> {
-    return this.exchange(outgoing, (response) => this.read(response));
+  call(outgoing: Outgoing, maxBytes?: number): Promise<ReadReply | "unsent" | "lost"> {
+    return this.exchange(outgoing, (response) => this.read(response, maxBytes));
   }
 
-  /** One call, and `take` on its answer, together within the send timeout. `take` never rejects. */
+  /**
+   * One call, and `take` on its answer, together within the send timeout. The timeout starts again
+   * with each part of a streamed body.
+   */
   async exchange<T>(
-    outgoing: Outgoing,
-    take: (response: Response) => Promise<T>,
+    { method, path, headers, body, mayLeave }: Outgoing,
+    take: (response: HttpResponse) => Promise<T>,
   ): Promise<T | "unsent" | "lost"> {
-    const abort = new AbortController();
-    const limitMs = this.options.sendTimeoutMs + (outgoing.uploadMs ?? 0);
-    const cancel = this.runtime.timer(limitMs, () => abort.abort());
-    const response = await this.#open(outgoing, abort.signal);
-    const answer = typeof response === "string" ? response : await take(response);
-    cancel();
-    return answer;
-  }
-
-  async #open(
-    { method, path, headers, body }: Outgoing,
-    signal: AbortSignal,
-  ): Promise<Response | "unsent" | "lost"> {
+    const { runtime, clock, log } = this.context;
+    const { upstream, sendTimeoutMs } = this.options;
+    let [ended, heldBack] = [false, false];
+    const timeOut = (): void => call.abort(new Error(`No answer came in ${sendTimeoutMs} ms`));
+    let cancelTimer = runtime.timer(sendTimeoutMs, timeOut);
+    // The wait for the caller's next part is not Sume's silence, so the timer is off meanwhile.
+    async function* timed(parts: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
+      cancelTimer();
+      for await (const part of parts) {
+        if (ended) return;
+        cancelTimer = runtime.timer(sendTimeoutMs, timeOut);
+        yield part;
+        if (ended) return;
+        cancelTimer();
+      }
+      if (!ended) cancelTimer = runtime.timer(sendTimeoutMs, timeOut);
+    }
+    const call = runtime.http({
+      origin: upstream,
+      path,
+      method,
+      headers: { ...headers, authorization: this.#authorization },
+      body: !body || body instanceof Uint8Array ? body : timed(body),
+      mayLeave: mayLeave && (() => !(heldBack = !mayLeave())),
+    });
     try {
-      return await this.runtime.fetch(this.options.upstream + path, {
-        method,
-        headers: { ...headers, "x-api-key": this.options.apiKey },
-        // Given bytes, fetch resends by itself when a pooled connection dies. A Blob goes once.
-        body: body instanceof Uint8Array ? new Blob([body]) : body,
-        // A redirect would carry the key, and the POST, to another place.
-        redirect: "manual",
-        signal,
-      });
+      const response = await call.response;
+      clock.hearSume(response.headers.get("date"));
+      return await take(response);
     } catch (error) {
-      // Fetch's errors have no codes. This text alone proves that nothing was sent.
-      const cause = error instanceof Error ? messageOf(error.cause) : "";
-      return /^(error sending request for url \(\S*\): )?client error \(Connect\)/.test(cause)
-        ? "unsent"
-        : "lost";
+      if (error instanceof Refusal) throw error;
+      if (!heldBack) {
+        this.#latestCause = this.#redact(causeOf(error)).slice(0, MAX_CAUSE_CHARS);
+        log.writeRarely("warn", "a call to Sume got no answer", { error: this.#latestCause });
+      }
+      return error instanceof NotSent ? "unsent" : "lost";
+    } finally {
+      ended = true;
+      cancelTimer();
     }
   }
 
-  /** Reads the body. One that is cut off or past the limit counts as empty. */
-  async read(response: Response): Promise<Reply> {
-    const { status, headers } = response;
-    const bytes = await readAll(response).catch(() => EMPTY);
-    await makeWay(this.runtime, bytes.length);
+  /** Reads the body. One that is cut off or past `maxBytes` counts as empty. */
+  async read(response: HttpResponse, maxBytes: number = LIMITS.answerBytes): Promise<ReadReply> {
+    const { runtime } = this.context;
+    const { status } = response;
+    const whole = await readAll(response, maxBytes).catch(() => EMPTY);
+    const bytes = whole ?? EMPTY;
+    await makeWay(runtime, bytes.length);
     let text = toText(bytes);
     // Errors are stored and shown, and one about a bad key might quote it.
-    if (status >= 400) text = text?.replace(this.#quotedKey, "[redacted]") ?? null;
-    await makeWay(this.runtime, bytes.length);
-    return { status, headers, bytes, text, json: tryParse(text) };
+    if (status >= 400 && text) text = this.#redact(text);
+    await makeWay(runtime, bytes.length);
+    const headers = response.headers as Headers;
+    return { status, headers, bytes, text, json: tryParse(text), tooLarge: whole === null };
+  }
+
+  /** The verdict on an answer that has just come. If none came, its failure says why. */
+  judge(answer: Answer): Verdict {
+    const verdict = judge(answer, this.context.runtime.now());
+    if (typeof answer !== "string" || verdict.kind === "accepted") return verdict;
+    const { failure } = verdict;
+    const message = `${failure.error.message} The cause: ${this.#latestCause}.`;
+    return { ...verdict, failure: { ...failure, error: { ...failure.error, message } } };
+  }
+
+  #redact(text: string): string {
+    return text.replace(this.#quotedKey, "[redacted]");
   }
 }
 
-/** The length of the body as fetch will deliver it, if known: fetch undoes any encoding. */
-export function knownLength(headers: Headers): number | null {
-  const length = headers.get("content-length");
-  return length === null || headers.has("content-encoding") ? null : Number(length);
+/** A network error in words, with its code, such as `UNABLE_TO_VERIFY_LEAF_SIGNATURE`. */
+function causeOf(error: unknown): string {
+  const cause = error instanceof NotSent ? error.cause : error;
+  const [message, code] = [messageOf(cause), (cause as { code?: unknown } | null)?.code];
+  return typeof code === "string" && !message.includes(code)
+    ? `${message} (${code})`.trim()
+    : message;
 }
 
-async function readAll(response: Response): Promise<Bytes> {
-  if ((knownLength(response.headers) ?? Infinity) <= LIMITS.answerBytes) {
-    return await response.bytes();
-  }
+/** The whole body, or null if it is past `maxBytes`. */
+async function readAll({ body }: HttpResponse, maxBytes: number): Promise<Bytes | null> {
   const chunks: Uint8Array[] = [];
   let size = 0;
-  for await (const chunk of response.body ?? []) {
-    if ((size += chunk.length) > LIMITS.answerBytes) return EMPTY;
+  for await (const chunk of body) {
+    if ((size += chunk.length) > maxBytes) return null;
     chunks.push(chunk);
   }
   return concat(chunks);

@@ -1,14 +1,24 @@
 import type { Context } from "../base/context.ts";
 import { draining, failure, Refusal, retryableIn } from "../base/errors.ts";
-import type { Answer, Reply } from "./answer.ts";
-import type { Client, Outgoing } from "./client.ts";
+import type { HttpResponse } from "../base/http.ts";
+import type { Bytes } from "../base/text.ts";
+import type { Reply } from "./answer.ts";
+import type { Client, Outgoing, ReadReply } from "./client.ts";
 import type { RateLimiter } from "../scheduler/rate_limiter.ts";
 import type { Permit } from "./traffic.ts";
-import { judge } from "./verdict.ts";
 import { backOffMs } from "./waits.ts";
 
 /** Being told to wait is not a failure, so a 429 does not count. */
 const MAX_READ_FAILURES = 3;
+
+type FreeTraffic = "read" | "poll" | "write";
+
+/** Sume answered, but with more than the reader allows. Asking for less at a time may work. */
+export class AnswerTooLarge extends Refusal {
+  constructor() {
+    super(failure("sume_unreachable", "Sume's answer was too large to read."));
+  }
+}
 
 /** Calls that cost nothing: made under the pauses, not stored, and repeated only if they read. */
 export class Relay {
@@ -18,14 +28,18 @@ export class Relay {
     private readonly limiter: RateLimiter,
   ) {}
 
-  /** The JSON at `path`, or null for a 404. Throws a `Refusal` if it cannot be read by `until`. */
-  async read(path: string, traffic: "read" | "poll", until: number): Promise<unknown> {
-    const outgoing = { method: "GET", path, headers: {} };
-    const reply = await this.#repeat<never>(traffic, until, () => this.client.call(outgoing));
-    const verdict = judge(reply, this.context.runtime.now());
-    if (verdict.kind === "accepted") return reply.json ?? {};
-    if (reply.status === 404) return null;
-    throw new Refusal(verdict.failure);
+  /**
+   * The JSON at `path`, or null for a 404. Throws a `Refusal` if it cannot be read by `until`,
+   * which is an `AnswerTooLarge` if it is past `maxBytes` or the limit for every answer.
+   */
+  read(path: string, traffic: "read" | "poll", until: number, maxBytes?: number): Promise<unknown> {
+    return this.#json({ method: "GET", path, headers: {} }, traffic, until, maxBytes);
+  }
+
+  /** Makes a free POST, once, with a JSON body or none. It answers and throws as `read` does. */
+  post(path: string, body: Bytes | null, until: number): Promise<unknown> {
+    const headers: Record<string, string> = body ? { "content-type": "application/json" } : {};
+    return this.#json({ method: "POST", path, headers, body }, "write", until);
   }
 
   /**
@@ -35,26 +49,41 @@ export class Relay {
   pass(
     outgoing: Outgoing,
     until: number,
-    deliver: (success: Response) => Promise<Response>,
+    deliver: (success: HttpResponse) => Promise<Response>,
   ): Promise<Response | Reply> {
-    const reads = outgoing.method === "GET" || outgoing.method === "HEAD";
-    return this.#repeat<Response>(reads ? "read" : "write", until, (permit) => {
+    const { method, body } = outgoing;
+    const traffic = method === "GET" || method === "HEAD" ? "read" : "write";
+    return this.#repeat<Response>(traffic, until, (permit) => {
       // An upload can take an hour, and must not be the probe that everyone waits for.
-      if (outgoing.body instanceof ReadableStream) this.limiter.release(permit);
-      return this.client.exchange<Response | Answer>(
+      if (body && !(body instanceof Uint8Array)) this.limiter.release(permit);
+      return this.client.exchange<Response | ReadReply>(
         outgoing,
         (response) =>
-          response.ok || response.status === 304
-            ? deliver(response).catch(() => "lost" as const)
+          response.status < 300 || response.status === 304
+            ? deliver(response)
             : this.client.read(response),
       );
     });
   }
 
-  async #repeat<Unread extends Response>(
-    traffic: "read" | "poll" | "write",
+  async #json(
+    outgoing: Outgoing,
+    traffic: FreeTraffic,
     until: number,
-    call: (permit: Permit) => Promise<Answer | Unread>,
+    maxBytes?: number,
+  ): Promise<unknown> {
+    const call = (): Promise<ReadReply | "unsent" | "lost"> => this.client.call(outgoing, maxBytes);
+    const reply = await this.#repeat<never>(traffic, until, call);
+    const verdict = this.client.judge(reply);
+    if (verdict.kind === "accepted") return reply.json ?? {};
+    if (reply.status === 404) return null;
+    throw new Refusal(verdict.failure);
+  }
+
+  async #repeat<Unread extends Response>(
+    traffic: FreeTraffic,
+    until: number,
+    call: (permit: Permit) => Promise<ReadReply | Unread | "unsent" | "lost">,
   ): Promise<Reply | Unread> {
     const { runtime, tasks } = this.context;
     for (let failures = 0;;) {
@@ -65,7 +94,11 @@ export class Relay {
         await this.limiter.report(permit, answer.headers, null);
         return answer;
       }
-      const verdict = judge(answer, runtime.now());
+      if (typeof answer !== "string" && answer.tooLarge && answer.status < 300) {
+        await this.limiter.report(permit, answer.headers, null);
+        throw new AnswerTooLarge();
+      }
+      const verdict = this.client.judge(answer);
       await this.limiter.report(
         permit,
         typeof answer === "string" ? null : answer.headers,
@@ -87,7 +120,7 @@ export class Relay {
     }
   }
 
-  #held(traffic: "read" | "poll" | "write"): Refusal {
+  #held(traffic: FreeTraffic): Refusal {
     if (this.context.tasks.stopping) return draining();
     const hold = this.limiter.blocker(traffic);
     const cause = hold?.cause ?? failure("overloaded", "Too many calls are waiting for Sume.");

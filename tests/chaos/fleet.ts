@@ -3,6 +3,7 @@ import { Log } from "../../src/base/log.ts";
 import type { Runtime } from "../../src/base/runtime.ts";
 import { readConfig } from "../../src/config.ts";
 import { createSidecar } from "../../src/sidecar.ts";
+import { httpOverFetch } from "../support/http_over_fetch.ts";
 import type { Checker } from "./checker.ts";
 import type { Disk } from "./disk.ts";
 import { faultyKv } from "./faulty_kv.ts";
@@ -58,7 +59,7 @@ export class Fleet {
       monotonic: process.now,
       timer: process.timer,
       random: random.next,
-      fetch: (url, init) => this.network.fetch(process, url, init),
+      http: httpOverFetch((url, init) => this.network.fetch(process, url, init)),
     };
     const log = new Log(runtime, { level: "silent", readable: false, write() {} });
     log.failure = (name, error) => {

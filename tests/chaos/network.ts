@@ -1,15 +1,13 @@
 import type { FaultInput } from "../../src/simulator/fault_script.ts";
 import type { Simulator } from "../../src/simulator/simulator.ts";
+import { refusedConnection } from "../support/http_over_fetch.ts";
 import type { App } from "./app.ts";
 import { type Checker, SEND_HEADER } from "./checker.ts";
 import type { Process } from "./process.ts";
 import { APP_URL, MAX_TRANSIT_MS, SUME_URL, type WireFault } from "./scenario.ts";
 import type { World } from "./world.ts";
 
-/** Worded as Deno's `fetch` words them. */
-const refused = () =>
-  new TypeError("fetch failed", { cause: new Error("client error (Connect): tcp connect error") });
-const reset = () => new TypeError("fetch failed", { cause: new Error("connection reset") });
+const reset = () => new Error("read ECONNRESET");
 
 /** One call of `fetch`. Only the first way in which it ends counts. */
 interface Exchange {
@@ -48,8 +46,8 @@ export class Network {
         if (result instanceof Response) resolve(result);
         else reject(result);
       });
-    this.world.clock.atOnce(async () => {
-      const body = init.body instanceof Blob ? await init.body.text() : "";
+    this.world.clock.atOnce(() => {
+      const body = init.body instanceof Uint8Array ? new TextDecoder().decode(init.body) : "";
       const exchange = { process, url, init, body, end };
       if (url === APP_URL) this.#toApp(exchange);
       else if (url.startsWith(`${SUME_URL}/v1/`)) this.#toSume(exchange);
@@ -138,7 +136,7 @@ export class Network {
     const thereMs = transit(fault === "slow request");
     if (paid) this.arrivesBy = Math.max(this.arrivesBy, clock.now + thereMs);
     clock.after(thereMs, () => {
-      if (fault === "refused connection") end(refused);
+      if (fault === "refused connection") end(refusedConnection);
       else if (fault === "lost request") end(reset);
       else if (fault !== "stalled request") serve();
     });

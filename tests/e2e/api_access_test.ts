@@ -58,25 +58,31 @@ Deno.test("with ONCE_TOKEN", async (t) => {
     await assertAllRefused(sidecar, headers, 403);
   });
 
-  await t.step("the token or the Sume key passes, and Sume sees only x-api-key", async () => {
-    for (const secret of [TOKEN, API_KEY]) {
-      for (
-        const headers of [
-          { "x-api-key": secret },
-          { authorization: `Bearer ${secret}` },
-          { authorization: `Basic ${btoa(`anyone:${secret}`)}` },
-        ] as Record<string, string>[]
-      ) {
-        assert.equal((await sidecar.ask("proxy", crypto.randomUUID(), { headers })).status, 202);
-        assert.equal((await sidecar.call("/v1/jobs", { headers })).status, 200);
+  await t.step(
+    "the token or the Sume key passes, and Sume sees only its key, as Bearer",
+    async () => {
+      for (const secret of [TOKEN, API_KEY]) {
+        for (
+          const headers of [
+            { "x-api-key": secret },
+            { authorization: `Bearer ${secret}` },
+            { authorization: `Basic ${btoa(`anyone:${secret}`)}` },
+          ] as Record<string, string>[]
+        ) {
+          assert.equal((await sidecar.ask("proxy", crypto.randomUUID(), { headers })).status, 202);
+          assert.equal((await sidecar.call("/v1/jobs", { headers })).status, 200);
+        }
       }
-    }
-    assert.equal(sume.sends().length, 12);
-    for (const { headers } of sume.sends()) {
-      assert.deepEqual([headers["x-api-key"], headers.authorization], [API_KEY, undefined]);
-    }
-    assert.equal(await statusWithHost(sidecar, "once.test:7863", { "x-api-key": TOKEN }), 200);
-  });
+      assert.equal(sume.sends().length, 12);
+      for (const { headers } of sume.sends()) {
+        assert.deepEqual([headers["x-api-key"], headers.authorization], [
+          undefined,
+          `Bearer ${API_KEY}`,
+        ]);
+      }
+      assert.equal(await statusWithHost(sidecar, "once.test:7863", { "x-api-key": TOKEN }), 200);
+    },
+  );
 });
 
 Deno.test("without ONCE_TOKEN", async (t) => {

@@ -97,7 +97,7 @@ Deno.test("settings come from .env, and the environment wins", async () => {
   );
   await sidecar.start();
   assert.equal((await sidecar.submit({ key: "k" })).status, 200);
-  assert.equal(sume.sends()[0].headers["x-api-key"], "from-the-file");
+  assert.equal(sume.sends()[0].headers.authorization, "Bearer from-the-file");
   assert(sidecar.logs.some(({ level, msg }) => level === "warn" && msg.includes("ONCE_WIAT")));
 });
 

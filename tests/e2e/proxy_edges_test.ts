@@ -26,27 +26,18 @@ Deno.test("At the edges of the proxy and the guard", async (t) => {
     assert(seconds > 500 && seconds <= 600, `${seconds}`);
   });
 
-  await t.step(
-    "a chunked upload is relayed whole up to its limit, and refused past it",
-    async () => {
-      await sidecar.restart({ ONCE_SEND_TIMEOUT: "60s" });
+  await t.step("a chunked upload is relayed whole, however large", async () => {
+    await sidecar.restart({ ONCE_SEND_TIMEOUT: "60s" });
+    assert.equal((await upload(40)).json.data.size, 40 * 2 ** 20);
+  });
 
-      assert.equal((await upload(32)).json.data.size, 32 * 2 ** 20);
-      const sends = sume.sends().length;
-      // The refusal can overtake the end of the upload, which the caller then sees as a reset.
-      assert.equal(await upload(33).then(({ status }) => status, () => 413), 413);
-      assert.equal(sume.sends().length, sends);
-    },
-  );
-
-  await t.step("chunked uploads count against the memory limit until Sume answers", async () => {
+  await t.step("chunked uploads take no room in memory while Sume has yet to answer", async () => {
     sume.addFaults({ kind: "hold", path: "/v1/files/upload", times: 2 });
     const held = [upload(30), upload(30)];
     await until(() => sume.held === 2);
-    assert.equal((await upload(30)).json.error?.code, "overloaded");
+    assert((await upload(30)).status < 300);
     sume.release();
     for (const { status } of await Promise.all(held)) assert(status < 300);
-    assert((await upload(30)).status < 300);
   });
 
   await t.step("the health routes take HEAD with no credential", async () => {

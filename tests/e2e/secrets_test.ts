@@ -95,8 +95,8 @@ Deno.test("no credential reaches an answer, an event, the log or the store", asy
       assert.equal(refused.status, 401);
       assertClean(refused);
     }
-    for (const { headers: { "x-api-key": sent, ...others } } of sume.sends()) {
-      assert.equal(sent, KEY);
+    for (const { headers: { authorization: sent, ...others } } of sume.sends()) {
+      assert.equal(sent, `Bearer ${KEY}`);
       assert.deepEqual(secretsIn(JSON.stringify(others)), []);
     }
   });

@@ -1,10 +1,15 @@
-// These also pin the behaviour of Deno's fetch on which "nothing was sent" rests.
-import { systemRuntime } from "../../src/base/runtime.ts";
+// These also pin the behaviour of undici on which "nothing was sent" rests.
+import { Clock } from "../../src/base/clock.ts";
+import { Log } from "../../src/base/log.ts";
+import { systemRuntime as runtime } from "../../src/base/runtime.ts";
+import { TaskGroup } from "../../src/base/task_group.ts";
 import { Client } from "../../src/sume/client.ts";
 import { assert, PAID_PATH, startSimulator } from "../support/mod.ts";
 
 function post(upstream: string, sendTimeoutMs = 30_000) {
-  return new Client(systemRuntime, { upstream, apiKey: "key", sendTimeoutMs }).call({
+  const log = new Log(runtime, { level: "silent", readable: false, write() {} });
+  const context = { runtime, clock: new Clock(runtime), log, tasks: new TaskGroup(runtime, log) };
+  return new Client(context, { upstream, apiKey: "key", sendTimeoutMs }).call({
     method: "POST",
     path: PAID_PATH,
     headers: { "idempotency-key": "k" },
@@ -18,7 +23,7 @@ Deno.test("a refused connection is known to be unsent", async () => {
   assert.equal(await post(sume.url), "unsent");
 });
 
-Deno.test("a reset on a pooled connection is lost, and fetch does not repeat the POST", async () => {
+Deno.test("a reset on a pooled connection is lost, and the POST is not repeated", async () => {
   await using sume = await startSimulator();
   await post(sume.url);
   sume.addFaults({ kind: "reset", when: "after" });

@@ -7,6 +7,7 @@ import type { SettingsInput } from "../../src/simulator/settings.ts";
 import { Simulator } from "../../src/simulator/simulator.ts";
 import { assert } from "./assert.ts";
 import { type Json, jsonText, readAnswer } from "./call.ts";
+import { type FetchInit, httpOverFetch, refusedConnection } from "./http_over_fetch.ts";
 import { BODY, PAID_PATH } from "./sidecar.ts";
 
 export const SECOND = 1000;
@@ -131,7 +132,7 @@ export class VirtualRig {
       monotonic: () => clock.now,
       random: this.#random,
       timer: clock.timer,
-      fetch: (url, init) => this.#fetch(url, init),
+      http: httpOverFetch((url, init) => this.#fetch(url, init)),
     };
     const config = readConfig({
       SUME_API_KEY: "first-key",
@@ -192,7 +193,7 @@ export class VirtualRig {
 
   #random = (): number => (this.#seed = this.#seed * 48_271 % 2_147_483_647) / 2_147_483_647;
 
-  async #fetch(url: string, init: RequestInit): Promise<Response> {
+  async #fetch(url: string, init: FetchInit): Promise<Response> {
     const body = init.body && await this.clock.during(new Response(init.body).bytes());
     const request = new Request(url, { ...init, body });
     if (url === EVENTS_URL) {
@@ -204,7 +205,7 @@ export class VirtualRig {
     assert(url.startsWith(`${UPSTREAM}/v1/`), `The sidecar called ${url}`);
     if (this.refused) {
       this.refused.push(this.now);
-      throw new TypeError("fetch failed", { cause: new Error("client error (Connect)") });
+      throw refusedConnection();
     }
     return await Promise.race([this.sume.fetch(request), aborted(request.signal)])
       .finally(() => this.clock.sleep(CALL_MS));

@@ -1,14 +1,13 @@
-// Large bodies are handed on untouched, so that Deno pipes them natively. Read in JavaScript, they
-// lose their Content-Length and pile up in memory until the next collection.
 import { retryableIn } from "../../base/errors.ts";
+import type { HttpResponse } from "../../base/http.ts";
 import { tryParse } from "../../base/json.ts";
 import { LIMITS } from "../../base/limits.ts";
-import { concat, toText } from "../../base/text.ts";
+import { type Bytes, concat, toText } from "../../base/text.ts";
 import type { Config } from "../../config.ts";
 import { errorOf, failureInAnswer, type Reply } from "../../sume/answer.ts";
-import { knownLength, type Outgoing } from "../../sume/client.ts";
+import type { Outgoing } from "../../sume/client.ts";
 import { askedWaitMs } from "../../sume/waits.ts";
-import { withBody } from "../body.ts";
+import { chunksOf, withBody } from "../body.ts";
 import { originOf } from "../door.ts";
 import { FROM_RELAYED, fromSume, RELAYED, toSume } from "../headers.ts";
 import { readPrefer } from "../prefer.ts";
@@ -18,10 +17,6 @@ import type { Services } from "../services.ts";
 
 /** A JSON answer up to this size is held so that its URLs can be rewritten. A larger one streams. */
 const REWRITE_BYTES = 16 * 1024 * 1024;
-/** A shorter stream may have arrived whole, and fetch would then repeat it on a dead connection. */
-const HELD_UPLOAD_BYTES = 1024 * 1024;
-/** A native pipe shows no progress, so an upload gets the time that it needs at this rate. */
-const SLOWEST_BYTES_PER_MS = 100;
 
 /** Relays a call that costs nothing. */
 export function passOn(
@@ -33,63 +28,63 @@ export function passOn(
   const { method } = request;
   const until = runtime.now() + (readPrefer(request.headers.get("prefer")).waitMs ?? config.waitMs);
   const headers = toSume(request.headers, RELAYED, config);
-  const pass = async (upload: Pick<Outgoing, "body" | "uploadMs">): Promise<Response> => {
+  const pass = async (body?: Outgoing["body"]): Promise<Response> => {
     const answer = await relay.pass(
-      { method, path, headers, ...upload },
+      { method, path, headers, body },
       until,
       (success) => passSuccess(success, request, config),
     );
     return answer instanceof Response ? answer : passError(answer, services);
   };
 
-  if (method === "GET" || method === "HEAD") return pass({});
-  const size = Number(request.headers.get("content-length"));
-  if (size > HELD_UPLOAD_BYTES) {
-    return pass({ body: request.body, uploadMs: size / SLOWEST_BYTES_PER_MS });
+  if (method === "GET" || method === "HEAD") return pass();
+  const length = request.headers.get("content-length");
+  if (Number(length) <= LIMITS.smallBodyBytes && !request.headers.has("transfer-encoding")) {
+    return withBody(services, request, LIMITS.bodyBytes, pass);
   }
-  // A chunked body is held too, and so limited: piped on, Deno reads it faster than it sends it, and
-  // keeps the difference. Even an empty one is passed, as fetch would repeat a call that has none.
-  return withBody(services, request, LIMITS.bodyBytes, (body) => pass({ body }));
+  if (length !== null) headers["content-length"] = length;
+  return pass(chunksOf(runtime, request));
 }
 
-async function passSuccess(answer: Response, request: Request, config: Config): Promise<Response> {
-  const { status } = answer;
-  const init = { status, headers: fromSume(answer.headers, FROM_RELAYED, config) };
-  const length = knownLength(answer.headers);
+async function passSuccess(
+  { status, headers, body }: HttpResponse,
+  request: Request,
+  config: Config,
+): Promise<Response> {
+  const init = { status, headers: fromSume(headers, FROM_RELAYED, config) };
+  const length = headers.get("content-length");
+  const chunks = body[Symbol.asyncIterator]();
+  const held: Uint8Array[] = [];
+  const hasBody = request.method !== "HEAD" && ![204, 205, 304].includes(status);
   const isJson = /^application\/json\b/i.test(init.headers["content-type"] ?? "");
-  if (
-    !isJson || status === 206 || request.method === "HEAD" || (length ?? 0) > REWRITE_BYTES ||
-    !answer.body
-  ) {
-    if (length !== null && status !== 204) init.headers["content-length"] = String(length);
-    return new Response(answer.body, init);
+  if (hasBody && isJson && status !== 206 && Number(length) <= REWRITE_BYTES) {
+    for (let size = 0; size <= REWRITE_BYTES;) {
+      const { done, value } = await chunks.next();
+      if (done) return new Response(rewritten(concat(held), config, request), init);
+      held.push(value);
+      size += value.length;
+    }
   }
-
-  const held: Uint8Array[] = length === null ? [] : [await answer.bytes()];
-  let size = 0;
-  for await (const chunk of length === null ? answer.body.values({ preventCancel: true }) : []) {
-    held.push(chunk);
-    if ((size += chunk.length) > REWRITE_BYTES) break;
-  }
-  if (size > REWRITE_BYTES) {
-    return new Response(ReadableStream.from(chain(held, answer.body)), init);
-  }
-  const bytes = concat(held);
-  const text = toText(bytes);
-  const valid = tryParse(text) !== undefined;
-  return new Response(valid ? rewrite(text!, config.upstream, originOf(request)) : bytes, init);
+  if (length !== null && status !== 204) init.headers["content-length"] = length;
+  return new Response(hasBody ? streamOf(held, chunks) : null, init);
 }
 
-async function* chain(
-  held: Uint8Array[],
-  rest: ReadableStream<Uint8Array>,
-): AsyncGenerator<Uint8Array> {
-  try {
-    yield* held.splice(0);
-    yield* rest;
-  } finally {
-    await rest.cancel().catch(() => {});
-  }
+function rewritten(bytes: Bytes, { upstream }: Config, request: Request): string | Bytes {
+  const text = toText(bytes);
+  const isValid = text !== null && tryParse(text) !== undefined;
+  return isValid ? rewrite(text, upstream, originOf(request)) : bytes;
+}
+
+/** The chunks that were held, and then the rest, as fast as the caller takes them. */
+function streamOf(held: Uint8Array[], rest: AsyncIterator<Uint8Array>): ReadableStream<Uint8Array> {
+  return new ReadableStream({
+    async pull(controller): Promise<void> {
+      const chunk = held.shift() ?? (await rest.next()).value;
+      if (chunk) controller.enqueue(chunk);
+      else controller.close();
+    },
+    cancel: async () => void await rest.return?.(),
+  });
 }
 
 function passError(answer: Reply, { config, runtime }: Services): Response {
