@@ -1,25 +1,30 @@
 import { Hono } from "hono";
+import { getPathNoStrict } from "hono/utils/url";
+import { NOBODY } from "../access/permissions.ts";
 import { failure } from "../base/errors.ts";
+import { meantPath } from "./base_url.ts";
 import { guard } from "./guard.ts";
-import { addOpsRoutes, OPEN_PATHS } from "./rest/ops_routes.ts";
-import { addProxyRoutes } from "./proxy/proxy_routes.ts";
+import { originOf } from "./origin.ts";
 import { errorResponse, failureResponse } from "./refusals.ts";
+import { addRoute, type Guarded } from "./route.ts";
+import { allRoutes } from "./routes.ts";
 import type { Services } from "./services.ts";
-import { addSubmitRoutes } from "./rest/submit_routes.ts";
 
 export type Handler = (request: Request) => Response | Promise<Response>;
 
-/** A Hono app that answers every error, unknown routes included, in Sume's envelope. */
-export function createApp({ log }: Services): Hono {
-  const app = new Hono({ strict: false });
+/** What anyone may ask, so that probes need no credential. */
+const PROBES = /^https?:\/\/[^/]*\/(healthz|readyz)(\?|$)/;
+
+/** A Hono app that answers every error in Sume's envelope. `help` is said of an unknown route. */
+export function createApp({ log }: Services, help: (request: Request) => string): Hono<Guarded> {
+  const app = new Hono<Guarded>({ getPath: (request) => meantPath(getPathNoStrict(request)) });
   app.onError((error) => errorResponse(error, log));
+  // Hono's middleware for a 405 would run on every call, the paid ones included.
   app.notFound((c) => {
     const allowed = [...new Set(app.routes.map(({ method }) => method))]
       .filter((method) => app.router.match(method, c.req.path)[0].length > 0);
     return allowed.length === 0
-      ? failureResponse(
-        failure("not_found", "No such route. /openapi.json on the main port lists them."),
-      )
+      ? failureResponse(failure("not_found", `No such route. ${help(c.req.raw)}`))
       : failureResponse(
         failure("method_not_allowed", `Use ${allowed.join(" or ")} here.`),
         undefined,
@@ -32,22 +37,22 @@ export function createApp({ log }: Services): Hono {
 /** The main port. `addPages` adds routes that are not part of the API. */
 export function createApi(
   services: Services,
-  addPages: (app: Hono, services: Services) => void,
+  addPages: (app: Hono<Guarded>, services: Services) => void,
 ): Handler {
-  const app = createApp(services);
-  addSubmitRoutes(app, services);
-  addProxyRoutes(app, services);
-  addOpsRoutes(app, services);
+  const app = createApp(services, (request) => {
+    const origin = originOf(request);
+    return `${origin}/openapi.json lists them. Sume's own are under ${origin}/v1, so give that ` +
+      "as the base URL to a client that does not add /v1 by itself.";
+  });
+  for (const route of allRoutes(services)) addRoute(app, services, route);
   addPages(app, services);
   // The guard stands before the router, so no route can be added without it.
   return (request) => {
     try {
-      if (!["GET", "HEAD"].includes(request.method) || !OPEN_PATHS.test(request.url)) {
-        guard(request, services.config);
-      }
+      const isProbe = ["GET", "HEAD"].includes(request.method) && PROBES.test(request.url);
+      return app.fetch(request, { caller: isProbe ? NOBODY : guard(request, services.config) });
     } catch (error) {
       return errorResponse(error, services.log);
     }
-    return app.fetch(request);
   };
 }

@@ -6,6 +6,7 @@ import type { Call, Outcome, Taken } from "../submits/call.ts";
 import { type Accepted, isOpen } from "../submits/submit.ts";
 import { withBody } from "./body.ts";
 import { FROM_PAID, fromSume, toSume } from "./headers.ts";
+import { originOf } from "./origin.ts";
 import { readPrefer } from "./prefer.ts";
 import type { CallHeaders } from "./read_call.ts";
 import { failureFor, failureResponse, JSON_HEADERS } from "./refusals.ts";
@@ -142,9 +143,4 @@ export class Door {
     if (replayed && !reply) this.#replays.set(visit.wording, { submit, body, init });
     return new Response(body, init);
   }
-}
-
-/** The sidecar's origin, as the caller named it. */
-export function originOf({ url }: Request): string {
-  return url.slice(0, url.indexOf("/", url.indexOf("//") + 2));
 }

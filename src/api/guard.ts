@@ -1,10 +1,11 @@
 import { Buffer } from "node:buffer";
+import { type Caller, OWNER } from "../access/permissions.ts";
 import { isSecret } from "../base/crypto.ts";
 import { refuse } from "../base/errors.ts";
 import { type Config, isLoopback } from "../config.ts";
 
-/** Throws unless the request may use the sidecar. */
-export function guard(request: Request, { token, apiKey }: Config): void {
+/** Who is calling. Throws unless the request may use the sidecar. */
+export function guard(request: Request, { token, apiKey }: Config): Caller {
   const { headers } = request;
   const host = headers.get("host") ?? new URL(request.url).host;
 
@@ -21,7 +22,7 @@ export function guard(request: Request, { token, apiKey }: Config): void {
   const isOurs = (given: string): boolean =>
     isSecret(given, apiKey) || (token !== undefined && isSecret(given, token));
   if (header === null && authorization === null) {
-    if (!token) return;
+    if (!token) return OWNER;
     throw refuse("unauthorized", "Send ONCE_TOKEN as a Bearer token or in x-api-key.");
   }
   // Another account's key is refused, or its owner would spend this account's balance unawares.
@@ -34,6 +35,7 @@ export function guard(request: Request, { token, apiKey }: Config): void {
       "The credential must be this sidecar's ONCE_TOKEN or its Sume key.",
     );
   }
+  return OWNER;
 }
 
 /** Browsers mark where a request comes from, and a page cannot forge the marks. */

@@ -1,15 +1,17 @@
 // Turns a request at either door into the same `Call`.
 import { invalid, refuse } from "../base/errors.ts";
 import { isObject, type JsonObject, objectOf, type Span, spans, tryParse } from "../base/json.ts";
+import { jsonProblem } from "../base/json_problem.ts";
 import { LIMITS } from "../base/limits.ts";
 import { type Bytes, toBytes, toText } from "../base/text.ts";
 import { draft } from "../submits/draft.ts";
 import type { Call } from "../submits/call.ts";
 import { givenKey, type Identity, messageKey, runKey } from "../submits/keys.ts";
 import { type Body, checkShape, readBody } from "../submits/sameness.ts";
-import { normalisePath } from "../sume/paths.ts";
+import { normalisePaidPath } from "../sume/paths.ts";
 import { tooLarge } from "./body.ts";
 import { check, Envelope } from "./schemas.ts";
+import { singleValue } from "./single_value.ts";
 
 /** What a call's headers add to its body. */
 export interface CallHeaders {
@@ -26,7 +28,8 @@ export function readObject(bytes: Bytes): { text: string; value: JsonObject } {
   checkShape(text, 1);
   const value = tryParse(text);
   if (isObject(value)) return { text, value };
-  throw invalid("request", `must be ${value === undefined ? "valid JSON" : "one JSON object"}.`);
+  if (value !== undefined) throw invalid("request", "must be one JSON object.");
+  throw invalid("request", `must be valid JSON: ${jsonProblem(text)}.`);
 }
 
 /** A call to the submit API. */
@@ -81,7 +84,7 @@ export function readEnvelope(bytes: Bytes, headers: CallHeaders): Call {
   if (identity.attempt !== undefined && attempt !== identity.attempt) {
     throw invalid("attempt", `contradicts the key, which asks for attempt ${identity.attempt}.`);
   }
-  const path = typeof given.path === "string" ? normalisePath(given.path) : undefined;
+  const path = typeof given.path === "string" ? normalisePaidPath(given.path) : undefined;
   if (attempt === undefined) {
     if (given.force) throw invalid("force", "applies only to a new attempt. Add attempt: N.");
     if (path === undefined) throw invalid("path", "is required, such as /v1/video-1.0/generate.");
@@ -130,9 +133,7 @@ function suppliedKey(
   value: unknown,
 ): Identity | null {
   if (idempotencyKey !== null) {
-    // The IETF form is a quoted string (RFC 8941 §3.3.3).
-    const quoted = /^"(.*)"$/s.exec(idempotencyKey)?.[1].replace(/\\(["\\])/g, "$1");
-    return givenKey("Idempotency-Key", quoted ?? idempotencyKey);
+    return givenKey("Idempotency-Key", singleValue("Idempotency-Key", idempotencyKey));
   }
   const key = objectOf(value).idempotency_key ?? null;
   if (key === null || typeof body !== "string") return null;

@@ -4,7 +4,8 @@ import { SubmitRefusal } from "../submits/call.ts";
 import { type Accepted, nextAttempt, PARK_REASONS, type Submit } from "../submits/submit.ts";
 import { errorView, submitView } from "./views.ts";
 
-export const JSON_HEADERS = { "content-type": "application/json" };
+/** RFC 7240 §2: an answer that `Prefer` can change must say so, whether or not it was sent. */
+export const JSON_HEADERS = { "content-type": "application/json", "vary": "Prefer" };
 
 /** Why a call whose wait has ended has no success to show. */
 export function failureFor(submit: Exclude<Submit, Accepted>, now: number): Failure {

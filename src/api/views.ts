@@ -1,16 +1,21 @@
 // Records as callers see them.
 import type { Failure } from "../base/errors.ts";
-import { type JsonObject, objectOf, tryParse } from "../base/json.ts";
+import { objectOf, tryParse } from "../base/json.ts";
 import { isoTime, toText } from "../base/text.ts";
 import type { JobResult } from "../jobs/poller.ts";
 import type { Payloads } from "../store/payloads.ts";
 import type { Standing } from "../submits/call.ts";
 import { sentKey } from "../submits/keys.ts";
 import { failureOf, jobOf, nextAttempt, type Submit } from "../submits/submit.ts";
+import type { DetailView, ErrorView, PauseView, SubmitView } from "./answers.ts";
 import type { Pause } from "../scheduler/pauses.ts";
 
 /** The fields that every answer about a submit has. */
-export function submitView(submit: Submit, result?: JobResult, replayed?: boolean): JsonObject {
+export function submitView(
+  submit: Submit,
+  result?: JobResult,
+  replayed?: boolean,
+): SubmitView & { replayed?: boolean } {
   const job = jobOf(submit);
   return {
     key: submit.key,
@@ -27,7 +32,7 @@ export function submitView(submit: Submit, result?: JobResult, replayed?: boolea
 }
 
 /** A submit as a read shows it, apart from its receipt. */
-export async function detailView(submit: Submit, payloads: Payloads): Promise<JsonObject> {
+export async function detailView(submit: Submit, payloads: Payloads): Promise<DetailView> {
   const failure = failureOf(submit);
   return {
     ...submitView(submit, await readResult(submit, payloads)),
@@ -54,7 +59,7 @@ export async function detailView(submit: Submit, payloads: Payloads): Promise<Js
 }
 
 /** The view as JSON, with the receipt set in as Sume wrote it, so that no digit is lost. */
-export function withReceipt(view: JsonObject, receipt: string | null): string {
+export function withReceipt(view: SubmitView, receipt: string | null): string {
   return `${JSON.stringify(view).slice(0, -1)},"receipt":${receipt ?? "null"}}`;
 }
 
@@ -78,7 +83,7 @@ export async function readResult(
   return bytes ? objectOf(tryParse(toText(bytes))) : undefined;
 }
 
-export function errorView({ error, source }: Failure): JsonObject {
+export function errorView({ error, source }: Failure): ErrorView {
   const retryable = error.retryable === true;
   const seconds = typeof error.retry_after_seconds === "number" ? error.retry_after_seconds : 1;
   return {
@@ -90,7 +95,7 @@ export function errorView({ error, source }: Failure): JsonObject {
   };
 }
 
-export function pauseView({ scope, until, cause }: Pause, now: number): JsonObject {
+export function pauseView({ scope, until, cause }: Pause, now: number): PauseView {
   const timed = scope !== "account";
   return {
     scope,

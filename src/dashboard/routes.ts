@@ -1,8 +1,9 @@
 import type { Context, Hono } from "hono";
+import type { Guarded } from "../api/route.ts";
 import type { Services } from "../api/services.ts";
 
 /** Adds the dashboard, which is loaded at the first page view so that a start pays nothing for it. */
-export function addDashboard(app: Hono, services: Services): void {
+export function addDashboard(app: Hono<Guarded>, services: Services): void {
   let site: Promise<Hono> | undefined;
   const answer = async (c: Context): Promise<Response> => {
     site ??= import("./site.tsx").then(({ createSite }) => createSite(services));

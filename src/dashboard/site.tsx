@@ -8,7 +8,7 @@ import { failure, Refusal, refuse } from "../base/errors.ts";
 import { LIMITS } from "../base/limits.ts";
 import { toText } from "../base/text.ts";
 import { withBody } from "../api/body.ts";
-import { check, ListQuery, queryOf } from "../api/schemas.ts";
+import { check, ListQuery, readQuery } from "../api/schemas.ts";
 import type { Services } from "../api/services.ts";
 import { readResult } from "../api/views.ts";
 import { waitFor } from "../jobs/wait_for.ts";
@@ -121,7 +121,7 @@ export function createSite(services: Services): Hono {
   });
 
   site.get(PATHS.list, async (c) => {
-    const { job_id: jobId, ...rest } = check(ListQuery, queryOf(c.req.url));
+    const { job_id: jobId, ...rest } = readQuery(ListQuery, c.req.url);
     const query = { ...rest, jobId };
     const page = await listSubmits(records, query);
     return show(c, <ListPage query={query} page={page} now={runtime.now()} />);

@@ -1,6 +1,9 @@
 import { invalid } from "../base/errors.ts";
 import { LIMITS } from "../base/limits.ts";
 
+/** Free POSTs that change the account itself. An answer may hold a secret, so none is ever stored. */
+const ACCOUNT_POSTS = ["workspaces/select", "webhooks/signing-secret/rotate"];
+
 /** Sume's paid routes follow no pattern, so the free ones are listed and all others count as paid. */
 const FREE_POSTS = new RegExp(`^/v1/(${
   [
@@ -14,14 +17,42 @@ const FREE_POSTS = new RegExp(`^/v1/(${
     "assets/upload-url",
     "assets/[\\w-]+/complete",
     "webhooks/test-deliveries",
+    ...ACCOUNT_POSTS,
   ].join("|")
 })(\\?|$)`);
 
-const ALREADY_NORMAL = /^\/v1(\/[\w-][\w.-]*)+$/;
+/** How Sume's known routes begin, after `/v1`. None of the sidecar's own routes begins so. */
+const SUME_ROUTES = new RegExp(`^/(${
+  [
+    "assets|balance|files|formats|generation|images|jobs|models|open|workspaces",
+    "webhooks/(signing-secret|test-deliveries)",
+    "[\\w-]+-router",
+    "[\\w-]+-\\d+\\.\\d+",
+  ].join("|")
+})([/?]|$)`);
+
+const ALREADY_NORMAL = /^\/v1(?!\/v1\b)(\/[\w-][\w.-]*)+$/;
 
 /** Takes a path from `normalisePath`. */
 export function isFreePost(path: string): boolean {
   return FREE_POSTS.test(path);
+}
+
+/** Whether a path that lacks `/v1` can only be meant for Sume. */
+export function looksLikeSumeRoute(path: string): boolean {
+  return SUME_ROUTES.test(path);
+}
+
+/** As `normalisePath`, for a request whose answer will be stored. */
+export function normalisePaidPath(given: string): string {
+  const path = normalisePath(given);
+  if (ACCOUNT_POSTS.includes(path.slice("/v1/".length).split("?")[0])) {
+    throw invalid(
+      "path",
+      `is free and changes the account, so it is not stored. POST to it directly.`,
+    );
+  }
+  return path;
 }
 
 /**
@@ -43,7 +74,9 @@ export function normalisePath(given: string): string {
       return /[\w.~-]/.test(character) ? character : escape.toUpperCase();
     })
     .replace(/\/+/g, "/")
-    .replace(/\/$/, "");
+    .replace(/\/$/, "")
+    // A base URL that ends in /v1, in a client that adds /v1 itself.
+    .replace(/^(\/v1)+(?=\/|$)/, "/v1");
   // A server that decodes before it resolves would take `..%2F` for a step up.
   if (!path.startsWith("/v1/") || /(\/|%2F|%5C)(\.|%2E)+(\/|%2F|%5C|;|$)/i.test(path)) {
     throw outside();

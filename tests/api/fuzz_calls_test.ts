@@ -164,7 +164,7 @@ Deno.test("fuzzed calls bring no 500, no send after a refusal, and no crash", as
   await fuzz(
     "Prefer",
     200,
-    [200, 400],
+    [200],
     prefer,
     (prefer) => sidecar.ask("submit API", "settled", { headers: { prefer } }),
   );

@@ -1,9 +1,6 @@
-import { Hono } from "hono";
 import * as v from "valibot";
-import { ANSWERS } from "../../src/api/openapi/answers.ts";
-import { addOpsRoutes } from "../../src/api/rest/ops_routes.ts";
-import { addProxyRoutes } from "../../src/api/proxy/proxy_routes.ts";
-import { addSubmitRoutes } from "../../src/api/rest/submit_routes.ts";
+import * as answers from "../../src/api/answers.ts";
+import { allRoutes } from "../../src/api/routes.ts";
 import { WEBHOOK_PATH } from "../../src/api/webhooks/webhook_app.ts";
 import {
   type Answer,
@@ -18,18 +15,16 @@ import {
 /** The main port's routes, as OpenAPI writes them. Adding routes runs none of their services. */
 function servedRoutes(): string[] {
   const services: Json = new Proxy(() => {}, { get: () => services, apply: () => services });
-  const app = new Hono();
-  for (const add of [addSubmitRoutes, addProxyRoutes, addOpsRoutes]) add(app, services);
-  return app.routes.flatMap(({ method, path }) =>
-    (method === "ALL" ? ["get", "post", "put", "patch", "delete"] : [method.toLowerCase()])
-      .map((name) => `${name} ${path.replace(/:(\w+)/g, "{$1}").replace("*", "{path}")}`)
+  return allRoutes(services).map(({ method, path }) =>
+    `${method.toLowerCase()} ${path.replace(/:(\w+)/g, "{$1}").replace("*", "{path}")}`
   );
 }
 
 /** Parsing drops fields that the schema lacks, so an undocumented field fails too. */
 function assertFits(described: Json, value: Json): void {
   const name = described.content["application/json"].schema.$ref.split("/").at(-1);
-  assert.deepEqual(v.parse(ANSWERS[name as keyof typeof ANSWERS], value), value);
+  const schema = Object.values<Json>(answers).find((schema) => v.getTitle(schema) === name);
+  assert.deepEqual(v.parse(schema, value), value);
 }
 
 Deno.test("the OpenAPI document", async (t) => {

@@ -8,7 +8,7 @@ import { errorOf, failureInAnswer, type Reply } from "../../sume/answer.ts";
 import type { Outgoing } from "../../sume/client.ts";
 import { askedWaitMs } from "../../sume/waits.ts";
 import { chunksOf, withBody } from "../body.ts";
-import { originOf } from "../door.ts";
+import { originOf } from "../origin.ts";
 import { FROM_RELAYED, fromSume, RELAYED, toSume } from "../headers.ts";
 import { readPrefer } from "../prefer.ts";
 import { failureResponse } from "../refusals.ts";

@@ -1,4 +1,3 @@
-import type { Hono } from "hono";
 import { invalid } from "../../base/errors.ts";
 import { LIMITS } from "../../base/limits.ts";
 import { type Until, waitFor } from "../../jobs/wait_for.ts";
@@ -6,20 +5,31 @@ import { listSubmits } from "../../submits/listing.ts";
 import type { Resolution } from "../../submits/operator.ts";
 import type { Submit } from "../../submits/submit.ts";
 import { idOf } from "../../sume/answer.ts";
-import { withBody } from "../body.ts";
+import { SubmitAnswer, SubmitDetail, SubmitPage } from "../answers.ts";
 import { Door } from "../door.ts";
 import { STORED } from "../headers.ts";
-import { readPrefer } from "../prefer.ts";
-import { readEnvelope, readObject } from "../read_call.ts";
+import { PREFER_WAIT, readPrefer } from "../prefer.ts";
+import { readEnvelope } from "../read_call.ts";
 import { JSON_HEADERS } from "../refusals.ts";
-import { check, KeysQuery, ListQuery, queryOf, ReadQuery, Resolve } from "../schemas.ts";
+import { type Route, route } from "../route.ts";
+import {
+  check,
+  Envelope,
+  fields,
+  KeyParam,
+  KeysQuery,
+  ListQuery,
+  ReadQuery,
+  readQuery,
+  Resolve,
+} from "../schemas.ts";
 import type { Services } from "../services.ts";
 import { detailView, readReceipt, readResult, submitView, withReceipt } from "../views.ts";
 
 /** Room for the envelope around a body of the greatest size. */
 const ENVELOPE_BYTES = 64 * 1024;
 
-export function addSubmitRoutes(app: Hono, services: Services): void {
+export function submitRoutes(services: Services): Route[] {
   const { runtime, config, records, operator, poller } = services;
   const { payloads } = records;
 
@@ -46,47 +56,105 @@ export function addSubmitRoutes(app: Hono, services: Services): void {
     );
     return new Response(body, { headers: JSON_HEADERS });
   };
-  const showAll = async (submits: Submit[], nextCursor: string | null): Promise<Response> =>
-    Response.json({
-      submits: await Promise.all(submits.map((submit) => detailView(submit, payloads))),
-      next_cursor: nextCursor,
-    });
-
-  app.post("/submits", (c) => door.enter(c.req.raw, readEnvelope));
-
-  app.get("/submits", async (c) => {
-    const query = queryOf(c.req.url);
-    if ("key" in query) {
-      const { key: keys, until } = check(KeysQuery, query);
-      const wait = waiter(c.req.raw, until);
-      const found = await Promise.all(keys.map((key) => operator.find(key)));
-      return await showAll(await Promise.all(found.map(wait)), null);
-    }
-    const { job_id: jobId, ...rest } = check(ListQuery, query);
-    const page = await listSubmits(records, { ...rest, jobId });
-    return await showAll(page.submits, page.nextCursor);
+  const showAll = async (submits: Submit[], nextCursor: string | null): Promise<SubmitPage> => ({
+    submits: await Promise.all(submits.map((submit) => detailView(submit, payloads))),
+    next_cursor: nextCursor,
   });
+  const aboutOne = { params: KeyParam, headers: { Prefer: PREFER_WAIT }, answer: SubmitDetail };
 
-  app.get("/submits/:key", async (c) => {
-    const wait = waiter(c.req.raw, check(ReadQuery, queryOf(c.req.url)).until);
-    return await show(await wait(await operator.find(c.req.param("key"))));
-  });
-
-  app.post("/submits/:key/withdraw", async (c) => {
-    const wait = waiter(c.req.raw);
-    return await show(await wait(await operator.withdraw(c.req.param("key"))));
-  });
-
-  app.post("/submits/:key/resolve", async (c) => {
-    const wait = waiter(c.req.raw);
-    const resolution = await withBody(
-      services,
-      c.req.raw,
-      ENVELOPE_BYTES,
-      (bytes) => readResolution(readObject(bytes).value),
-    );
-    return await show(await wait(await operator.resolve(c.req.param("key"), resolution)));
-  });
+  return [
+    route({
+      method: "POST",
+      path: "/submits",
+      id: "submit",
+      summary: "Make a paid request once, or replay it",
+      description: "Repeat the same call if no answer came or `error.retryable` is true.",
+      needs: "submit",
+      headers: {
+        "Prefer": `${PREFER_WAIT} \`respond-async\` hands the submit over.`,
+        "Idempotency-Key": "The key, unless the body gives an identity.",
+      },
+      body: Envelope,
+      example: {
+        path: "/v1/video-1.0/generate",
+        key: "order-77",
+        body: { prompt: "A kite over a beach" },
+      },
+      raw: ["body"],
+      answer: SubmitAnswer,
+      statuses: { 200: "Sume has the job.", 202: "Stored and handed over. See `Location`." },
+      refusals: [409, 422, 429],
+      asksSume: true,
+      handle: ({ request }) => door.enter(request, readEnvelope),
+    }),
+    route({
+      method: "GET",
+      path: "/submits",
+      id: "listSubmits",
+      summary: "List submits, or wait for several",
+      needs: "read",
+      headers: { Prefer: PREFER_WAIT },
+      query: fields({ ...ListQuery.entries, ...KeysQuery.entries }),
+      answer: SubmitPage,
+      refusals: [404],
+      async handle({ request, query: { key: keys, until, job_id: jobId, ...filters } }) {
+        if (keys === undefined) {
+          if (until) throw invalid("until", "applies only to the submits that key names.");
+          const page = await listSubmits(records, { ...filters, jobId });
+          return await showAll(page.submits, page.nextCursor);
+        }
+        // With keys, a filter is refused like any other unknown parameter.
+        readQuery(KeysQuery, request.url);
+        const wait = waiter(request, until);
+        const found = await Promise.all(keys.map((key) => operator.find(key)));
+        return await showAll(await Promise.all(found.map(wait)), null);
+      },
+    }),
+    route({
+      ...aboutOne,
+      method: "GET",
+      path: "/submits/:key",
+      id: "showSubmit",
+      summary: "Show a submit, or wait for it",
+      description: "A wait that runs out is still a 200. A read never sends.",
+      needs: "read",
+      query: ReadQuery,
+      async handle({ request, params, query }) {
+        const wait = waiter(request, query.until);
+        return await show(await wait(await operator.find(params.key)));
+      },
+    }),
+    route({
+      ...aboutOne,
+      method: "POST",
+      path: "/submits/:key/withdraw",
+      id: "withdrawSubmit",
+      summary: "Stop sending a submit",
+      description: "Only the states `withdrawn` and `rejected` mean that no job is coming.",
+      needs: "submit",
+      async handle({ request, params }) {
+        const wait = waiter(request);
+        return await show(await wait(await operator.withdraw(params.key)));
+      },
+    }),
+    route({
+      ...aboutOne,
+      method: "POST",
+      path: "/submits/:key/resolve",
+      id: "resolveSubmit",
+      summary: "Settle a parked submit",
+      description: "Give exactly one field. `job_id` adopts a job that carries the submit's key.",
+      needs: "manage",
+      body: Resolve,
+      example: { job_id: "job_1" },
+      refusals: [409],
+      asksSume: true,
+      async handle({ request, params, body }) {
+        const wait = waiter(request);
+        return await show(await wait(await operator.resolve(params.key, readResolution(body))));
+      },
+    }),
+  ];
 }
 
 export function readResolution(given: unknown): Resolution {

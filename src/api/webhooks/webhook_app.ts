@@ -14,7 +14,7 @@ export const WEBHOOK_PATH = "/webhooks/sume";
 /** The webhook port, which faces the internet and so serves nothing else. */
 export function createWebhookApp(services: Services, secret: string): Handler {
   const { runtime, log, tracker } = services;
-  const app = createApp(services);
+  const app = createApp(services, () => `This port takes only ${WEBHOOK_PATH}.`);
   // Strangers can send here, so their bodies get a budget apart from the callers'.
   const reading = { runtime, intake: new Semaphore(32 * LIMITS.webhookBytes) };
   app.post(WEBHOOK_PATH, (c) =>

@@ -1,20 +1,19 @@
-// The shapes of what the sidecar answers and posts. Nothing is validated against them at run time.
+// The shapes of what the sidecar answers and posts. The views, the command line and the OpenAPI
+// document take their types from here. Nothing is validated against them at run time.
 import * as v from "valibot";
-import { PARK_REASONS, STATES } from "../../submits/submit.ts";
-import { JOB_STATUSES } from "../../sume/answer.ts";
-import { SCOPES } from "../../scheduler/pauses.ts";
+import { PARK_REASONS, STATES } from "../submits/submit.ts";
+import { JOB_STATUSES } from "../sume/answer.ts";
+import { SCOPES } from "../scheduler/pauses.ts";
+import { about, named } from "./schemas.ts";
 
-function about<S extends v.GenericSchema>(schema: S, text: string): v.GenericSchema {
-  return v.pipe(schema, v.description(text));
-}
-
-const Time = v.pipe(v.string(), v.isoTimestamp());
-const Integer = v.pipe(v.number(), v.integer());
+export const Time = v.pipe(v.string(), v.isoTimestamp());
+export const Integer = v.pipe(v.number(), v.integer());
 const State = v.picklist(STATES);
 const ParkReason = v.picklist(Object.keys(PARK_REASONS));
 const job = { id: v.string(), status: v.picklist(JOB_STATUSES) };
 
-const ErrorBody = v.looseObject({
+export type ErrorView = v.InferOutput<typeof ErrorView>;
+export const ErrorView = v.looseObject({
   code: v.string(),
   message: v.string(),
   retryable: about(v.boolean(), "Whether to repeat the same call. That is always safe."),
@@ -44,7 +43,7 @@ const detail = {
   path: v.string(),
   deadline: about(v.nullable(Time), "Null once the submit has been handed over."),
   reason: v.optional(about(ParkReason, "Why it is parked.")),
-  error: v.optional(ErrorBody),
+  error: v.optional(ErrorView),
   sends: v.array(v.object({
     at: Time,
     outcome: v.picklist(["accepted", "nothing_created", "doubt", "rejected"]),
@@ -67,29 +66,57 @@ const receipt = about(
   "Sume's success body. Null before acceptance, for a job found by look-up, and after retention.",
 );
 
-export const ANSWERS = {
-  Submit: v.object({
+export type SubmitView = v.InferOutput<typeof SubmitView>;
+const SubmitView = v.object(summary);
+
+export type DetailView = v.InferOutput<typeof DetailView>;
+const DetailView = v.object(detail);
+
+export type SubmitAnswer = v.InferOutput<typeof SubmitAnswer>;
+export const SubmitAnswer = named(
+  "Submit",
+  v.object({
     ...summary,
     replayed: about(v.boolean(), "False only for the call that caused the job."),
     receipt,
   }),
-  SubmitDetail: v.object({ ...detail, receipt }),
-  SubmitPage: v.object({
-    submits: v.array(v.object(detail)),
-    next_cursor: about(v.nullable(v.string()), "A page can be short: go on until this is null."),
-  }),
-  Pauses: v.object({
-    pauses: v.array(v.object({
-      scope: v.picklist(SCOPES),
-      until: v.nullable(Time),
-      retry_after_seconds: v.nullable(Integer),
-      error: ErrorBody,
-    })),
-  }),
-  Status: v.object({ status: v.string() }),
-  Error: ErrorBody,
-  Failure: v.object({ error: ErrorBody, submit: v.optional(v.object(summary)) }),
-  Event: v.looseObject({
+);
+
+export type SubmitDetail = v.InferOutput<typeof SubmitDetail>;
+export const SubmitDetail = named("SubmitDetail", v.object({ ...detail, receipt }));
+
+export const NextCursor = about(
+  v.nullable(v.string()),
+  "A page can be short: go on until this is null.",
+);
+
+export type SubmitPage = v.InferOutput<typeof SubmitPage>;
+export const SubmitPage = named(
+  "SubmitPage",
+  v.object({ submits: v.array(DetailView), next_cursor: NextCursor }),
+);
+
+export type PauseView = v.InferOutput<typeof PauseView>;
+const PauseView = v.object({
+  scope: v.picklist(SCOPES),
+  until: v.nullable(Time),
+  retry_after_seconds: v.nullable(Integer),
+  error: ErrorView,
+});
+
+export type Pauses = v.InferOutput<typeof Pauses>;
+export const Pauses = named("Pauses", v.object({ pauses: v.array(PauseView) }));
+
+export const Status = named("Status", v.object({ status: v.string() }));
+
+export const Failure = named(
+  "Failure",
+  v.object({ error: ErrorView, submit: v.optional(SubmitView) }),
+);
+
+export const Event = named(
+  "Event",
+  v.looseObject({
     event: v.picklist([
       "job.completed",
       "job.failed",
@@ -105,4 +132,4 @@ export const ANSWERS = {
     reason: v.optional(ParkReason),
     submit: v.optional(v.object({ key: v.string(), attempt: Integer })),
   }),
-};
+);

@@ -1,0 +1,31 @@
+import * as v from "valibot";
+import { proxyRoutes } from "./proxy/proxy_routes.ts";
+import { opsRoutes } from "./rest/ops_routes.ts";
+import { pauseRoutes } from "./rest/pause_routes.ts";
+import { submitRoutes } from "./rest/submit_routes.ts";
+import { type Route, route } from "./route.ts";
+import type { Services } from "./services.ts";
+
+/** Every route of the API on the main port. */
+export function allRoutes(services: Services): Route[] {
+  const routes: Route[] = [
+    ...submitRoutes(services),
+    ...pauseRoutes(services),
+    ...opsRoutes(services),
+    ...proxyRoutes(services),
+    route({
+      method: "GET",
+      path: "/openapi.json",
+      id: "showOpenApi",
+      summary: "Show this document",
+      needs: "read",
+      answer: v.looseObject({}),
+      async handle() {
+        // Loaded when first asked for, since most sidecars never are.
+        const { document } = await import("./openapi/document.ts");
+        return document(routes, services.config.token !== undefined);
+      },
+    }),
+  ];
+  return routes;
+}
