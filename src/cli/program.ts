@@ -57,8 +57,10 @@ export function createProgram(): Command {
     .argument("<key>", "the submit's key", parseKey)
     .action((key, flags) => run(flags, import("./show.ts").then((m) => m.show(key, flags))));
 
-  remote("submit", "check a JSON Lines batch, then hand it over")
-    .argument("<file>", "one body for POST /submits on each line, or - for standard input")
+  remote("submit", "check a sheet or a JSON Lines file, then hand it over")
+    .argument("<file>", "a CSV file, a file of bodies for POST /submits, or - for standard input")
+    .option("--template <file>", "for a sheet: one body for POST /submits, with {{Column}} in it")
+    .option("--encoding <name>", "the sheet's encoding, such as windows-1250 (default: detected)")
     .option("--check", "check the file and send nothing")
     .option("--resubmit-rejected", "send lines again whose submit was rejected")
     .option("--resubmit-withdrawn", "send lines again whose submit was withdrawn")

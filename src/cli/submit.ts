@@ -1,13 +1,13 @@
 import { LIMITS } from "../base/limits.ts";
-import { Batch, type BatchLine } from "./batch.ts";
-import { checkFile } from "./check_file.ts";
-import { badInput, CommandError, EXIT, type ExitCode } from "./exit.ts";
+import { checkFile, type FileFlags } from "./input/check_file.ts";
+import type { Entry } from "./input/checked_file.ts";
+import { EXIT, type ExitCode } from "./exit.ts";
 import { count, note } from "./output.ts";
 import { type DetailView, Remote, type RemoteFlags } from "./remote.ts";
 import { type Outcome, Tally } from "./tally.ts";
 import { listenForInterrupt } from "./until_signal.ts";
 
-interface Flags extends RemoteFlags {
+interface Flags extends RemoteFlags, FileFlags {
   check?: boolean;
   resubmitRejected?: boolean;
   resubmitWithdrawn?: boolean;
@@ -18,23 +18,15 @@ const AT_ONCE = 64;
 export async function submit(file: string, flags: Flags): Promise<ExitCode> {
   const remote = new Remote(flags);
   const signal = listenForInterrupt();
-  using batch = new Batch();
-  const bad = await checkFile(file, batch, { json: flags.json, signal });
-  if (signal.aborted) {
-    throw new CommandError(EXIT.interrupted, "interrupted", "Interrupted. Nothing was sent.");
-  }
-  if (bad > 0 || batch.size === 0) {
-    throw badInput(
-      `${file} has ${bad > 0 ? count(bad, "bad line") : "no lines"}, so nothing was sent. ` +
-        "Each line must be one whole body for POST /submits.",
-    );
-  }
-  const repeats = batch.repeats > 0 ? `, and ${count(batch.repeats, "repeated line")}` : "";
+  using batch = await checkFile(file, flags, signal);
+  const repeats = batch.repeats > 0
+    ? `, and ${count(batch.repeats, `repeated ${batch.unit}`)}`
+    : "";
   note(`Checked: ${count(batch.size, "submit")}${repeats}.`);
   if (flags.check) return EXIT.done;
 
-  return await new Tally(flags.json).run(remote, {
-    items: batch.lines(),
+  return await new Tally(flags.json, batch.unit).run(remote, {
+    items: batch.entries(),
     total: batch.size,
     // Long lines go a few at a time, to stay within the sidecar's memory for bodies.
     atOnce: Math.min(AT_ONCE, Math.ceil(LIMITS.bodyBytes / batch.longestBytes)),
@@ -43,7 +35,7 @@ export async function submit(file: string, flags: Flags): Promise<ExitCode> {
   });
 }
 
-async function sendLine(remote: Remote, line: BatchLine, flags: Flags): Promise<Outcome> {
+async function sendLine(remote: Remote, line: Entry, flags: Flags): Promise<Outcome> {
   const { key, attempt, bytes } = line;
   const live = await remote.peek(key);
   const message = live && live.attempt >= attempt && whyLeftAlone(live, flags);

@@ -8,7 +8,7 @@ import { type Remote, RemoteError } from "./remote.ts";
 
 export interface Item {
   key: string;
-  line?: number;
+  row?: number;
 }
 
 export interface Outcome extends Item {
@@ -30,13 +30,14 @@ export class Tally {
   #counts = { handed_over: 0, known: 0, left_alone: 0, refused: 0 };
   #problems = new Problems();
 
-  constructor(private readonly json: boolean | undefined) {}
+  constructor(private readonly json: boolean | undefined, private readonly unit = "line") {}
 
   add(result: Outcome): void {
-    const { line, key, outcome, error } = result;
+    const { row, ...rest } = result;
+    const { key, outcome, error } = rest;
     this.#counts[outcome]++;
-    if (error) this.#problems.add(`${line ? `line ${line}: ` : ""}${key}: ${error.message}`);
-    report(this.json, result);
+    if (error) this.#problems.add(`${row ? `${this.unit} ${row}: ` : ""}${key}: ${error.message}`);
+    report(this.json, { [this.unit]: row, ...rest });
   }
 
   /** Sends the items, and prints the sum of every outcome, however the run ends. */
@@ -80,12 +81,12 @@ export class Tally {
 
 /** Sends one item. It throws only for a failure that the next item would meet too. */
 export async function orRefused<T extends Item>(item: T, send: Run<T>["send"]): Promise<Outcome> {
-  const { line, key } = item;
+  const { row, key } = item;
   try {
-    return { line, ...await send(item) };
+    return { row, ...await send(item) };
   } catch (error) {
     if (!(error instanceof RemoteError && error.isAboutOne)) throw error;
     const { code, message, submit } = error;
-    return { line, key, outcome: "refused", state: submit?.state, error: { code, message } };
+    return { row, key, outcome: "refused", state: submit?.state, error: { code, message } };
   }
 }
