@@ -1,68 +1,134 @@
+import assert from "node:assert";
 import { toBytes } from "../base/text.ts";
+import { type Key, MAX_KEY_BYTES, nameOfKey, sizeOfKey } from "./keys.ts";
 
-export type Key = (string | number)[];
+export type { Key };
 
-/** Bytes, JSON, or long JSON in UTF-8. */
+/** A value as KV holds it: bytes, JSON, or long JSON in UTF-8. */
 export type Stored = Uint8Array | string | { utf8: Uint8Array };
+
+/** Whole numbers by name, such as the fields of a total. */
+export type Amounts = Record<string, number>;
+
+/** A key, and the version that it must still have. A null version means that it is absent. */
+export interface Check {
+  key: Key;
+  versionstamp: string | null;
+}
+
+/** What one change adds to one total. */
+export interface Addition {
+  key: Key;
+  amounts: Amounts;
+  limits: Amounts | undefined;
+}
 
 /** KV may keep a string at two bytes a character, which would halve what a value can hold. */
 const MAX_STRING_CHARS = 16_384;
+const MAX_VALUE_BYTES = 65_536;
 const VALUE_HEADER_BYTES = 32;
 const NO_VALUE = new Uint8Array();
 
-/** Writes that are committed together or not at all. */
+/**
+ * Writes that are committed together or not at all. Build one with the methods below, which can be
+ * chained, and hand it to `Store.commit`. Building a change touches nothing.
+ */
 export class Change {
-  /** The change applies only while this key is still at this version (null: absent). */
-  check: Deno.AtomicCheck | null = null;
+  readonly checks: Check[] = [];
+  /** An undefined value deletes its key. */
   readonly writes: { key: Key; value: Stored | undefined }[] = [];
   readonly counts: [name: string, amount: number][] = [];
+  /** By the name of the total's key. */
+  readonly additions = new Map<string, Addition>();
   readonly effects: ((versionstamp: string) => void)[] = [];
-  /** Upper bounds, for keeping a group inside KV's limits. */
+  /** Whether any addition has limits, so that its total must be read before the commit. */
+  hasLimits = false;
+  /** The most that KV can count for the keys of the checks and writes. */
   keyBytes = 0;
-  valueBytes = 0;
+  /** The most that KV can count for the checks and writes in all. */
+  bytes = 0;
 
   /** Stores bytes as they are and anything else as JSON, which no runtime upgrade can misread. */
   set(key: Key, value: unknown = NO_VALUE): this {
-    if (value instanceof Uint8Array) return this.#write(key, value, value.length);
+    if (value instanceof Uint8Array) return this.#set(key, value, value.length);
     const json = JSON.stringify(value);
-    if (json.length <= MAX_STRING_CHARS) return this.#write(key, json, 2 * json.length);
+    if (json.length <= MAX_STRING_CHARS) return this.#set(key, json, 2 * json.length);
     const utf8 = toBytes(json);
-    return this.#write(key, { utf8 }, utf8.length);
+    return this.#set(key, { utf8 }, utf8.length + VALUE_HEADER_BYTES);
   }
 
   delete(key: Key): this {
-    return this.#write(key, undefined, 0);
-  }
-
-  expect(key: Key, versionstamp: string | null): this {
-    this.check = { key, versionstamp };
-    this.keyBytes += keyBytes(key);
+    this.bytes += this.#countKey(key);
+    this.writes.push({ key, value: undefined });
     return this;
   }
 
-  /** Adds to a counter that `Store.count` reads. */
+  /** Makes the change apply only while `key` still has this version, or is absent if it is null. */
+  expect(key: Key, versionstamp: string | null): this {
+    this.bytes += this.#countKey(key);
+    this.checks.push({ key, versionstamp });
+    return this;
+  }
+
+  /** Adds to a counter that `Store.count` reads. Every commit carries all counters, so keep them few. */
   count(name: string, amount: number): this {
     this.counts.push([name, amount]);
     return this;
   }
 
-  /** Runs `effect` once the change is on disk. */
-  after(effect: () => void): this {
+  /**
+   * Adds to the fields of the total at `key`, which `Store.totals` reads. If the change raises a
+   * field past its entry in `limits`, the commit rejects with `OverLimit` and nothing is written.
+   * With `limits`, even empty ones, the amounts count against every later limit at once. Without
+   * them the commit is cheaper, and the amounts count once the journal has been folded.
+   */
+  addTo(key: Key, amounts: Amounts, limits?: Amounts): this {
+    const name = nameOfKey(key);
+    let addition = this.additions.get(name);
+    if (!addition) {
+      checkedSizeOf(key);
+      this.additions.set(name, addition = { key, amounts: {}, limits: undefined });
+    }
+    addAmounts(addition.amounts, amounts);
+    if (!limits) return this;
+    this.hasLimits = true;
+    addition.limits ??= {};
+    for (const field in limits) {
+      addition.limits[field] = Math.min(limits[field], addition.limits[field] ?? Infinity);
+    }
+    return this;
+  }
+
+  /** Runs `effect` once the change is on disk. It does not run if the commit rejects. */
+  after(effect: (versionstamp: string) => void): this {
     this.effects.push(effect);
     return this;
   }
 
-  #write(key: Key, value: Stored | undefined, size: number): this {
-    this.valueBytes += size + VALUE_HEADER_BYTES;
+  #set(key: Key, value: Stored, size: number): this {
+    // KV would refuse the whole commit, with the other changes that share it.
+    assert(size <= MAX_VALUE_BYTES, "A value is too large for the store");
+    // KV counts a key twice when it is given a value.
+    this.bytes += 2 * this.#countKey(key) + size + VALUE_HEADER_BYTES;
     this.writes.push({ key, value });
-    this.keyBytes += keyBytes(key);
     return this;
+  }
+
+  #countKey(key: Key): number {
+    const size = checkedSizeOf(key);
+    this.keyBytes += size;
+    return size;
   }
 }
 
-/** Every stored key is ASCII, so a character is a byte. */
-function keyBytes(key: Key): number {
-  let size = 0;
-  for (const part of key) size += typeof part === "string" ? part.length + 2 : 9;
+function checkedSizeOf(key: Key): number {
+  const size = sizeOfKey(key);
+  assert(size <= MAX_KEY_BYTES, "A key is too long for the store");
   return size;
+}
+
+/** Adds each of `amounts` to the same field of `sum`, and returns `sum`. */
+export function addAmounts(sum: Amounts, amounts: Amounts): Amounts {
+  for (const field in amounts) sum[field] = (sum[field] ?? 0) + amounts[field];
+  return sum;
 }

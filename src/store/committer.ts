@@ -1,6 +1,9 @@
 import type { Context } from "../base/context.ts";
-import { Change, type Key } from "./change.ts";
-import { StoreUnavailable, StoreUnconfirmed } from "./errors.ts";
+import { Change } from "./change.ts";
+import { CommitSize } from "./commit_size.ts";
+import { type OverLimit, StoreUnavailable, StoreUnconfirmed } from "./errors.ts";
+import { nameOfKey } from "./keys.ts";
+import { LimitedTotals } from "./limited_totals.ts";
 import type { Kv } from "./open_kv.ts";
 import type { Reader } from "./reader.ts";
 import { Writer } from "./writer.ts";
@@ -14,10 +17,6 @@ export interface CommitLimits {
   worthOverlapping: number;
 }
 
-/** KV's limits for one atomic, less room for the writer's row. */
-const MAX_WRITES = 999;
-const MAX_KEY_BYTES = 80_000;
-const MAX_BYTES = 810_000;
 const RETRY_MS = 500;
 
 interface Pending {
@@ -35,6 +34,10 @@ export class Committer {
   /** Called when the store answers again. A commit that landed unconfirmed has run no effects. */
   readonly onReturn: (() => void)[] = [];
   #pending: Pending[] = [];
+  /** How many of the pending changes have limits. */
+  #pendingWithLimits = 0;
+  /** The writer whose group rewrites totals. Two such groups at once would fail each other's check. */
+  #rewritingTotals: Writer | null = null;
   #busy = new Set<Writer>();
   /** Writers with a commit whose fate is unknown. Nothing is written while there are any. */
   #silent = new Set<Writer>();
@@ -52,11 +55,12 @@ export class Committer {
     return this.#silent.size > 0;
   }
 
-  /** Resolves with the new versionstamp once the change is on disk, or null if its check failed. */
+  /** Resolves with the new versionstamp once the change is on disk, or null if a check failed. */
   commit(change: Change): Promise<string | null> {
     if (this.away) return Promise.reject(new StoreUnavailable("no answer"));
     return new Promise((resolve, reject) => {
       this.#pending.push({ change, resolve, reject });
+      if (change.hasLimits) this.#pendingWithLimits++;
       this.#dispatch();
     });
   }
@@ -73,64 +77,122 @@ export class Committer {
   }
 
   #dispatch(): void {
-    while (this.#pending.length >= (this.#busy.size > 0 ? this.limits.worthOverlapping : 1)) {
+    while (true) {
+      const ready = this.#pending.length - (this.#rewritingTotals ? this.#pendingWithLimits : 0);
+      if (ready < (this.#busy.size > 0 ? this.limits.worthOverlapping : 1)) return;
       const writer = this.writers.find((writer) => !this.#busy.has(writer));
       if (!writer) return;
       this.#run(writer, this.#takeGroup());
     }
   }
 
+  /** Takes the longest run of pending changes that can share one commit, and at least one. */
   #takeGroup(): Pending[] {
-    let [size, writes, keyBytes, valueBytes] = [0, 0, 0, 0];
-    const checked = new Set<unknown>();
-    for (const { change } of this.#pending) {
-      if (change.check) {
-        // In one atomic, two checks of a key would both pass. Its last part tells well enough.
-        const key = change.check.key.at(-1);
-        if (checked.has(key)) break;
-        checked.add(key);
+    const group: Pending[] = [];
+    const passedOver: Pending[] = [];
+    const size = new CommitSize();
+    const checked = new Set<string>();
+    let withLimits = 0;
+    for (const pending of this.#pending) {
+      const { change } = pending;
+      if (change.hasLimits && this.#rewritingTotals) {
+        passedOver.push(pending);
+        continue;
       }
-      writes += change.writes.length;
-      keyBytes += change.keyBytes;
-      valueBytes += change.valueBytes;
-      const full = checked.size >= this.limits.checks || writes > MAX_WRITES ||
-        keyBytes > MAX_KEY_BYTES || keyBytes + valueBytes > MAX_BYTES;
-      if (full && size > 0) break;
-      size++;
+      const names = change.checks.map(({ key }) => nameOfKey(key));
+      // In one commit, two changes that check the same key would both pass.
+      if (names.some((name) => checked.has(name))) break;
+      for (const name of names) checked.add(name);
+      // The writer checks its own row, and one more check covers all totals with limits.
+      const checks = checked.size + (change.hasLimits || withLimits > 0 ? 2 : 1);
+      if ((size.add(change).share > 1 || checks > this.limits.checks) && group.length > 0) break;
+      group.push(pending);
+      if (change.hasLimits) withLimits++;
     }
-    return this.#pending.splice(0, size);
+    const rest = this.#pending.slice(group.length + passedOver.length);
+    this.#pending = passedOver.concat(rest);
+    this.#pendingWithLimits -= withLimits;
+    return group;
+  }
+
+  #putBack(group: Pending[]): void {
+    this.#pending.unshift(...group);
+    this.#pendingWithLimits += group.filter(({ change }) => change.hasLimits).length;
   }
 
   async #run(writer: Writer, group: Pending[]): Promise<void> {
     this.#busy.add(writer);
-    try {
-      const fate = await writer.commit(group.map(({ change }) => change));
-      if (fate === "check_failed") await this.#isolate(group);
-      else if (fate === "silence") this.#goSilent(writer, group);
-      else {
-        for (const { change, resolve } of group) {
-          resolve(fate.versionstamp);
-          for (const effect of change.effects) effect(fate.versionstamp);
-        }
-      }
-    } catch (error) {
-      this.context.log.failure("store write", error);
-      for (const { reject } of group) reject(error);
-    }
+    if (group.some(({ change }) => change.hasLimits)) {
+      this.#rewritingTotals = writer;
+      await this.#commitWithinLimits(writer, group);
+      this.#rewritingTotals = null;
+    } else await this.#commitGroup(writer, group, []);
     this.#busy.delete(writer);
     if (!this.away) return this.#dispatch();
+    this.#pendingWithLimits = 0;
     for (const { reject } of this.#pending.splice(0)) reject(new StoreUnavailable("no answer"));
   }
 
-  /** One failed check fails the whole atomic: turn those changes back, and try the rest again. */
+  /** Commits the changes that fit their limits, together with the totals that they rewrite. */
+  async #commitWithinLimits(writer: Writer, group: Pending[]): Promise<void> {
+    const totals = await LimitedTotals.read(this.reader, group.map(({ change }) => change))
+      .catch((error) => this.#fail(group, error));
+    if (!totals) return;
+    const admitted: Pending[] = [];
+    const later: Pending[] = [];
+    for (const pending of group) {
+      const verdict = totals.admit(pending.change);
+      if (verdict === "admitted") admitted.push(pending);
+      else if (verdict === "later") later.push(pending);
+      else this.#refuse(pending, verdict);
+    }
+    this.#putBack(later);
+    if (admitted.length > 0) await this.#commitGroup(writer, admitted, [totals.rewrite()]);
+  }
+
+  /** A change that was built on an old version of a row may not need its addition at all. */
+  #refuse({ change, resolve, reject }: Pending, excess: OverLimit): void {
+    this.#isStale(change).then((isStale) => isStale ? resolve(null) : reject(excess), reject);
+  }
+
+  async #commitGroup(writer: Writer, group: Pending[], extras: Change[]): Promise<void> {
+    try {
+      const fate = await writer.commit(group.map(({ change }) => change).concat(extras));
+      if (fate === "check_failed") await this.#isolate(group);
+      else if (fate === "silence") this.#goSilent(writer, group);
+      else for (const pending of group) this.#confirm(pending, fate.versionstamp);
+    } catch (error) {
+      this.#fail(group, error);
+    }
+  }
+
+  #confirm({ change, resolve }: Pending, versionstamp: string): void {
+    resolve(versionstamp);
+    for (const effect of change.effects) {
+      try {
+        effect(versionstamp);
+      } catch (error) {
+        // The group is on disk, so none of its changes may be reported as failed.
+        this.context.log.failure("after a store write", error);
+      }
+    }
+  }
+
+  #fail(group: Pending[], error: unknown): void {
+    this.context.log.failure("store write", error);
+    for (const { reject } of group) reject(error);
+  }
+
+  /** One failed check fails the whole commit. This turns back the changes at fault, and no others. */
   async #isolate(group: Pending[]): Promise<void> {
-    const stale = await Promise.all(group.map(async ({ change: { check } }) => {
-      if (!check) return false;
-      const entry = await this.reader.get(check.key as Key);
-      return (entry?.versionstamp ?? null) !== check.versionstamp;
-    }));
-    this.#pending.unshift(...group.filter((_, index) => !stale[index]));
+    const stale = await Promise.all(group.map(({ change }) => this.#isStale(change)));
+    this.#putBack(group.filter((_, index) => !stale[index]));
     group.forEach(({ resolve }, index) => stale[index] && resolve(null));
+  }
+
+  async #isStale({ checks }: Change): Promise<boolean> {
+    const rows = await Promise.all(checks.map(({ key }) => this.reader.get(key)));
+    return rows.some((row, index) => (row?.versionstamp ?? null) !== checks[index].versionstamp);
   }
 
   #goSilent(writer: Writer, group: Pending[]): void {

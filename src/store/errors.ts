@@ -1,4 +1,5 @@
 import { failure, Refusal } from "../base/errors.ts";
+import type { Key } from "./keys.ts";
 
 /** The store did not answer or did not write. Nothing was changed. */
 export class StoreUnavailable extends Refusal {
@@ -13,5 +14,19 @@ export class StoreUnconfirmed extends Refusal {
   constructor() {
     const message = "The store did not answer in time. Repeat the same call: that is safe.";
     super(failure("outcome_unknown", message));
+  }
+}
+
+/** A change would have raised a field of a total past its limit, so none of it was written. */
+export class OverLimit extends Error {
+  constructor(
+    readonly key: Key,
+    readonly field: string,
+    readonly limit: number,
+    /** What the field held without the change. */
+    readonly used: number,
+    readonly requested: number,
+  ) {
+    super(`The field ${field} of a total would pass its limit`);
   }
 }

@@ -20,6 +20,7 @@ const CHUNKS_IN_COMMIT = 4;
 const DELETES_IN_COMMIT = 500;
 /** Chunks written ahead of an owner that never came are deleted after this long. */
 const ORPHAN_MS = 24 * 3_600_000;
+const TRASH_POLL_MS = 30_000;
 
 /** Bytes of any size, in chunks. Ids rise with time, which makes the writes cheap appends. */
 export class Payloads {
@@ -31,6 +32,7 @@ export class Payloads {
     this.#trash = new TaskQueue(store, {
       name: "trash",
       atOnce: 1,
+      sharedPollMs: TRASH_POLL_MS,
       run: async (id, size) => {
         const keys = chunkKeys({ id, size });
         while (keys.length > 0) {

@@ -2,6 +2,7 @@ import { type Runtime, within } from "../base/runtime.ts";
 import { toText } from "../base/text.ts";
 import type { Key, Stored } from "./change.ts";
 import { StoreUnavailable } from "./errors.ts";
+import { MAX_KEY_BYTES, sizeOfKey } from "./keys.ts";
 import type { Kv } from "./open_kv.ts";
 
 /** KV's remote client retries for ever, so every call to it is given up after this long. */
@@ -37,6 +38,8 @@ export class Reader {
   constructor(private readonly kv: Kv, private readonly runtime: Runtime) {}
 
   get<T>(key: Key): Promise<Entry<T> | null> {
+    // No such key can be stored, and KV would fail every read that shares its round trip.
+    if (sizeOfKey(key) > MAX_KEY_BYTES) return Promise.resolve(null);
     return new Promise((resolve, reject) => {
       this.#waiting.push({ key, resolve, reject });
       if (!this.#busy) this.#drain();

@@ -4,7 +4,10 @@ import { TaskGroup } from "../base/task_group.ts";
 import { Change, type Key } from "./change.ts";
 import { type CommitLimits, Committer } from "./committer.ts";
 import { StoreUnavailable } from "./errors.ts";
+import { after } from "./keys.ts";
 import { type Entry, type Range, Reader } from "./reader.ts";
+import { RegistryWatch } from "./registry.ts";
+import { Totals } from "./totals.ts";
 import { type WriterRow, WRITERS } from "./writer.ts";
 import type { Kv } from "./open_kv.ts";
 
@@ -12,6 +15,12 @@ import type { Kv } from "./open_kv.ts";
 export const FORMAT_VERSION = 1;
 
 const META: Key = ["meta"];
+/** Holds the time of a recent write. */
+const WRITTEN: Key = ["written"];
+const WRITTEN_EVERY_MS = 60_000;
+/** Holds a `Restored`, in a copy that `backup` made. */
+export const RESTORED: Key = ["restored"];
+const SCAN_PAGE = 500;
 const BEAT_MS = 1000;
 /** Beats are counted, not timed, so neither clock skew nor an absent store makes a peer look dead. */
 const MISSED_BEATS = 8;
@@ -26,6 +35,10 @@ interface Meta {
   salt: string;
 }
 
+export interface Restored {
+  backedUpAt: number;
+}
+
 export interface StoreOptions {
   /** Whether other sidecars may write to the same KV. If not, memory can be trusted. */
   shared: boolean;
@@ -37,6 +50,17 @@ export class Store {
   readonly shared: boolean;
   /** Random, and fixed for the life of the store. */
   salt = "";
+  /**
+   * When the store was last written before this start, or up to a minute earlier. It is null for a
+   * new store. Opening a store does not count as a write, but the first `commit` afterwards does.
+   */
+  lastWrittenAt: number | null = null;
+  /** Set if this store is a copy that `backup` made, until `clearRestored` is called. */
+  restored: Restored | null = null;
+  readonly totals: Totals;
+  readonly registries = new RegistryWatch(this);
+  /** When a commit must next carry the time. */
+  #noteTimeAt = Infinity;
   #reader: Reader;
   #committer: Committer;
   /** Outlasts the process's own stop, so that peers leave its last sends to it. */
@@ -48,6 +72,8 @@ export class Store {
     this.#lease = new TaskGroup(context.runtime, context.log);
     this.#reader = new Reader(kv, context.runtime);
     this.#committer = new Committer(context, kv, this.#reader, shared ? REMOTE : EMBEDDED);
+    this.totals = new Totals(this);
+    this.onReturn(this.totals.foldSoon);
   }
 
   static async open(context: Context, kv: Kv, options: StoreOptions): Promise<Store> {
@@ -55,6 +81,9 @@ export class Store {
     try {
       await store.#checkMeta(options.upstream);
       await store.#beat();
+      await store.totals.fold();
+      store.lastWrittenAt = (await store.get<number>(WRITTEN))?.value ?? null;
+      store.restored = (await store.get<Restored>(RESTORED))?.value ?? null;
     } catch (error) {
       if (error instanceof StartError) throw error;
       const cause = messageOf(error instanceof Refusal ? error.cause ?? error : error);
@@ -63,6 +92,8 @@ export class Store {
       );
     }
     if (options.shared) store.#lease.loop("store heartbeat", () => store.#beat());
+    store.totals.start();
+    store.#noteTimeAt = 0;
     return store;
   }
 
@@ -84,8 +115,32 @@ export class Store {
     return this.#committer.away ? away() : this.#reader.list(range);
   }
 
+  /** Every entry in a range, in order. It is read a page at a time, so it is not one snapshot. */
+  async *scan<T>(range: Omit<Range, "limit" | "reverse">): AsyncGenerator<Entry<T>> {
+    let { start } = range;
+    while (true) {
+      const page = await this.list<T>({ ...range, start, limit: SCAN_PAGE });
+      yield* page;
+      if (page.length < SCAN_PAGE) return;
+      start = after(page[page.length - 1].key);
+    }
+  }
+
+  /**
+   * Resolves with the new versionstamp once the change is on disk, or with null if one of its checks
+   * failed. It rejects with `OverLimit` or `StoreUnavailable` if nothing was written, and with
+   * `StoreUnconfirmed` if the change may have been written.
+   */
   commit(change: Change): Promise<string | null> {
-    return this.#committer.commit(change);
+    if (change.writes.length > 0) this.#noteTime(change);
+    if (change.additions.size === 0) return this.#committer.commit(change);
+    return this.totals.track(change, () => this.#committer.commit(change));
+  }
+
+  /** Records that this copy has caught up with what happened after it was made. */
+  async clearRestored(): Promise<void> {
+    await this.commit(new Change().delete(RESTORED));
+    this.restored = null;
   }
 
   /** Calls `listener` each time that the store answers again after a silence. */
@@ -109,6 +164,12 @@ export class Store {
   /** Whether the process called `owner` still holds its lease. */
   async isAlive(owner: string): Promise<boolean> {
     return await this.get([...WRITERS, owner]) !== null;
+  }
+
+  #noteTime(change: Change): void {
+    const now = this.context.runtime.now();
+    if (now < this.#noteTimeAt) return;
+    change.set(WRITTEN, now).after(() => this.#noteTimeAt = now + WRITTEN_EVERY_MS);
   }
 
   async #checkMeta(upstream: string): Promise<void> {
@@ -154,7 +215,9 @@ export class Store {
       if (this.shared && missed < MISSED_BEATS) continue;
       const change = new Change().expect(key, versionstamp).delete(key);
       for (const name in value.counts) change.count(name, value.counts[name]);
-      await this.commit(change.after(() => this.#peers.delete(id)));
+      // The dead sidecar may have left rows in the journal.
+      change.after(() => this.#peers.delete(id)).after(this.totals.foldSoon);
+      await this.#committer.commit(change);
     }
     return this.context.runtime.now() + BEAT_MS;
   }

@@ -1,30 +1,43 @@
 import { Wakeup } from "../base/wakeup.ts";
 import { Semaphore } from "../base/semaphore.ts";
 import type { Key } from "./change.ts";
+import { after } from "./keys.ts";
 import type { Entry } from "./reader.ts";
 import type { Store } from "./store.ts";
 
+export { after };
+
 const PAGE = 128;
-/** Work that this process adds rings the wakeup. The ticks find what others added or left. */
-const SHARED_TICK_MS = 500;
-const ALONE_TICK_MS = 30_000;
+/** This process wakes a sweep when it adds an entry. Polls find what others added or left behind. */
+const SHARED_POLL_MS = 500;
+const ALONE_POLL_MS = 30_000;
 
 export interface SweepOptions<T> {
+  /** Names the sweep in the log. */
   name: string;
   /** Keys are `[...prefix, id]`, or `[...prefix, dueAt, id]` if `timed`. */
   prefix: Key;
   timed: boolean;
+  /** An entry dated further ahead than this was written under a wrong clock, and is due now. */
+  longestDelayMs?: number;
+  /** How often to look for entries that other sidecars added or left behind. */
+  sharedPollMs?: number;
+  /** How many entries may be running at once. */
   atOnce: number;
+  /** It must delete or move the entry when its work is done, or the next pass runs it again. */
   run(entry: Entry<T>, id: string): Promise<void>;
 }
 
-/** Feeds the entries under a prefix to `run`, in order, holding only a page of them in memory. */
+/**
+ * A background loop that hands each entry under a prefix to `run`, in the order of their keys. It
+ * holds only one page of them in memory, and never runs an entry that it is still running.
+ */
 export class Sweep<T> {
-  /** Call when an entry has been added. */
+  /** Call this when an entry has been added. */
   readonly wake: () => void;
   #wakeup: Wakeup;
   #slots: Semaphore;
-  #active = new Set<string>();
+  #running = new Set<string>();
 
   constructor(private readonly store: Store, private readonly options: SweepOptions<T>) {
     this.#wakeup = new Wakeup(store.context.runtime);
@@ -37,35 +50,49 @@ export class Sweep<T> {
     this.store.context.tasks.loop(this.options.name, () => this.#pass(), this.#wakeup);
   }
 
+  /** Starts every entry that is due, and returns the time of the next pass. */
   async #pass(): Promise<number> {
     const { runtime, tasks } = this.store.context;
-    const { name, prefix, timed, run } = this.options;
-    const tickMs = this.store.shared ? SHARED_TICK_MS : ALONE_TICK_MS;
+    const { prefix, timed, longestDelayMs = Infinity } = this.options;
+    const pollMs = this.store.shared ? this.options.sharedPollMs ?? SHARED_POLL_MS : ALONE_POLL_MS;
+    let nextDueAt = Infinity;
     let start: Key | undefined;
     while (true) {
       // An entry that was running when the read began may be gone by the time the page arrives.
-      const running = new Set(this.#active);
+      const wasRunning = new Set(this.#running);
       const page = await this.store.list<T>({ prefix, start, limit: PAGE });
+      let isLastWaiting = false;
       for (const entry of page) {
         const dueAt = timed ? Math.floor(entry.key[prefix.length] as number) : 0;
-        if (dueAt > runtime.now()) return Math.min(dueAt, runtime.now() + tickMs);
-        const place = entry.key.slice(prefix.length).join(" ");
-        if (running.has(place)) continue;
-        await this.#slots.take(1);
+        const delayMs = dueAt - runtime.now();
+        isLastWaiting = delayMs > 0 && delayMs <= longestDelayMs;
+        if (isLastWaiting) nextDueAt = Math.min(nextDueAt, dueAt);
+        else if (!wasRunning.has(this.#nameOf(entry))) await this.#begin(entry);
         if (tasks.stopping) return Infinity;
-        this.#active.add(place);
-        tasks.track(name, run(entry, entry.key.at(-1) as string)).then(() => {
-          this.#active.delete(place);
-          this.#slots.give(1);
-        });
       }
-      if (page.length < PAGE) return runtime.now() + tickMs;
-      start = after(page.at(-1)!.key);
+      if (page.length < PAGE || (isLastWaiting && longestDelayMs === Infinity)) break;
+      // After an entry that must wait, only those dated too far ahead can be due.
+      start = isLastWaiting
+        ? [...prefix, runtime.now() + longestDelayMs + 1]
+        : after(page[page.length - 1].key);
     }
+    return Math.min(nextDueAt, runtime.now() + pollMs);
   }
-}
 
-/** The first key that sorts after `key`, among those that the store uses. */
-export function after(key: Key): Key {
-  return [...key, ""];
+  /** Waits for a free slot, and starts the entry without waiting for its end. */
+  async #begin(entry: Entry<T>): Promise<void> {
+    const { tasks } = this.store.context;
+    await this.#slots.take(1);
+    if (tasks.stopping) return;
+    const name = this.#nameOf(entry);
+    this.#running.add(name);
+    tasks.track(this.options.name, this.options.run(entry, entry.key.at(-1) as string)).then(() => {
+      this.#running.delete(name);
+      this.#slots.give(1);
+    });
+  }
+
+  #nameOf({ key }: Entry<T>): string {
+    return key.slice(this.options.prefix.length).join(" ");
+  }
 }

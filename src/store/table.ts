@@ -96,10 +96,10 @@ export class Table<T extends object> {
 
   async #write(id: string, row: Row<T>, value: T | null, change: Change): Promise<boolean> {
     const key = [this.name, id];
-    const otherBytes = change.valueBytes;
+    const otherBytes = change.bytes;
     if (value === null) change.delete(key);
     else change.set(key, value);
-    const size = change.valueBytes - otherBytes + 1;
+    const size = change.bytes - otherBytes + 1;
     // The first effect, so that whoever the others wake reads the new row.
     change.effects.unshift((versionstamp) => {
       for (const read of this.#reads.get(id) ?? []) read.overtaken = true;

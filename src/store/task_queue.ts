@@ -11,13 +11,22 @@ const RETRY_MS = 2000;
 export type Again<T> = { at: number; value: T } | null;
 
 export interface TaskQueueOptions<T> {
+  /** Part of the tasks' keys, and so of the stored format. */
   name: string;
+  /** How many tasks may be running at once. */
   atOnce: number;
+  /** A task dated further ahead than this was written under a wrong clock, and is due now. */
+  longestDelayMs?: number;
+  /** How often to look for tasks that other sidecars added or left behind. */
+  sharedPollMs?: number;
   /** Writes added to `change` are committed together with the task's removal or next date. */
   run(id: string, value: T, change: Change): Promise<Again<T>>;
 }
 
-/** Durable tasks, each run at least once at or after its time. */
+/**
+ * Stored tasks, each of which runs at or after its time. A task runs again if its process dies or
+ * `run` throws, so it must be safe to repeat. What it adds to its change is committed only once.
+ */
 export class TaskQueue<T> {
   #prefix: Key;
   #sweep: Sweep<T>;
@@ -28,6 +37,9 @@ export class TaskQueue<T> {
       name: options.name,
       prefix: this.#prefix,
       timed: true,
+      // The margin covers a claim, and a task from a sidecar whose clock is a little ahead.
+      longestDelayMs: (options.longestDelayMs ?? Infinity) + 2 * CLAIM_MS,
+      sharedPollMs: options.sharedPollMs,
       atOnce: options.atOnce,
       run: (entry, id) => this.#run(entry, id),
     });
@@ -37,6 +49,7 @@ export class TaskQueue<T> {
     this.#sweep.start();
   }
 
+  /** Makes `change` store a task. Its time and its id together name it. */
   add(change: Change, at: number, id: string, value: T): Change {
     return change.set([...this.#prefix, at, id], value).after(this.#sweep.wake);
   }
@@ -55,6 +68,7 @@ export class TaskQueue<T> {
     const { runtime, tasks } = this.store.context;
     try {
       if (this.store.shared) {
+        // Moving the task into the future hides it from other sidecars, unless this one dies.
         const claim = [...this.#prefix, runtime.now() + CLAIM_MS, id];
         const claimed = await this.store.commit(
           new Change().expect(key, versionstamp).delete(key).set(claim, value),
@@ -68,7 +82,7 @@ export class TaskQueue<T> {
     } catch (error) {
       if (tasks.stopping) return;
       await tasks.sleep(runtime.now() + RETRY_MS);
-      // Later, because the sweep passes over a task that is still running.
+      // The sweep passes over a task that is still running, so it is woken after this returns.
       runtime.timer(0, this.#sweep.wake);
       throw error;
     }

@@ -2,6 +2,7 @@ import type { Context } from "../base/context.ts";
 import { within } from "../base/runtime.ts";
 import type { Change, Key } from "./change.ts";
 import { StoreUnavailable, StoreUnconfirmed } from "./errors.ts";
+import { journalFor } from "./journal.ts";
 import type { Kv } from "./open_kv.ts";
 import { type Reader, STORE_TIMEOUT_MS } from "./reader.ts";
 
@@ -43,17 +44,18 @@ export class Writer {
 
   async commit(changes: Change[]): Promise<Fate> {
     const counts = { ...this.counts };
+    const { id } = this;
+    const commit = ++this.#commits;
+    const journal = journalFor(changes, [id, commit]);
     const atomic = this.kv.atomic();
-    for (const change of changes) {
-      if (change.check) atomic.check(change.check);
+    for (const change of journal ? [...changes, journal] : changes) {
+      for (const check of change.checks) atomic.check(check);
       for (const { key, value } of change.writes) {
         if (value === undefined) atomic.delete(key);
         else atomic.set(key, value);
       }
       for (const [name, amount] of change.counts) counts[name] = (counts[name] ?? 0) + amount;
     }
-    const { id } = this;
-    const commit = ++this.#commits;
     const result = await this.#send(atomic, { commit, counts });
     if (result === "silence") return result;
     if (result.ok) {

@@ -1,12 +1,12 @@
+import { systemRuntime } from "../../src/base/runtime.ts";
 import { Change } from "../../src/store/change.ts";
 import { FORMAT_VERSION } from "../../src/store/store.ts";
 import { Table } from "../../src/store/table.ts";
 import { TaskQueue } from "../../src/store/task_queue.ts";
 import { assert } from "../support/assert.ts";
 import { until } from "../support/until.ts";
-import { openStore, tempKv } from "./test_store.ts";
+import { openStore, range, tempKv } from "./test_store.ts";
 
-const range = (length: number) => Array.from({ length }, (_, index) => index);
 const insert = (id: string | number) => new Change().expect(["row", id], null).set(["row", id], id);
 
 Deno.test("changes that arrive together share commits", async () => {
@@ -50,6 +50,13 @@ Deno.test("a group stays within each of KV's limits for one commit", async () =>
         insert(`${id}`.padEnd(255, "k")),
       )],
     "bytes of values": [40, (id) => insert(id).set(["n", id], new Uint8Array(65_536))],
+    "several checks": [150, (id) => insert(id).expect(["a", id], null).expect(["b", id], null)],
+    "keys in other scripts": [90, (id) => insert(id).set(["n", id, "凧".repeat(600)])],
+    "keys with NULs": [90, (id) => insert(id).set(["n", id, "\0".repeat(1000)])],
+    "long keys beside large values": [
+      90,
+      (id) => insert(id).set(["n", id, "k".repeat(1900)], new Uint8Array(19_000)),
+    ],
     "two-byte text": [40, (id) => insert(id).set(["n", id], `凧${"a".repeat(30_000)}`)],
   };
   for (const [name, [count, make]] of Object.entries(kinds)) {
@@ -119,4 +126,57 @@ Deno.test("stored tasks run in order of time, over many pages, and none before i
   queue.start();
   await until(async () => (await queue.list(2)).length === 1);
   assert.deepEqual(ran, range(300));
+});
+
+Deno.test("a task dated beyond the longest delay is due, even behind pages of waiting ones", async () => {
+  await using file = await tempKv();
+  await using store = await openStore(file.kv);
+  const ran: string[] = [];
+  const queue = new TaskQueue<null>(store, {
+    name: "test",
+    atOnce: 1,
+    longestDelayMs: 3_600_000,
+    run: (id) => Promise.resolve((ran.push(id), null)),
+  });
+  const change = queue.add(new Change(), Date.now() + 7_200_000, "misdated", null);
+  for (const n of range(300)) queue.add(change, Date.now() + 3_600_000, `waiting-${n}`, null);
+  await store.commit(change);
+  queue.start();
+  await until(async () => await file.count(["task"]) === 300);
+  assert.deepEqual(ran, ["misdated"]);
+});
+
+Deno.test("a change applies only if every one of its checks holds", async () => {
+  await using file = await tempKv();
+  await using store = await openStore(file.kv);
+  const version = await store.commit(insert(1));
+  assert.equal(await store.commit(insert(2).expect(["row", 1], null)), null);
+  assert.equal(await store.commit(insert(1).expect(["row", 2], null)), null);
+  assert(await store.commit(insert(2).expect(["row", 1], version)));
+});
+
+Deno.test("a key that is too long to store fails no other read or write", async () => {
+  await using file = await tempKv();
+  await using store = await openStore(file.kv);
+  await store.commit(insert(1));
+  const long = "凧".repeat(700);
+  assert.throws(() => insert(long), /too long/);
+  const rows = await Promise.all([1, long, 1].map((id) => store.get(["row", id])));
+  assert.deepEqual(rows.map((row) => row?.value), [1, undefined, 1]);
+});
+
+Deno.test("a store knows when it was last written, and opening it is not a write", async () => {
+  await using file = await tempKv();
+  const openAt = (now: number) =>
+    openStore(file.kv, { runtime: { ...systemRuntime, now: () => now } });
+  {
+    await using store = await openAt(1000);
+    assert.equal(store.lastWrittenAt, null);
+    await store.commit(insert(1).addTo(["total"], { n: 1 }));
+  }
+  for (const now of [500_000, 900_000]) {
+    await using store = await openAt(now);
+    await store.probe();
+    assert.equal(store.lastWrittenAt, 1000);
+  }
 });

@@ -34,3 +34,5 @@ export async function openStore(
   });
   return Object.assign(store, { [Symbol.asyncDispose]: () => tasks.stop() });
 }
+
+export const range = (length: number) => Array.from({ length }, (_, index) => index);
