@@ -23,6 +23,7 @@ import { startRetention } from "./submits/retention.ts";
 import { Client } from "./sume/client.ts";
 import { RateLimiter } from "./scheduler/rate_limiter.ts";
 import { JobReader } from "./sume/job_reader.ts";
+import { watchAccount } from "./scheduler/account_watch.ts";
 import { Pauses } from "./scheduler/pauses.ts";
 import { Relay } from "./sume/relay.ts";
 import type { Kv } from "./store/open_kv.ts";
@@ -69,7 +70,7 @@ export async function createSidecar(
   const client = new Client(context, config);
   const relay = new Relay(context, client, limiter);
   const jobs = new JobReader(relay);
-  await pauses.start();
+  await limiter.start();
 
   const engine = new Engine(context, {
     records,
@@ -114,6 +115,7 @@ export async function createSidecar(
     webhooks: config.webhookSecret ? createWebhookApp(services, config.webhookSecret) : undefined,
     start(): void {
       for (const part of [engine.workers, records.payloads, tracker, outbox]) part?.start();
+      watchAccount(context, limiter, relay);
       startRetention(records, config.retentionMs);
     },
     stop: () => tasks.stop().then(() => store.close()),

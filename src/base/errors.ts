@@ -56,8 +56,9 @@ export function failure(code: Code, message: string, details?: Record<string, un
   return { status, source: "once", error: { code, message, retryable, details } };
 }
 
-/** The same failure, telling the caller to come back after `delayMs`. */
+/** The same failure, telling the caller to come back after `delayMs`, if that is known. */
 export function retryableIn(cause: Failure, delayMs: number): Failure {
+  if (delayMs === Infinity) return cause;
   const seconds = Math.max(1, Math.ceil(delayMs / 1000));
   return { ...cause, error: { ...cause.error, retryable: true, retry_after_seconds: seconds } };
 }

@@ -1,89 +1,119 @@
-import type { Failure } from "../base/errors.ts";
 import type { Store } from "../store/store.ts";
 import { Table } from "../store/table.ts";
+import { type Scope, SCOPES } from "../sume/traffic.ts";
+import { MAX_WAIT_MS } from "../sume/waits.ts";
+import type { Pause } from "./pause.ts";
 
-export const SCOPES = ["write", "read", "queue_full", "account", "outage"] as const;
-export type Scope = typeof SCOPES[number];
+export { type Pause, type Scope, SCOPES };
 
-/** A pause lasts until a probe succeeds. No probe goes before `until`; none ends `account`. */
-export interface Pause {
-  scope: Scope;
-  until: number;
-  cause: Failure;
-  /** Failed probes so far, plus one. */
-  failures: number;
-  /** Marks the Sume key that was refused. */
-  credential: string;
+/** How often a failed write is tried again, and a shared store is read for other sidecars' pauses. */
+export const SYNC_MS = 400;
+/** A smaller difference between two readings of the clock's offset is rounding, and not a step. */
+const CLOCK_STEP_MS = 1000;
+
+/** A pause in force. */
+interface Entry {
+  /** As it is in the store, in the time of whoever wrote it. */
+  row: Pause;
+  /** In this process's time. */
+  pause: Pause;
 }
-
-const SYNC_MS = 400;
 
 /** The pauses in force. They bind at once in memory, and follow into the store. */
 export class Pauses {
-  onChange: (scope: Scope) => void = () => {};
   #table: Table<Pause>;
-  #current = new Map<Scope, Pause>();
+  #entries = new Map<Scope, Entry>();
   /** Local changes that the store lacks: the pause to write, or the one that was lifted. */
-  #unsaved = new Map<Scope, { pause: Pause; lifted: boolean }>();
+  #unsaved = new Map<Scope, { entry: Entry; lifted: boolean }>();
   #changes = 0;
+  #clockOffset: number;
 
-  constructor(private readonly store: Store, readonly credential: string) {
+  constructor(readonly store: Store, readonly credential: string) {
     this.#table = new Table(store, "pause");
-  }
-
-  async start(): Promise<void> {
-    const { tasks, runtime } = this.store.context;
-    await this.#load();
-    if (!this.store.shared) return;
-    tasks.loop("pause sync", async () => {
-      await this.#load();
-      return runtime.now() + SYNC_MS;
-    });
+    this.#clockOffset = this.#readClockOffset();
   }
 
   get size(): number {
-    return this.#current.size;
+    return this.#entries.size;
   }
 
   get(scope: Scope): Pause | undefined {
-    return this.#current.get(scope);
+    const entry = this.#entries.get(scope);
+    if (entry) this.#followClock();
+    return entry?.pause;
   }
 
   list(): Pause[] {
-    return [...this.#current.values()];
+    this.#followClock();
+    return [...this.#entries.values()].map(({ pause }) => pause);
   }
 
-  /** Begins or lengthens a pause. Resolves once it is stored, or has failed to be for now. */
-  hold(pause: Pause): Promise<void> {
-    const { scope, until, cause } = pause;
-    const before = this.#current.get(scope);
-    if (before && before.until >= until) return Promise.resolve();
-    if (!before) this.store.context.log.write("warn", "paused", { scope, code: cause.error.code });
-    this.#current.set(scope, pause);
-    return this.#changed(pause, false);
+  /** Begins or replaces a pause. If this rejects, the pause binds here and is stored later. */
+  set(pause: Pause): Promise<void> {
+    const { scope, cause: { error } } = pause;
+    this.#followClock();
+    if (!this.#entries.has(scope)) {
+      this.store.context.log.write("warn", "paused", {
+        scope,
+        code: error.code,
+        cause: error.message,
+      });
+    }
+    const entry = { row: pause, pause };
+    this.#entries.set(scope, entry);
+    return this.#changed(entry, false);
   }
 
+  /** Ends a pause. If this rejects, the pause has ended here and is removed from the store later. */
   lift(scope: Scope): Promise<void> {
-    const pause = this.#current.get(scope);
-    if (!pause) return Promise.resolve();
+    const entry = this.#entries.get(scope);
+    if (!entry) return Promise.resolve();
     this.store.context.log.write("info", "resumed", { scope });
-    this.#current.delete(scope);
-    return this.#changed(pause, true);
+    this.#entries.delete(scope);
+    return this.#changed(entry, true);
   }
 
-  #changed(pause: Pause, lifted: boolean): Promise<void> {
+  /** Takes up what an earlier process or another sidecar stored. Returns the scopes that changed. */
+  async load(): Promise<Scope[]> {
+    const changes = this.#changes;
+    const unsaved = new Set(this.#unsaved.keys());
+    const rows = await this.store.list<Pause>({ prefix: ["pause"], limit: SCOPES.length });
+    const now = this.store.context.runtime.now();
+    this.#followClock();
+    const changed: Scope[] = [];
+    for (const scope of SCOPES) {
+      const row = rows.map(({ value }) => value).find((p) => p.scope === scope && this.#binds(p));
+      const known = this.#entries.get(scope);
+      if (isSameRow(row, known?.row)) continue;
+      const stored = row && { row, pause: inLocalTime(row, now) };
+      // The read may be older than a change made here, so then it can only lengthen a pause.
+      const isLonger = stored && stored.pause.until > (known?.pause.until ?? now);
+      if (!isLonger && (changes !== this.#changes || unsaved.has(scope))) continue;
+      if (stored) this.#entries.set(scope, stored);
+      else this.#entries.delete(scope);
+      changed.push(scope);
+    }
+    return changed;
+  }
+
+  async #changed(entry: Entry, lifted: boolean): Promise<void> {
     const { tasks, runtime } = this.store.context;
-    const change = { pause, lifted };
+    const { scope } = entry.pause;
+    const change = { entry, lifted };
     this.#changes++;
-    this.#unsaved.set(pause.scope, change);
-    this.onChange(pause.scope);
-    const persist = async (): Promise<void> => {
-      while (this.#unsaved.get(pause.scope) === change && !tasks.stopping) {
+    this.#unsaved.set(scope, change);
+    const keepTrying = async (): Promise<void> => {
+      while (this.#unsaved.get(scope) === change && !tasks.stopping) {
         await tasks.sleep(runtime.now() + SYNC_MS);
-        await this.#save(pause.scope).catch(() => {});
+        await this.#save(scope).catch(() => {});
       }
     };
-    return this.#save(pause.scope).catch(() => void tasks.track("pause", persist()));
+    try {
+      await this.#save(scope);
+    } catch (error) {
+      tasks.track("pause", keepTrying());
+      throw error;
+    }
   }
 
   async #save(scope: Scope): Promise<void> {
@@ -91,32 +121,53 @@ export class Pauses {
     await this.#table.update(scope, (stored) => {
       change = this.#unsaved.get(scope);
       if (!change) return stored;
-      // Another sidecar may have been told to wait longer.
-      if (stored && this.#binds(stored) && stored.until > change.pause.until) return stored;
-      return change.lifted ? null : change.pause;
+      if (stored && this.#outlasts(stored, change.entry)) return stored;
+      return change.lifted ? null : change.entry.row;
     });
     if (this.#unsaved.get(scope) === change) this.#unsaved.delete(scope);
   }
 
-  async #load(): Promise<void> {
-    const changes = this.#changes;
-    const unsaved = new Set(this.#unsaved.keys());
-    const rows = await this.store.list<Pause>({ prefix: ["pause"], limit: SCOPES.length });
-    for (const scope of SCOPES) {
-      const stored = rows.map((row) => row.value).find((p) => p.scope === scope && this.#binds(p));
-      const known = this.#current.get(scope);
-      if (stored?.until === known?.until) continue;
-      // The read may be older than a change made here, so then it can only lengthen a pause.
-      const longer = stored && stored.until > (known?.until ?? this.store.context.runtime.now());
-      if (!longer && (changes !== this.#changes || unsaved.has(scope))) continue;
-      if (stored) this.#current.set(scope, stored);
-      else this.#current.delete(scope);
-      this.onChange(scope);
-    }
+  /** Whether the stored row is another sidecar's, which was told to wait longer. */
+  #outlasts(stored: Pause, { row, pause }: Entry): boolean {
+    if (!this.store.shared || !this.#binds(stored) || isSameRow(stored, row)) return false;
+    const now = this.store.context.runtime.now();
+    return inLocalTime(stored, now).until > Math.max(pause.until, now);
   }
 
   /** A new Sume key lifts the account pause. */
   #binds({ scope, credential }: Pause): boolean {
     return scope !== "account" || credential === this.credential;
   }
+
+  /** When the sidecar's clock is corrected, the pauses move with it and so keep their length. */
+  #followClock(): void {
+    const offset = this.#readClockOffset();
+    const stepMs = Math.round(offset - this.#clockOffset);
+    if (Math.abs(stepMs) < CLOCK_STEP_MS) return;
+    this.#clockOffset = offset;
+    for (const entry of this.#entries.values()) entry.pause = shifted(entry.pause, stepMs);
+  }
+
+  #readClockOffset(): number {
+    const { runtime } = this.store.context;
+    return runtime.now() - runtime.monotonic();
+  }
+}
+
+function isSameRow(a: Pause | undefined, b: Pause | undefined): boolean {
+  return a?.until === b?.until && a?.balanceMicros === b?.balanceMicros &&
+    a?.balanceUnreadable === b?.balanceUnreadable;
+}
+
+/** A pause renewed in the future was written under a faster clock. Its wait counts from now. */
+function inLocalTime(row: Pause, now: number): Pause {
+  // Release 0.1.0 stored neither `since` nor `renewedAt`.
+  const renewedAt = row.renewedAt ?? Math.max(Math.min(row.until, now), row.until - MAX_WAIT_MS);
+  const pause = { ...row, renewedAt, since: row.since ?? renewedAt };
+  return renewedAt > now ? shifted(pause, now - renewedAt) : pause;
+}
+
+function shifted(pause: Pause, byMs: number): Pause {
+  const { since, renewedAt, until } = pause;
+  return { ...pause, since: since + byMs, renewedAt: renewedAt + byMs, until: until + byMs };
 }

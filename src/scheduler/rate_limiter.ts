@@ -1,231 +1,283 @@
-import { Wakeup } from "../base/wakeup.ts";
 import type { Context } from "../base/context.ts";
-import { type Failure, failure } from "../base/errors.ts";
-import { Pace } from "./pace.ts";
-import { PauseRules } from "./pause_rules.ts";
-import type { Pauses, Scope } from "./pauses.ts";
-import { type Permit, TRAFFIC, type Traffic, type TrafficRule } from "../sume/traffic.ts";
+import { failure } from "../base/errors.ts";
+import type { ReplyHeaders } from "../base/http.ts";
+import { Wakeup } from "../base/wakeup.ts";
+import {
+  type Blocker,
+  type Limiter,
+  type Permit,
+  type PersonsScope,
+  type Scope,
+  TRAFFIC,
+  type Traffic,
+  type Wait,
+} from "../sume/traffic.ts";
 import type { Verdict } from "../sume/verdict.ts";
+import { Pace } from "./pace.ts";
+import { blockerOf, isAboutFunds, isPersons, type Pause, PERSONS_CAUSES } from "./pause.ts";
+import { type Outcome, PauseRules, type SentSubmit } from "./pause_rules.ts";
+import { type Pauses, SYNC_MS } from "./pauses.ts";
+import { Probes } from "./probes.ts";
+import { Ramp } from "./ramp.ts";
+import { type Waiter, WaitingLine } from "./waiting_line.ts";
 
-/** A known reason why nothing can go before `until`. */
-export interface Blocker {
-  until: number;
-  cause: Failure;
-}
+/** A blocker as a stored submit keeps it. */
+type StoredBlocker = Pick<Blocker, "until" | "cause">;
+export type { StoredBlocker as Blocker };
 
-export interface Wait {
-  until: number;
-  /** Whether to give up as soon as a hold is known to outlast `until`. */
-  impatient?: boolean;
-  /** Place in line among calls of the same rank; by default, now. */
-  since?: number;
-  /** Ends the wait when it rings. */
-  wakeup?: Wakeup;
-}
+/** After this many other paid sends in a row, a backlog that is waiting goes first. */
+const SENDS_BEFORE_BACKLOG = 9;
 
-interface Waiter extends Required<Wait> {
-  traffic: Traffic;
-  permit: Permit | null;
-}
+const USED_UP = failure(
+  "rate_limited",
+  "Sume's rate limit is used up. Repeat the same call later.",
+);
 
-/** Background calls at once: a few at first, and one more after each success. */
-const RAMP_START = 4;
-const RAMP_END = 64;
-/** For this long after a pause, waiting callers are ramped too. */
-const RAMP_ALL_MS = 2000;
-/** A probe that has not answered in this time no longer holds back a new caller. */
-const STALLED_PROBE_MS = 1000;
-
-/** One of Sume's two budgets. */
-class Lane {
-  pace = new Pace();
-  ramp = RAMP_START;
-  rampAllUntil = 0;
-  background = 0;
-}
-
-/** Decides when each call may go to Sume, and learns from the answers. */
-export class RateLimiter {
-  #lanes = { read: new Lane(), write: new Lane() };
-  #probes = new Map<Scope, { count: number; lastAt: number }>();
-  #lastProbe: Traffic | null = null;
-  #waiters: Waiter[] = [];
+/**
+ * Decides when each call may go to Sume, and learns from the answers. A call goes once three things
+ * allow it: the pauses (`Probes`), Sume's rate limit (`Pace`) and the number under way (`Ramp`).
+ * Every change to a pause goes through here, so that whoever waits is looked at again.
+ */
+export class RateLimiter implements Limiter {
+  #paces = { read: new Pace(), write: new Pace() };
+  #ramps = { read: new Ramp(), write: new Ramp() };
+  #waiting = new WaitingLine();
+  #probes: Probes;
   #rules: PauseRules;
   #cancelTimer: (() => void) | null = null;
+  #lastAcceptedAt = -Infinity;
+  #sendsAheadOfBacklog = 0;
 
   constructor(private readonly context: Context, readonly pauses: Pauses) {
+    this.#probes = new Probes(pauses);
     this.#rules = new PauseRules(context.runtime, pauses);
-    pauses.onChange = (scope) => {
-      if (!pauses.get(scope) && scope !== "account") {
-        const lane = this.#lanes[scope === "read" ? "read" : "write"];
-        lane.ramp = RAMP_START;
-        lane.rampAllUntil = context.runtime.now() + RAMP_ALL_MS;
-      }
-      this.#admit();
-    };
+  }
+
+  /** Takes up the stored pauses, and on a shared store follows those of the other sidecars. */
+  async start(): Promise<void> {
+    await this.#loadPauses();
+    if (!this.pauses.store.shared) return;
+    this.context.tasks.loop("pause sync", async () => {
+      await this.#loadPauses();
+      return this.context.runtime.now() + SYNC_MS;
+    });
   }
 
   /** A permit if the call may go now. Whoever waits with a better claim has had theirs already. */
   tryAcquire(traffic: Traffic): Permit | null {
     if (this.context.tasks.stopping) return null;
     this.#admit();
-    const now = this.context.runtime.now();
-    return this.#readyAt(traffic, now) <= now ? this.#issue(traffic, now) : null;
+    return this.#waitMs(traffic) <= 0 ? this.#issue(traffic) : null;
   }
 
-  /** A permit, or null if the wait or the process ended first. */
   async acquire(traffic: Traffic, wait: Wait): Promise<Permit | null> {
     const { runtime, tasks } = this.context;
     const permit = this.tryAcquire(traffic);
     if (permit || tasks.stopping) return permit;
     const { until, impatient = false, since = runtime.now(), wakeup = new Wakeup(runtime) } = wait;
     const waiter: Waiter = { traffic, until, impatient, since, wakeup, permit: null };
-    const { rank } = TRAFFIC[traffic];
-    const ahead = this.#waiters.findLastIndex((other) =>
-      (TRAFFIC[other.traffic].rank - rank || other.since - since) <= 0
-    );
-    this.#waiters.splice(ahead + 1, 0, waiter);
+    this.#waiting.add(waiter);
     this.#admit();
     await (wait.wakeup ? wakeup.wait(until) : tasks.withWakeup(() => wakeup.wait(until), wakeup));
-    if (!waiter.permit) this.#waiters = this.#waiters.filter((other) => other !== waiter);
+    if (!waiter.permit) this.#waiting.remove(waiter);
     return waiter.permit;
   }
 
-  /** The longest known hold on this traffic, past or not. */
+  /** The longest known wait for this traffic. Its time may have passed, while a probe is out. */
   blocker(traffic: Traffic): Blocker | null {
-    const { budget, heldBy } = TRAFFIC[traffic] as TrafficRule;
-    const spentUntil = this.#lanes[budget].pace.spentUntil;
-    let longest: Blocker | null = spentUntil > 0 ? { until: spentUntil, cause: SPENT } : null;
-    for (const scope of heldBy) {
-      const pause = this.pauses.get(scope);
-      if (!pause || (scope === "outage" && traffic === "first")) continue;
-      // Sume's own words are the better reason, even where the budget's reset is later.
-      const until = Math.max(pause.until, longest?.until ?? 0);
-      const cause: Failure = longest && longest.cause !== SPENT && longest.until > pause.until
-        ? longest.cause
-        : pause.cause;
-      longest = { until, cause };
+    const { runtime } = this.context;
+    const now = runtime.now();
+    let longest: Blocker | null = null;
+    for (const pause of this.#probes.pausesFor(traffic)) {
+      const blocker = blockerOf(pause, traffic, now);
+      if (blocker && blocker.until > (longest?.until ?? 0)) longest = blocker;
     }
-    return longest;
+    const usedUpForMs = this.#paces[TRAFFIC[traffic].rateLimit].usedUpForMs(runtime.monotonic());
+    if (usedUpForMs === 0) return longest;
+    // Sume's own words are the better reason, even where the rate limit's reset is later.
+    const until = Math.max(now + Math.ceil(usedUpForMs), longest?.until ?? 0);
+    return { cause: USED_UP, reason: "capacity", ...longest, until };
   }
 
-  /** Whether a permit still holds: a pause may have begun since it was issued. */
-  allows({ traffic }: Permit): boolean {
+  /** Whether a permit is still good: a pause may have begun since it was issued. */
+  allows(permit: Permit): boolean {
     const now = this.context.runtime.now();
-    return this.pauses.size === 0 || TRAFFIC[traffic].heldBy.every((scope) => {
-      const pause = this.pauses.get(scope);
-      return !pause || scope === "outage" || (scope !== "account" && pause.until <= now);
+    return this.#probes.pausesFor(permit.traffic).every((pause) => {
+      if (isPersons(pause.scope)) return false;
+      if (isAboutFunds(pause)) return permit.probes.includes("account");
+      return pause.scope === "outage" || pause.until <= now;
     });
   }
 
-  /** Hands back a permit that was not used. Harmless after `report`. */
   release(permit: Permit): void {
-    if (this.#close(permit, null)) this.#admit();
+    if (!permit.open) return;
+    this.#paces[TRAFFIC[permit.traffic].rateLimit].cancel(permit.call);
+    this.#close(permit);
+    this.#admit();
   }
 
-  /**
-   * Hands back a permit with what came of it; a null verdict is an answer that was passed on
-   * unread. Pauses bind at once, and the promise resolves when they are stored.
-   */
+  /** Pauses bind at once. The promise resolves when they are stored, or have failed to be for now. */
   report(
     permit: Permit,
-    headers: Headers | null,
+    headers: ReplyHeaders | null,
     verdict: Verdict | null,
-    key = "",
+    about?: SentSubmit | string,
   ): Promise<unknown> {
-    const saves = this.#rules.learn(permit, headers !== null, verdict, key);
-    this.#close(permit, headers);
-    const lane = this.#lanes[TRAFFIC[permit.traffic].budget];
-    if (!verdict || verdict.kind === "accepted") lane.ramp = Math.min(lane.ramp + 1, RAMP_END);
-    // Lifts come once the permit is closed, so that it does not count against those they let go.
-    saves.push(...this.#rules.lift(permit, headers !== null, verdict));
+    const { runtime } = this.context;
+    const { rateLimit, paid } = TRAFFIC[permit.traffic];
+    this.#close(permit);
+    if (headers) this.#paces[rateLimit].learn(permit.call, headers, runtime.monotonic());
+    if (!verdict || verdict.kind === "accepted") {
+      this.#ramps[rateLimit].succeeded(runtime.now() - permit.issuedAt);
+      if (paid) this.#lastAcceptedAt = runtime.now();
+    }
+    const submit = typeof about === "string" ? { key: about } : about;
+    const writes = this.#updatePauses({ permit, answered: headers !== null, verdict, submit });
     this.#admit();
-    return Promise.all(saves);
+    return Promise.allSettled(writes);
   }
 
-  /** An operator's lift, which also sets aside what the budget's headers said. */
-  lift(scope: Scope): Promise<void> {
-    if (scope === "read" || scope === "write") this.#lanes[scope].pace.forget();
+  /** Whether Sume has accepted a paid send since `time`. */
+  othersPassedSince(time: number): boolean {
+    return this.#lastAcceptedAt > time;
+  }
+
+  /** Begins a pause that only a person lifts. Resolves once it is stored. */
+  pause(scope: PersonsScope): Promise<void> {
+    const now = this.context.runtime.now();
+    return this.setPause({
+      scope,
+      since: this.pauses.get(scope)?.since ?? now,
+      renewedAt: now,
+      until: now,
+      cause: PERSONS_CAUSES[scope],
+      failures: 1,
+      credential: this.pauses.credential,
+    });
+  }
+
+  /** Begins or replaces a pause. Resolves once it is stored. */
+  setPause(pause: Pause): Promise<void> {
+    const written = this.pauses.set(pause);
     this.#admit();
+    return written;
+  }
+
+  /** Ends a pause without a probe, and sets aside what its rate limit's headers said. */
+  async lift(scope: Scope): Promise<void> {
+    // Another sidecar may have begun the pause a moment ago.
+    if (this.pauses.store.shared) await this.#loadPauses();
+    if (scope === "read" || scope === "write") this.#paces[scope].forget();
+    const written = this.#endPause(scope);
+    this.#admit();
+    await written;
+  }
+
+  /** Returns the writes to the store that it began. */
+  #updatePauses(outcome: Outcome): Promise<void>[] {
+    const begun = this.#rules.begunBy(outcome);
+    const writes = begun ? [this.pauses.set(begun)] : [];
+    for (const scope of this.#rules.endedBy(outcome)) writes.push(this.#endPause(scope));
+    return writes;
+  }
+
+  #endPause(scope: Scope): Promise<void> {
+    if (this.pauses.get(scope)) this.#restartRamp(scope);
     return this.pauses.lift(scope);
   }
 
-  /** The earliest time for a call; Infinity if that takes an answer or a lift. */
-  #readyAt(traffic: Traffic, now: number): number {
-    const { budget, background, heldBy } = TRAFFIC[traffic];
-    const lane = this.#lanes[budget];
-    if (background && lane.background >= lane.ramp) return Infinity;
-    let at = lane.pace.readyAt(background);
-    if (now < lane.rampAllUntil && lane.pace.inFlight >= lane.ramp) {
-      at = Math.max(at, lane.rampAllUntil);
-    }
-    for (const scope of this.pauses.size > 0 ? heldBy : []) {
-      const pause = this.pauses.get(scope);
-      if (!pause) continue;
-      if (scope === "account") return Infinity;
-      if (scope !== "outage" || traffic !== "first") at = Math.max(at, pause.until);
-      const probe = this.#probes.get(scope);
-      if (!probe?.count) continue;
-      if (background || traffic === "resend") return Infinity;
-      at = Math.max(at, probe.lastAt + STALLED_PROBE_MS);
-    }
-    return at;
+  async #loadPauses(): Promise<void> {
+    const changed = await this.pauses.load();
+    for (const scope of changed) if (!this.pauses.get(scope)) this.#restartRamp(scope);
+    if (changed.length > 0) this.#admit();
   }
 
-  #issue(traffic: Traffic, now: number): Permit {
-    const { budget, background, heldBy } = TRAFFIC[traffic];
-    const lane = this.#lanes[budget];
-    const probes = heldBy.filter((scope) => this.pauses.get(scope));
-    for (const scope of probes) {
-      this.#probes.set(scope, { count: (this.#probes.get(scope)?.count ?? 0) + 1, lastAt: now });
-    }
-    if (probes.includes("outage")) this.#lastProbe = traffic;
-    if (background) lane.background++;
-    return { traffic, issuedAt: now, call: lane.pace.begin(background, now), probes, open: true };
+  #restartRamp(ended: Scope): void {
+    this.#ramps[ended === "read" ? "read" : "write"].restart(this.context.runtime.monotonic());
   }
 
-  #close(permit: Permit, headers: Headers | null): boolean {
-    if (!permit.open) return false;
+  /** How long a call must wait; Infinity if that takes an answer or a lift. */
+  #waitMs(traffic: Traffic): number {
+    const { runtime } = this.context;
+    const { rateLimit, background } = TRAFFIC[traffic];
+    const isPaced = background && !(traffic === "backlog" && this.#isBacklogOverdue());
+    const monotonic = runtime.monotonic();
+    return Math.max(
+      this.#probes.waitMs(traffic, runtime.now()),
+      this.#paces[rateLimit].waitMs(isPaced, monotonic),
+      this.#ramps[rateLimit].waitMs(background, monotonic),
+    );
+  }
+
+  #issue(traffic: Traffic): Permit {
+    const { runtime } = this.context;
+    const { rateLimit, background, paid } = TRAFFIC[traffic];
+    const monotonic = runtime.monotonic();
+    const permit: Permit = {
+      traffic,
+      issuedAt: runtime.now(),
+      call: this.#paces[rateLimit].begin(background, monotonic),
+      probes: this.#probes.pausesFor(traffic).map(({ scope }) => scope),
+      open: true,
+    };
+    this.#ramps[rateLimit].begin(background, monotonic);
+    this.#probes.begin(permit);
+    if (traffic === "backlog") this.#sendsAheadOfBacklog = 0;
+    else if (paid && this.#waiting.has("backlog")) this.#sendsAheadOfBacklog++;
+    return permit;
+  }
+
+  #close(permit: Permit): void {
+    if (!permit.open) return;
     permit.open = false;
-    const { budget, background } = TRAFFIC[permit.traffic];
-    const lane = this.#lanes[budget];
-    lane.pace.end(permit.call, headers, this.context.runtime.now());
-    if (background) lane.background--;
-    for (const scope of permit.probes) this.#probes.get(scope)!.count--;
-    return true;
+    const { rateLimit, background } = TRAFFIC[permit.traffic];
+    this.#ramps[rateLimit].end(background);
+    this.#probes.end(permit);
   }
 
-  /** Gives permits to the waiters who may go, in order, and sets a timer for the next. */
+  /** Gives permits to the waiters who may go, and looks again when the next one may. */
   #admit(): void {
     this.#cancelTimer?.();
     this.#cancelTimer = null;
-    if (this.#waiters.length === 0 || this.context.tasks.stopping) return;
-    const now = this.context.runtime.now();
-    // Issuing a permit never frees another call, so a kind of traffic is found blocked only once.
-    const blocked = new Map<Traffic, number>();
-    // In an outage the backlog gets every other probe, or requests that always fail would starve it.
-    if (this.#lastProbe === "doubt" && this.pauses.get("outage") && !this.pauses.get("account")) {
-      if (this.#waiters.some(({ traffic }) => traffic === "backlog")) blocked.set("doubt", 0);
+    if (this.#waiting.isEmpty || this.context.tasks.stopping) return;
+    for (let waiter; (waiter = this.#nextToGo());) {
+      waiter.permit = this.#issue(waiter.traffic);
+      this.#dismiss(waiter);
     }
-    let next = Infinity;
-    this.#waiters = this.#waiters.filter((waiter) => {
-      const { traffic } = waiter;
-      if (!blocked.has(traffic)) {
-        const at = this.#readyAt(traffic, now);
-        if (at <= now) waiter.permit = this.#issue(traffic, now);
-        else {
-          blocked.set(traffic, this.blocker(traffic)?.until ?? 0);
-          next = Math.min(next, at);
-        }
-      }
-      const leaves = waiter.permit || (waiter.impatient && blocked.get(traffic)! > waiter.until);
-      if (leaves) waiter.wakeup.wake();
-      return !leaves;
-    });
-    if (next < Infinity) {
-      this.#cancelTimer = this.context.runtime.timer(next - now, () => this.#admit());
+    this.#turnAwayTheImpatient();
+    const waitMs = Math.min(...this.#waiting.heads().map(({ traffic }) => this.#waitMs(traffic)));
+    if (waitMs < Infinity) {
+      this.#cancelTimer = this.context.runtime.timer(Math.ceil(waitMs), () => this.#admit());
     }
   }
-}
 
-const SPENT = failure("rate_limited", "Sume's rate budget is used up. Repeat the same call later.");
+  /** The waiter with the best claim among those who may go now. */
+  #nextToGo(): Waiter | undefined {
+    const ready = this.#waiting.heads().filter(({ traffic }) => this.#waitMs(traffic) <= 0);
+    const backlog = ready.find(({ traffic }) => traffic === "backlog");
+    // In an outage the backlog gets every other probe, or requests that always fail would starve it.
+    const isBacklogsProbe = ready[0]?.traffic === "doubt" &&
+      this.#probes.lastOfOutage === "doubt" && this.pauses.get("outage") !== undefined;
+    return backlog && (isBacklogsProbe || this.#isBacklogOverdue()) ? backlog : ready[0];
+  }
+
+  #isBacklogOverdue(): boolean {
+    return this.#sendsAheadOfBacklog >= SENDS_BEFORE_BACKLOG;
+  }
+
+  /** Ends the waits that a blocker is known to outlast. */
+  #turnAwayTheImpatient(): void {
+    for (const { traffic } of this.#waiting.heads()) {
+      const blocker = this.blocker(traffic);
+      if (!blocker) continue;
+      const hopeless = this.#waiting.of(traffic)
+        .filter(({ impatient, until }) => impatient && blocker.until > until);
+      for (const waiter of hopeless) this.#dismiss(waiter);
+    }
+  }
+
+  #dismiss(waiter: Waiter): void {
+    this.#waiting.remove(waiter);
+    waiter.wakeup.wake();
+  }
+}

@@ -1,4 +1,5 @@
 import { type ErrorBody, type Failure, failure } from "../base/errors.ts";
+import type { ReplyHeaders } from "../base/http.ts";
 import { excessIn, isObject, type JsonObject, objectOf } from "../base/json.ts";
 import { LIMITS } from "../base/limits.ts";
 import { type Bytes, toBytes } from "../base/text.ts";
@@ -7,7 +8,7 @@ import { MAX_WAIT_MS, secondsToMs } from "./waits.ts";
 /** An HTTP answer from Sume. `json` is undefined if the body was cut off or is not JSON. */
 export interface Reply {
   status: number;
-  headers: Headers;
+  headers: ReplyHeaders;
   bytes: Bytes;
   text: string | null;
   json: unknown;
@@ -24,6 +25,14 @@ export interface JobSighting {
   id: string;
   status: JobStatus;
 }
+
+/** The other words that Sume's routes and clients use for a status. */
+const STATUS_SYNONYMS = new Map<string, JobStatus>([
+  ["in_queue", "queued"],
+  ["in_progress", "processing"],
+  ["cancelled", "canceled"],
+  ["expired", "failed"],
+]);
 
 /** A stored error shares one 64 KiB value with the rest of its record. */
 const MAX_ERROR_BYTES = 4096;
@@ -48,8 +57,7 @@ export function idOf(value: unknown): string | null {
 
 export function statusOf(value: unknown): JobStatus | null {
   const name = typeof value === "string" ? value.toLowerCase() : "";
-  return JOB_STATUSES.find((status) => status === name) ??
-    (name === "in_queue" ? "queued" : name === "in_progress" ? "processing" : null);
+  return JOB_STATUSES.find((status) => status === name) ?? STATUS_SYNONYMS.get(name) ?? null;
 }
 
 /** The `data` member of a success, or the whole body where a route has no such member. */
@@ -75,9 +83,30 @@ export function errorOf(answer: Answer): JsonObject {
   return typeof answer === "string" ? {} : objectOf(objectOf(answer.json).error);
 }
 
+/** Whether the answer is an error in Sume's envelope, which always has a code and a message. */
+export function isSumeError(answer: Answer): boolean {
+  const { code, message } = errorOf(answer);
+  return typeof code === "string" && typeof message === "string";
+}
+
+/** Whether a body holds an error and no job. A failed job has an `error` member too. */
+export function holdsOnlyAnError(json: unknown): boolean {
+  const { error, data, job, id, job_id } = objectOf(json);
+  return Boolean(error) && !data && !job && !id && !job_id;
+}
+
 export function requestIdOf(answer: Answer): string | null {
   if (typeof answer === "string") return null;
   return idOf(answer.headers.get("x-sume-request-id")) ?? idOf(errorOf(answer).request_id);
+}
+
+/** A refusal that is not in Sume's envelope, as an error for the caller. */
+export function foreignFailure({ status }: Reply): Failure {
+  return unreachable(
+    `A ${status} came back that is not one of Sume's errors, so a gateway or proxy may have ` +
+      "answered in Sume's place. If this lasts, check ONCE_UPSTREAM_URL and the path.",
+    { upstream_status: status },
+  );
 }
 
 /** An answer that is not a success, as an error of bounded size. */
@@ -106,8 +135,8 @@ export function failureInAnswer(answer: Answer): Failure {
   return { status, source: "sume", error: fits(error) ? error : abridged(error) };
 }
 
-function unreachable(what: string): Failure {
-  return failure("sume_unreachable", `${what} Repeat the same call later.`);
+function unreachable(what: string, details?: JsonObject): Failure {
+  return failure("sume_unreachable", `${what} Repeat the same call later.`, details);
 }
 
 /** Whether a value from Sume is short and shallow enough to be stored and written out again. */

@@ -1,40 +1,121 @@
-import type { Scope } from "../scheduler/pauses.ts";
+// The terms on which a call may go to Sume. scheduler/rate_limiter.ts enforces them.
+import type { Failure } from "../base/errors.ts";
+import type { ReplyHeaders } from "../base/http.ts";
+import type { Wakeup } from "../base/wakeup.ts";
+import type { Verdict } from "./verdict.ts";
+
+/** The pauses that only a person lifts. */
+export const PERSONS_SCOPES = ["manual", "restored"] as const;
+export type PersonsScope = typeof PERSONS_SCOPES[number];
+
+/** The kinds of pause. docs/promises.md says what begins and ends each. */
+export const SCOPES = [
+  "write",
+  "read",
+  "queue_full",
+  "account",
+  "outage",
+  ...PERSONS_SCOPES,
+] as const;
+export type Scope = typeof SCOPES[number];
+
+/** Sume's two rate limits. */
+export type RateLimit = "read" | "write";
 
 export interface TrafficRule {
   /** Lower goes first. */
   rank: number;
-  budget: "read" | "write";
+  rateLimit: RateLimit;
   paid: boolean;
   /** Nobody is waiting for it, so it is ramped and paced. */
   background: boolean;
-  heldBy: readonly Scope[];
+  /** The pauses that can keep it waiting. */
+  pausedBy: readonly Scope[];
 }
 
-const PAID: Scope[] = ["write", "queue_full", "outage"];
+export type Traffic =
+  | "first"
+  | "attempt"
+  | "resend"
+  | "doubt"
+  | "backlog"
+  | "write"
+  | "read"
+  | "poll";
+
+const AWAITED: TrafficRule = {
+  rank: 0,
+  rateLimit: "write",
+  paid: true,
+  background: false,
+  pausedBy: ["manual", "account", "write", "queue_full", "outage"],
+};
+
+const UNATTENDED: TrafficRule = {
+  ...AWAITED,
+  background: true,
+  pausedBy: [...AWAITED.pausedBy, "restored"],
+};
 
 /** The kinds of call that go to Sume. */
-export const TRAFFIC = {
+export const TRAFFIC: Record<Traffic, TrafficRule> = {
   /** A waiting caller's submit that has not failed yet. */
-  first: { rank: 0, budget: "write", paid: true, background: false, heldBy: PAID },
+  first: AWAITED,
+  /** The same, when the caller asked for a new attempt. An empty balance does not stop it. */
+  attempt: AWAITED,
   /** A waiting caller's resend. */
-  resend: { rank: 0, budget: "write", paid: true, background: false, heldBy: PAID },
+  resend: AWAITED,
   /** A resend in doubt that nobody waits for. Its key window is running, so it beats the backlog. */
-  doubt: { rank: 1, budget: "write", paid: true, background: true, heldBy: PAID },
-  backlog: { rank: 2, budget: "write", paid: true, background: true, heldBy: [...PAID, "account"] },
+  doubt: { ...UNATTENDED, rank: 1 },
+  /** A queued submit that was handed over. */
+  backlog: { ...UNATTENDED, rank: 2 },
   /** A relayed call that is not a read. */
-  write: { rank: 0, budget: "write", paid: false, background: false, heldBy: ["write"] },
-  read: { rank: 0, budget: "read", paid: false, background: false, heldBy: ["read"] },
-  poll: { rank: 1, budget: "read", paid: false, background: true, heldBy: ["read"] },
-} as const satisfies Record<string, TrafficRule>;
-
-export type Traffic = keyof typeof TRAFFIC;
+  write: { rank: 0, rateLimit: "write", paid: false, background: false, pausedBy: ["write"] },
+  read: { rank: 0, rateLimit: "read", paid: false, background: false, pausedBy: ["read"] },
+  poll: { rank: 1, rateLimit: "read", paid: false, background: true, pausedBy: ["read"] },
+};
 
 /** Leave to make one call. Hand it back to the limiter, with `report` or `release`. */
 export interface Permit {
   traffic: Traffic;
   issuedAt: number;
+  /** Identifies the call to the pacing of its rate limit. */
   call: number;
   /** The pauses for which this call is the probe. */
   probes: Scope[];
   open: boolean;
+}
+
+export const WAIT_REASONS = ["turn", "capacity", "pause", "budget"] as const;
+/** Why a submit has not been sent yet. */
+export type WaitReason = typeof WAIT_REASONS[number];
+
+/** A known reason why nothing can go before `until`. */
+export interface Blocker {
+  /** Infinity if no end is known. `cause` then says when to ask again. */
+  until: number;
+  cause: Failure;
+  reason: WaitReason;
+}
+
+/** The terms of a wait for a permit. */
+export interface Wait {
+  until: number;
+  /** Whether to give up as soon as a blocker is known to outlast `until`. */
+  impatient?: boolean;
+  /** Place in line among calls of the same rank; by default, now. */
+  since?: number;
+  /** Ends the wait when it is woken. */
+  wakeup?: Wakeup;
+}
+
+/** Whoever decides when a call may go. */
+export interface Limiter {
+  /** A permit, or null if the wait or the process ended first. */
+  acquire(traffic: Traffic, wait: Wait): Promise<Permit | null>;
+  blocker(traffic: Traffic): Blocker | null;
+  /** Hands back a permit that was not used. Harmless after `report`. */
+  release(permit: Permit): void;
+  /** Hands back a permit with what came of it. A null verdict is a success passed on unread. */
+  report(permit: Permit, headers: ReplyHeaders | null, verdict: Verdict | null): Promise<unknown>;
 }

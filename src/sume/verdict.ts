@@ -1,15 +1,19 @@
 import type { Failure } from "../base/errors.ts";
-import { objectOf } from "../base/json.ts";
+import { type JsonObject, objectOf } from "../base/json.ts";
 import {
   type Answer,
   errorOf,
   failureInAnswer,
+  foreignFailure,
+  holdsOnlyAnError,
   idOf,
   isDead,
+  isSumeError,
   type JobSighting,
   type Reply,
   statusOf,
 } from "./answer.ts";
+import { ERROR_CODES, isQueueFull } from "./error_codes.ts";
 import { askedWaitMs } from "./waits.ts";
 
 /** What an answer means for the request that got it. */
@@ -25,30 +29,24 @@ export interface Setback {
   waitMs: number | null;
   /** The pause that the answer begins; "own" is that of the refused request, read or write. */
   pause?: "read" | "write" | "own" | "queue_full" | "account";
+  /** The pause does the waiting, so the submit keeps its place in line and counts no failure. */
+  waitsForPause?: true;
+  /** The refusal is not in Sume's envelope, so something on the way to Sume may have made it. */
+  foreign?: true;
   /** The key's own failed job. It proves that no live one exists. */
   failedJob?: JobSighting;
 }
 
-/** What Sume's codes mean where an answer does not say: [retryable, creates nothing]. */
-const KNOWN_CODES = new Map<unknown, [boolean, boolean]>([
-  ["invalid_request", [false, true]],
-  ["model_not_found", [false, true]],
-  ["payload_too_large", [false, true]],
-  ["unauthorized", [false, true]],
-  ["insufficient_scope", [false, true]],
-  ["insufficient_funds", [false, true]],
-  ["api_key_spend_limit_exceeded", [false, true]],
-  ["idempotency_conflict", [false, true]],
-  ["rate_limited", [true, true]],
-  ["queue_full", [true, true]],
-  ["provider_capacity_exceeded", [true, true]],
-  ["provider_not_configured", [false, true]],
-  ["job_not_completed", [true, false]],
-  ["internal_error", [true, false]],
-  ["database_busy", [true, false]],
-  ["deploy_draining", [true, false]],
-  ["overloaded", [true, false]],
-]);
+const SEND_AGAIN = { kind: "retry", doubt: false } as const;
+const SEND_AGAIN_IN_DOUBT = { kind: "retry", doubt: true } as const;
+const SEND_AFTER_PAUSE = { ...SEND_AGAIN, waitsForPause: true } as const;
+const REJECT = { kind: "rejected", doubt: false } as const;
+const LOOK_UP = { kind: "look_up", doubt: true } as const;
+
+/** A timeout, and nginx's "client closed request": the work may have gone on behind either. */
+const GAVE_UP_STATUSES = [408, 499];
+/** The body, the URL or the headers are too large. That stays true, whoever says it. */
+const TOO_LARGE_STATUSES = [413, 414, 431];
 
 /** Whether Sume may go on refusing the key after the cause is gone, as it may after a top-up. */
 export function spendsKey({ status, error }: Failure): boolean {
@@ -57,52 +55,85 @@ export function spendsKey({ status, error }: Failure): boolean {
 
 /** Decides what an answer means. The first rule that matches wins. */
 export function judge(answer: Answer, now: number): Verdict {
-  const reply = typeof answer === "string" ? null : answer;
-  const status = reply?.status ?? 0;
+  // No answer came. Only a connection that was never made proves that nothing was created.
+  if (typeof answer === "string") {
+    const outcome = answer === "lost" ? SEND_AGAIN_IN_DOUBT : SEND_AGAIN;
+    return { ...outcome, failure: failureInAnswer(answer), waitMs: null };
+  }
 
   // The status alone proves nothing about a replay, so every whole 2xx is one success.
-  if (reply && status >= 200 && status < 300 && (reply.json !== undefined || status === 204)) {
+  const reply = withStatusOfItsError(answer);
+  const { status } = reply;
+  if (isSuccess(status) && (reply.json !== undefined || status === 204)) {
     return { kind: "accepted", reply };
   }
 
-  const error = errorOf(answer);
+  const fromSume = isSumeError(reply);
+  const error = fromSume ? errorOf(reply) : {};
   const details = objectOf(error.details);
-  const failure = failureInAnswer(answer);
-  const waitMs = reply &&
-    askedWaitMs(reply.headers.get("retry-after"), error.retry_after_seconds, now);
-  const [usuallyRetryable, createsNothing = false] = KNOWN_CODES.get(error.code) ?? [];
-  const retryable = typeof error.retryable === "boolean" ? error.retryable : usuallyRetryable;
-  const setback = (kind: Setback["kind"], doubt: boolean): Setback => (
-    { kind, failure, doubt, waitMs }
-  );
+  const meaning = ERROR_CODES.get(error.code);
+  const retryable = typeof error.retryable === "boolean" ? error.retryable : meaning?.retryable;
+  const failure = failureInAnswer(reply);
+  const waitMs = askedWaitMs(reply.headers.get("retry-after"), error.retry_after_seconds, now);
+  const facts = { failure, waitMs };
 
-  // The connection was never made.
-  if (answer === "unsent") return setback("retry", false);
-
-  // Nothing here says what Sume did: a reset, a cut 2xx, a redirect, a gateway's error page.
-  if (status < 400 || (retryable === undefined && (status === 408 || status >= 500))) {
-    return setback("retry", true);
+  // Nothing here says what Sume did: a cut 2xx, a redirect, a gateway's error page.
+  const isServerError = status >= 500 || GAVE_UP_STATUSES.includes(status);
+  if (status < 400 || (isServerError && retryable === undefined)) {
+    return { ...facts, ...SEND_AGAIN_IN_DOUBT };
   }
 
-  // Sume limits before it works, and the limit binds every caller.
+  // A full queue has room again when a job ends, whatever the error's flag says.
+  if (fromSume && isQueueFull(failure)) {
+    return { ...facts, ...SEND_AFTER_PAUSE, pause: "queue_full" };
+  }
+
+  // A rate limit comes before any work and binds every caller, whether it is Sume's or a gateway's.
   if (status === 429) {
-    const scope = details.scope === "read" || details.scope === "write" ? details.scope : "own";
-    const pause = error.code === "queue_full" ? "queue_full" : scope;
-    return { ...setback(retryable === false ? "rejected" : "retry", false), pause };
+    const pause = details.scope === "read" || details.scope === "write" ? details.scope : "own";
+    if (retryable === false) return { ...facts, ...REJECT, pause };
+    // A pause of reads would not keep a refused write waiting.
+    return { ...facts, ...(pause === "read" ? SEND_AGAIN : SEND_AFTER_PAUSE), pause };
   }
 
-  if (retryable) return setback("retry", !createsNothing);
+  // Only Sume can give Sume's verdict.
+  if (!fromSume && !TOO_LARGE_STATUSES.includes(status)) {
+    return { ...SEND_AGAIN, failure: foreignFailure(reply), waitMs, foreign: true };
+  }
 
+  // A 401 is about the sidecar's key, and says nothing about this request.
+  if (status === 401) return { ...facts, ...SEND_AFTER_PAUSE, pause: "account" };
+
+  // An empty balance would spend the key of every other request in the same way.
+  if (spendsKey(failure)) return { ...facts, ...REJECT, pause: "account" };
+
+  const job = jobInError(details);
+  const createdNothing = meaning?.createsNothing === true && (!job || isDead(job.status));
+  if (retryable) return { ...facts, ...(createdNothing ? SEND_AGAIN : SEND_AGAIN_IN_DOUBT) };
+
+  // A final 5xx is a rejection only if no live job can exist.
   if (status >= 500) {
-    const job = objectOf(details.job);
-    const [id, jobStatus] = [idOf(job.id), statusOf(job.status ?? "failed")];
-    if (id !== null && jobStatus !== null && isDead(jobStatus)) {
-      return { ...setback("rejected", false), failedJob: { id, status: jobStatus } };
-    }
-    return createsNothing ? setback("rejected", false) : setback("look_up", true);
+    if (job && isDead(job.status)) return { ...facts, ...REJECT, failedJob: job };
+    return { ...facts, ...(createdNothing ? REJECT : LOOK_UP) };
   }
 
-  // A bad key or an empty balance would refuse the whole backlog the same way.
-  const aboutAccount = status === 401 || spendsKey(failure);
-  return { ...setback("rejected", false), pause: aboutAccount ? "account" : undefined };
+  return { ...facts, ...REJECT };
+}
+
+function isSuccess(status: number): boolean {
+  return status >= 200 && status < 300;
+}
+
+/** A 2xx that holds only an error is given the error's usual status, or 502 if none is known. */
+function withStatusOfItsError(reply: Reply): Reply {
+  if (!isSuccess(reply.status) || !holdsOnlyAnError(reply.json)) return reply;
+  const meaning = isSumeError(reply) ? ERROR_CODES.get(errorOf(reply).code) : undefined;
+  return { ...reply, status: meaning?.status ?? 502 };
+}
+
+/** The job that an error names. A status that is not understood counts as a live one. */
+function jobInError(details: JsonObject): JobSighting | null {
+  const job = objectOf(details.job);
+  const id = idOf(job.id);
+  return id === null ? null : { id, status: statusOf(job.status ?? "failed") ?? "queued" };
 }

@@ -1,4 +1,4 @@
-/** The longest that any one answer can hold sends back. */
+/** The longest that any one answer can make sends wait. */
 export const MAX_WAIT_MS = 3_600_000;
 
 const FIRST_BACK_OFF_MS = 250;

@@ -196,20 +196,17 @@ virtualTest("a backlog behind requests that always fail gets its turn as a probe
   assert(rig.now - startedAt < 5 * MINUTE, `They waited ${rig.now - startedAt} ms`);
 });
 
-const LIFTS: Record<string, [code: string, lift: (rig: VirtualRig) => Promise<unknown>]> = {
-  "the next accepted create": ["insufficient_funds", (rig) => rig.submit("caller")],
-  "a new Sume key": ["unauthorized", (rig) => rig.restart({ SUME_API_KEY: "second-key" })],
-  "an operator": [
-    "api_key_spend_limit_exceeded",
-    (rig) => rig.call("/pauses/account", undefined, {}, "DELETE"),
-  ],
+const LIFTS: Record<string, (rig: VirtualRig) => Promise<unknown>> = {
+  "the next accepted create": (rig) => rig.submit("caller"),
+  "a new Sume key": (rig) => rig.restart({ SUME_API_KEY: "second-key" }),
+  "an operator": (rig) => rig.call("/pauses/account", undefined, {}, "DELETE"),
 };
 
-for (const [name, [code, lift]] of Object.entries(LIFTS)) {
-  virtualTest(`${code} holds the backlog, across a restart, until ${name}`, async (rig) => {
+for (const [name, lift] of Object.entries(LIFTS)) {
+  virtualTest(`a spend limit pauses the backlog, across a restart, until ${name}`, async (rig) => {
     const keys = keysOf("k", 20);
     await rig.submit("earlier");
-    rig.sume.addFaults({ kind: "error", code: code as "unauthorized" });
+    rig.sume.addFaults({ kind: "error", code: "api_key_spend_limit_exceeded" });
     assert.equal((await rig.submit("refused")).json.submit.state, "rejected");
     await rig.handOver(...keys);
     await rig.restart();

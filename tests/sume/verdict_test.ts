@@ -1,6 +1,6 @@
 import * as fc from "fast-check";
 import { tryParse } from "../../src/base/json.ts";
-import { type Answer, isHit, jobInReceipt } from "../../src/sume/answer.ts";
+import { type Answer, isHit, jobInReceipt, statusOf } from "../../src/sume/answer.ts";
 import { judge, type Setback } from "../../src/sume/verdict.ts";
 import { assert } from "../support/assert.ts";
 
@@ -15,8 +15,8 @@ function error(status: number, code: string, rest = {}, headers = {}): Answer {
 
 /** A verdict in a few words, such as "retry doubt" or "rejected account". */
 function words(answer: Answer): string {
-  const { kind, doubt, pause } = judge(answer, 0) as Setback;
-  return [kind, doubt && "doubt", pause].filter(Boolean).join(" ");
+  const { kind, doubt, pause, foreign } = judge(answer, 0) as Setback;
+  return [kind, doubt && "doubt", pause, foreign && "foreign"].filter(Boolean).join(" ");
 }
 
 const job = (status: string) => ({ details: { job: { id: "job_1", status } } });
@@ -42,7 +42,8 @@ const ROWS: Record<string, [Answer, string][]> = {
     [reply(502, "<html>"), "retry doubt"],
     [error(503, "brand_new"), "retry doubt"],
     [error(503, "brand_new", { retryable: "false" }), "retry doubt"],
-    [error(502, "provider_submission_failed", job("failed")), "retry doubt"],
+    [reply(499, ""), "retry doubt"],
+    [reply(503, '{"error":{"retryable":false}}'), "retry doubt"],
   ],
   "a 429 created nothing, pauses, and is resent unless it says otherwise": [
     [error(429, "rate_limited", { details: { scope: "write" } }), "retry write"],
@@ -56,11 +57,14 @@ const ROWS: Record<string, [Answer, string][]> = {
   "retryable is resent whatever the status, in doubt unless its code creates nothing": [
     [error(409, "in_progress", YES), "retry doubt"],
     [error(400, "invalid_request", YES), "retry"],
-    [error(502, "provider_submission_failed", { ...YES, ...job("failed") }), "retry doubt"],
+    [error(502, "provider_submission_failed", { ...YES, ...job("failed") }), "retry"],
+    [error(502, "provider_submission_failed", { ...YES, ...job("queued") }), "retry doubt"],
     [error(503, "provider_not_configured", YES), "retry"],
   ],
   "a missing retryable comes from the code": [
     [error(503, "provider_capacity_exceeded"), "retry"],
+    [error(502, "provider_submission_failed"), "retry"],
+    [error(503, "api_key_auth_unavailable"), "retry"],
     [error(503, "provider_not_configured"), "rejected"],
     [error(500, "internal_error"), "retry doubt"],
     [error(503, "database_busy"), "retry doubt"],
@@ -71,8 +75,30 @@ const ROWS: Record<string, [Answer, string][]> = {
     [error(503, "provider_capacity_exceeded", NO), "rejected"],
     [error(502, "provider_submission_failed", { ...NO, ...job("failed") }), "rejected"],
     [error(502, "provider_submission_failed", { ...NO, ...job("queued") }), "look_up doubt"],
-    [error(502, "provider_submission_failed", NO), "look_up doubt"],
+    [error(502, "provider_submission_failed", NO), "rejected"],
     [error(500, "internal_error", NO), "look_up doubt"],
+  ],
+  "a full queue is waited out, under either of its codes": [
+    [error(400, "concurrency_limit_reached"), "retry queue_full"],
+    [error(400, "concurrency_limit_reached", NO), "retry queue_full"],
+    [error(400, "concurrency_limit_reached", YES), "retry queue_full"],
+  ],
+  "a 2xx that holds only an error is judged as that error": [
+    [error(200, "invalid_request"), "rejected"],
+    [error(200, "insufficient_funds"), "rejected account"],
+    [error(202, "rate_limited"), "retry own"],
+    [error(200, "internal_error"), "retry doubt"],
+    [error(200, "brand_new", NO), "look_up doubt"],
+    [reply(200, '{"error":"upstream failed"}'), "retry doubt"],
+    [reply(200, '{"id":"run_1","status":"failed","error":{"code":"x","message":""}}'), "accepted"],
+    [reply(202, '{"data":{"id":"run_1"},"error":null}'), "accepted"],
+  ],
+  "a refusal that is not in Sume's envelope is not Sume's verdict": [
+    ...[400, 401, 402, 403, 404, 405, 409].flatMap((status) =>
+      ["Not here", "", '{"message":"No"}', `{"error":{"code":${status},"message":"No"}}`]
+        .map((body): [Answer, string] => [reply(status, body), "retry foreign"])
+    ),
+    [reply(429, '{"error":{"retryable":false}}'), "retry own"],
   ],
   "any other 4xx is a rejection": [
     [error(400, "invalid_request"), "rejected"],
@@ -82,7 +108,7 @@ const ROWS: Record<string, [Answer, string][]> = {
     [reply(413, "<html>"), "rejected"],
   ],
   "a refusal about the account also begins the account pause": [
-    [error(401, "unauthorized"), "rejected account"],
+    [error(401, "unauthorized"), "retry account"],
     [error(402, "insufficient_funds"), "rejected account"],
     [error(403, "api_key_spend_limit_exceeded"), "rejected account"],
   ],
@@ -124,4 +150,10 @@ Deno.test("a receipt's job and replay flag are found in each place that Sume may
   assert(isHit({ data: { idempotency_hit: true } }));
   assert(isHit({ idempotency_hit: true, data: {} }));
   assert(!isHit({ data: { idempotency_hit: false } }));
+});
+
+Deno.test("every word that Sume has for an ended job is an ended status", () => {
+  const words = ["COMPLETED", "failed", "canceled", "cancelled", "CANCELLED", "expired"];
+  const statuses = ["completed", "failed", "canceled", "canceled", "canceled", "failed"];
+  assert.deepEqual(words.map(statusOf), statuses);
 });

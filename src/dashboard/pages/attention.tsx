@@ -4,6 +4,7 @@ import type { Services } from "../../api/services.ts";
 import type { Undelivered } from "../../jobs/outbox.ts";
 import type { Suspect } from "../../submits/stats.ts";
 import type { Submit } from "../../submits/submit.ts";
+import { isPersons, isTimed } from "../../scheduler/pause.ts";
 import type { Pause, Scope } from "../../scheduler/pauses.ts";
 import { countdown, counted, number } from "../format.ts";
 import { linkTo } from "../links.ts";
@@ -25,7 +26,9 @@ export const PAUSE_TITLES: Record<Scope, string> = {
   write: "Writes wait for Sume's rate limit",
   read: "Reads wait for Sume's rate limit",
   queue_full: "Paid requests wait for room in Sume's queue",
-  account: "The backlog waits for the Sume account",
+  account: "Paid requests wait for the Sume account",
+  manual: "An operator has paused paid requests",
+  restored: "The store was restored, and the backlog waits for a person",
   outage: "Sume is not answering",
 };
 
@@ -95,8 +98,8 @@ export function NeedsAPerson(
 
 function PauseRow({ pause, now }: { pause: Pause; now: number }): JSX.Element {
   const { scope, until, cause } = pause;
-  const ends = scope === "account"
-    ? "Until a request is accepted"
+  const ends = !isTimed(pause)
+    ? isPersons(scope) ? "Until it is lifted" : "Until a top-up, or an accepted request"
     : until > now
     ? `Next try in ${countdown(until - now)}`
     : "The next send is a probe";
