@@ -66,14 +66,16 @@ Deno.test("a sheet gives the same submits however it was saved", async (t) => {
   }
 });
 
-Deno.test("a sheet of one column, and sheets in other scripts", async () => {
+Deno.test("a sheet of one column, and other encodings, which a person confirms", async () => {
   const template = `{"path":"${PAID_PATH}","message":{"id":"{{p}}"},"body":{"prompt":"{{p}}"}}`;
   const cases = [["바닷가 위의 연", "cp949"], ["海の上の凧です", "cp932"], [
     "Змей над пляжем",
     "cp1251",
   ]];
   for (const [prompt, encoding] of cases) {
-    const { envelopes } = await read(iconv.encode(`P\n${prompt}\n`, encoding), template);
+    const sheet = iconv.encode(`P\n${prompt}\n`, encoding);
+    const [, guess] = /Add --encoding (\S+)/.exec((await read(sheet, template)).said)!;
+    const { envelopes } = await read(sheet, template, { encoding: guess });
     assert.equal(JSON.parse(envelopes![0]).body.prompt, prompt);
   }
   const polish = iconv.encode("P\nZażółć\n", "cp1250");
@@ -108,7 +110,8 @@ Deno.test("what is damaged or ambiguous is named by row, column and cause", asyn
     [`${HEADER}1,a, b,1,1`, /row 2: has 5 cells, but the header has 4/],
     [`${HEADER}1,a`, /row 2, column "Seconds": is missing/],
     [`${CLEAN}9,"a,1,1\n10,"b",1,1`, /Row 4, column "Prompt": a quote is not closed/],
-    [damaged, /column "Prompt": holds garbled characters/],
+    [damaged, /damaged.*CSV UTF-8/],
+    [`${HEADER}1,cafÃ©,1,1`, /row 2, column "Prompt": holds garbled characters/],
     [`${HEADER}1,caf\ufffd,1,1`, /row 2, column "Prompt": holds garbled characters/],
     [workbook, /not a text file.*\.xlsx.*CSV UTF-8/],
     [HEADER, /has no rows/],

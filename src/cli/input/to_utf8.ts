@@ -3,8 +3,10 @@ import iconv from "iconv-lite";
 import { BadFile } from "./bad_input.ts";
 import { type Chunks, putBack, take } from "./chunks.ts";
 
-/** What spreadsheets write: Unicode, and the Windows encodings that can be told apart. */
-const ENCODINGS = "utf-8 utf-16 utf-16-le utf-16-be cp1252 cp1251 cp932 cp949 gb18030".split(" ");
+const EXPECTED = ["utf-8", "utf-16", "utf-16-le", "utf-16-be", "cp1252"];
+/** Excel writes these too. A guess at one is too unsure to pay for, so a person confirms it. */
+const OTHERS = ["cp1251", "cp932", "cp949", "gb18030"];
+const SAVE_AS = 'save the sheet as "CSV UTF-8".';
 const SAMPLE_BYTES = 64 * 1024;
 
 /** A sheet's bytes as UTF-8 with no byte order mark. What cannot be decoded becomes U+FFFD. */
@@ -27,12 +29,17 @@ export async function* toUtf8(chunks: Chunks, encoding?: string): Chunks {
 
 async function encodingOf(sample: Buffer): Promise<string> {
   const { detect } = await import("jschardet");
-  const { encoding, mimeType } = detect(sample, { detectEncodings: ENCODINGS });
+  const { encoding, mimeType } = detect(sample, { detectEncodings: [...EXPECTED, ...OTHERS] });
+  if (!encoding) {
+    throw new BadFile(
+      `It is not a text file (${mimeType}). If it is a workbook, such as an .xlsx, ${SAVE_AS}`,
+    );
+  }
+  if (!/^(utf|ascii|windows-1252)/i.test(encoding)) {
+    throw new BadFile(
+      `It is damaged, or in ${encoding}. Add --encoding ${encoding} if it is, or ${SAVE_AS}`,
+    );
+  }
   // The detector gives both byte orders one name, which the decoder takes for little-endian.
-  if (encoding === "UTF-16" && sample[0] === 0xfe) return "utf-16-be";
-  if (encoding) return encoding;
-  throw new BadFile(
-    `It is not a text file (${mimeType}). If it is a workbook, such as an .xlsx, ` +
-      'save the sheet as "CSV UTF-8".',
-  );
+  return encoding === "UTF-16" && sample[0] === 0xfe ? "utf-16-be" : encoding;
 }
