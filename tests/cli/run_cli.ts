@@ -58,8 +58,8 @@ export class Run {
     });
   }
 
-  interrupt(): this {
-    this.#child.kill("SIGINT");
+  interrupt(signal: Deno.Signal = "SIGINT"): this {
+    this.#child.kill(signal);
     return this;
   }
 

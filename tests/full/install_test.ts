@@ -1,58 +1,111 @@
-// Needs git and tar, and tests what has been committed.
-import { dirname } from "node:path";
+// Needs git and npm, and tests what has been committed.
+import { rmSync } from "node:fs";
 import { pathToFileURL } from "node:url";
-import { ROOT, Run, tempFolder } from "../cli/run_cli.ts";
-import { assert, assertOneCharge, BODY, call, PAID_PATH, startSimulator } from "../support/mod.ts";
+import manifest from "../../deno.json" with { type: "json" };
+import { namesIn, ROOT, Run, tempFolder } from "../cli/run_cli.ts";
+import { assert, assertOneCharge, call, PAID_PATH, startSimulator, until } from "../support/mod.ts";
+import { mustRun } from "./run_program.ts";
 
-/** An install may have packages to download. */
-const STEP_MS = 180_000;
+/** The first start from the sources has packages to download. */
+const FIRST_START_MS = 180_000;
+const TEMPLATE = { path: PAID_PATH, key: "order-{{Id}}", body: { prompt: "{{Prompt}}" } };
 
-async function must(cwd: string, ...command: string[]): Promise<void> {
-  await using run = new Run(command, { cwd });
-  assert.equal((await run.ended(STEP_MS)).code, 0, `${command.join(" ")}: ${run.stderr}`);
+interface Way {
+  /** What to give `npm install -g`. */
+  prepare(clone: string): Promise<string>;
+  startsOffline: boolean;
 }
 
-const SOURCES: Record<string, (checkout: string) => Promise<void>> = {
-  "a clone": (checkout) => must(checkout, "git", "clone", pathToFileURL(ROOT).href, "."),
-  "a git archive": async (checkout) => {
-    await must(ROOT, "git", "archive", "--output", `${checkout}/package.tar`, "HEAD");
-    await must(checkout, "tar", "-xf", "package.tar");
+const WAYS: Record<string, Way> = {
+  "a clone": {
+    prepare: (clone) => Promise.resolve(`git+${pathToFileURL(clone).href}`),
+    startsOffline: false,
+  },
+  "the built package": {
+    async prepare(clone) {
+      await mustRun([Deno.execPath(), "task", "build"], { cwd: clone });
+      assert.deepEqual(namesIn(`${clone}/dist`), [`sume-once-${manifest.version}.tgz`]);
+      return `${clone}/dist/sume-once-${manifest.version}.tgz`;
+    },
+    startsOffline: true,
   },
 };
 
-for (const [source, fetchInto] of Object.entries(SOURCES)) {
-  Deno.test(`the documented install from ${source} runs the demo and the server elsewhere`, async () => {
-    using checkout = tempFolder();
-    using root = tempFolder();
-    using elsewhere = tempFolder();
-    await fetchInto(checkout.path);
-    const docs = Deno.readTextFileSync(`${checkout.path}/docs/cli.md`);
-    const args = /^deno install (.*)$/m.exec(docs)![1].split(" ");
-    await must(checkout.path, Deno.execPath(), "install", "--root", root.path, ...args);
+for (const [name, { prepare, startsOffline }] of Object.entries(WAYS)) {
+  Deno.test(`installed from ${name}, with the checkout gone and no Deno on the PATH`, async (t) => {
+    using temp = tempFolder();
+    const [clone, prefix, cwd, tools, cache] = ["clone", "prefix", "a project", "tools", "cache"]
+      .map((name) => `${temp.path}/${name}`);
+    await mustRun(["git", "clone", "--quiet", pathToFileURL(ROOT).href, clone]);
+    await mustRun(["npm", "install", "--global", "--prefix", prefix, await prepare(clone)]);
+    rmSync(clone, { recursive: true });
 
-    const command = `${root.path}/bin/sume-once`;
-    const env = { PATH: `${dirname(Deno.execPath())}:${Deno.env.get("PATH")}` };
-    const start = (...args: string[]) => new Run([command, ...args], { cwd: elsewhere.path, env });
+    [cwd, tools].forEach((folder) => Deno.mkdirSync(folder));
+    for (const tool of ["dirname", "readlink"]) {
+      await mustRun(["sh", "-c", `ln -s "$(command -v ${tool})" .`], { cwd: tools });
+    }
+    // The folder belongs to another project, whose manifests are none of the command's business.
+    Deno.writeTextFileSync(`${cwd}/deno.json`, "{broken");
+    Deno.writeTextFileSync(`${cwd}/package.json`, '{"dependencies": {"hono": "1"}}');
+    const env = { PATH: tools, DENO_DIR: cache };
+    const start = (...args: string[]) =>
+      new Run([`${prefix}/bin/sume-once`, ...args], { cwd, env });
+    const succeed = async (...args: string[]) => {
+      await using run = start(...args);
+      assert.equal((await run.ended(FIRST_START_MS)).code, 0, run.stderr);
+      return run.stdout;
+    };
 
-    await using demo = start("demo", "--port", "0");
-    const [, dashboard] = await demo.printed(/Dashboard: +(\S+)\n/);
-    assert.match((await call(dashboard)).headers.get("content-type")!, /html/);
-    assert.equal((await demo.interrupt().ended()).code, 0);
+    await t.step("it knows its version", async () => {
+      assert.equal(await succeed("--version"), `${manifest.version}\n`);
+    });
+
+    await t.step("the demo runs, and stops on Ctrl-C", async () => {
+      await using demo = start("demo", "--port", "0");
+      const [, dashboard] = await demo.printed(/Dashboard: +(\S+)\n/);
+      assert.match((await call(dashboard)).headers.get("content-type")!, /html/);
+      assert.equal((await demo.interrupt().ended()).code, 0);
+    });
 
     await using sume = await startSimulator();
     Deno.writeTextFileSync(
-      `${elsewhere.path}/.env`,
+      `${cwd}/.env`,
       `SUME_API_KEY=any\nONCE_PORT=0\nONCE_UPSTREAM_URL=${sume.url}\n`,
     );
     await using server = start("start");
     const [, url] = await server.printed(/"url":"([^"]+)"/);
-    const batch = JSON.stringify({ key: "order-1", path: PAID_PATH, body: BODY });
-    Deno.writeTextFileSync(`${elsewhere.path}/batch.jsonl`, batch);
-    await using submit = start("submit", "batch.jsonl", "--url", url);
-    assert.equal((await submit.ended()).code, 0, submit.stderr);
-    const { json } = await call(`${url}/submits/order-1?until=settled`);
-    assertOneCharge(sume, "order-1", json);
-    assert.equal((await server.interrupt().ended()).code, 0);
-    assert(Deno.statSync(`${elsewhere.path}/data/once.db`).isFile);
+
+    await t.step("a sheet is charged once, however often it is submitted", async () => {
+      Deno.writeTextFileSync(`${cwd}/promo.json`, JSON.stringify(TEMPLATE));
+      Deno.writeTextFileSync(`${cwd}/orders.csv`, "Id;Prompt\n1;A café\n");
+      const submit = ["submit", "orders.csv", "--template", "promo.json", "--url", url];
+      await succeed(...submit);
+      await succeed(...submit);
+      assertOneCharge(sume, "order-1", (await call(`${url}/submits/order-1?until=settled`)).json);
+    });
+
+    await t.step("the parts that are loaded late are there", async () => {
+      for (const path of ["/", "/openapi.json", "/metrics"]) {
+        assert.equal((await call(url + path)).status, 200, path);
+      }
+      await succeed("backup", "backup.db");
+    });
+
+    await t.step("SIGTERM lets a send that is under way finish", async () => {
+      sume.addFaults({ kind: "delay", ms: 500, key: "slow" });
+      const answer = call(`${url}/submits`, { body: { key: "slow", path: PAID_PATH, body: {} } });
+      await until(() => sume.sends({ key: "slow" }).length > 0);
+      assert.equal((await server.interrupt("SIGTERM").ended()).code, 0);
+      assertOneCharge(sume, "slow", (await answer).json);
+    });
+
+    await t.step(
+      `it ${startsOffline ? "has downloaded nothing" : "kept its downloads apart"}`,
+      () => {
+        const downloads = namesIn(`${cache}/npm`);
+        assert.equal(downloads.length === 0, startsOffline, downloads.join());
+        assert.deepEqual(namesIn(cwd).filter((name) => /lock|node_modules/.test(name)), []);
+      },
+    );
   });
 }
