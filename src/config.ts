@@ -6,6 +6,8 @@ import { StartError } from "./base/errors.ts";
 import { LIMITS } from "./base/limits.ts";
 import { LOG_LEVELS, type LogLevel } from "./base/log.ts";
 import { toText } from "./base/text.ts";
+import { isTimeZone } from "./spend/calendar.ts";
+import { exactUsd, USD_RULE } from "./spend/money.ts";
 import { isRemote } from "./store/open_kv.ts";
 
 export type Env = Record<string, string | undefined>;
@@ -24,6 +26,10 @@ export interface Config {
   keyWindowMs: number;
   retentionMs: number;
   repeatWindowMs: number;
+  /** Where hours, days and months begin, for spend and budgets. */
+  timeZone: string;
+  /** What a request counts as when Sume cannot price it, in millionths of a dollar. */
+  unpricedMicros: number | undefined;
   webhookSecret: string | undefined;
   eventsUrl: string | undefined;
   eventsSecret: string | undefined;
@@ -88,6 +94,18 @@ const Settings = v.object({
   ONCE_KEY_WINDOW: v.optional(duration(), "12h"),
   ONCE_RETENTION: v.optional(duration(), "30d"),
   ONCE_REPEAT_WINDOW: v.optional(duration(), "1h"),
+  ONCE_TIME_ZONE: v.optional(
+    v.pipe(v.string(), v.check(isTimeZone, "must be an IANA time zone, such as Europe/Paris")),
+    "UTC",
+  ),
+  ONCE_UNPRICED_USD: v.optional(
+    v.pipe(
+      v.string(),
+      v.transform(exactUsd),
+      v.number(USD_RULE),
+      v.minValue(1, "must be above zero, as an unknown price never counts as free"),
+    ),
+  ),
   SUME_WEBHOOK_SECRET: v.optional(v.string()),
   ONCE_EVENTS_URL: v.optional(httpUrl),
   ONCE_EVENTS_SECRET: v.optional(v.string()),
@@ -160,6 +178,8 @@ export function readConfig(env: Env): Config {
     keyWindowMs: settings.ONCE_KEY_WINDOW,
     retentionMs: settings.ONCE_RETENTION,
     repeatWindowMs: settings.ONCE_REPEAT_WINDOW,
+    timeZone: settings.ONCE_TIME_ZONE,
+    unpricedMicros: settings.ONCE_UNPRICED_USD,
     webhookSecret: settings.SUME_WEBHOOK_SECRET,
     eventsUrl: settings.ONCE_EVENTS_URL,
     eventsSecret,

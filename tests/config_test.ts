@@ -116,3 +116,21 @@ Deno.test("events are signed with the webhook secret unless they have their own"
   assert.equal(read({ SUME_WEBHOOK_SECRET: "a", ONCE_EVENTS_SECRET: "b" }).eventsSecret, "b");
   assert.match(read({ ONCE_EVENTS_URL: "http://app.test" }).warnings.join(), /unsigned/);
 });
+
+Deno.test("the time zone is an IANA name, and UTC by default", () => {
+  assert.equal(read({}).timeZone, "UTC");
+  for (const zone of ["Asia/Kolkata", "Asia/Calcutta", "europe/paris"]) {
+    assert.equal(read({ ONCE_TIME_ZONE: zone }).timeZone, zone);
+  }
+  for (const ONCE_TIME_ZONE of ["Mars/Olympus", "Paris", "2027-01-01T00:00Z"]) {
+    assert.match(problem({ ONCE_TIME_ZONE }), /^ONCE_TIME_ZONE must be an IANA/);
+  }
+});
+
+Deno.test("the figure for what Sume cannot price is an amount above zero", () => {
+  assert.equal(read({}).unpricedMicros, undefined);
+  assert.equal(read({ ONCE_UNPRICED_USD: "2.50" }).unpricedMicros, 2_500_000);
+  for (const ONCE_UNPRICED_USD of ["0", "-1", "$2", "1,50", "1e3", "0.0000001"]) {
+    assert.match(problem({ ONCE_UNPRICED_USD }), /^ONCE_UNPRICED_USD must be/);
+  }
+});

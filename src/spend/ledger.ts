@@ -1,0 +1,229 @@
+// The totals of all charges. Each account has a row for each month, which also holds the sums of
+// each of its days, and a row for each recent hour. Keys and fields are part of the stored format.
+import { normaliseId } from "../base/ids.ts";
+import type { Change, Key } from "../store/change.ts";
+import type { Store } from "../store/store.ts";
+import { type Account, accountOf, TENANT_PREFIX, WORKSPACE } from "./account.ts";
+import { type Period, periodOf } from "./calendar.ts";
+import type { Charge } from "./charge.ts";
+
+/** What some charges add up to. Amounts are millionths of a dollar. */
+export interface Sums {
+  jobs: number;
+  /** Charged, held and possible together: what counts against a budget. */
+  used: number;
+  /** The part of `used` that is held or possible. */
+  held: number;
+  refunded: number;
+  /** How many entries have no amount and may have cost something. */
+  unpriced: number;
+  /** How many entries have no amount and were refunded. */
+  unpricedRefunds: number;
+}
+
+/** The part of the sums that a budget looks at. */
+export type Use = Pick<Sums, "used" | "unpriced">;
+export type UseByPeriod = Record<Period, Use>;
+
+/** The most that `used` may reach in each period. */
+export type Ceilings = Partial<Record<Period, number>>;
+
+type Row = Record<string, number>;
+
+const MONTHS: Key = ["spend", "month"];
+const HOURS: Key = ["spend", "hour"];
+/** A long tenant's account holds only a hash, so its name is kept here. */
+const NAMES: Key = ["spend", "name"];
+
+export function noSums(): Sums {
+  return { jobs: 0, used: 0, held: 0, refunded: 0, unpriced: 0, unpricedRefunds: 0 };
+}
+
+/** What changes in the sums of each hour when the entries `before` become `after`. */
+export function differences(before: Charge[], after: Charge[]): Map<string, Sums> {
+  const byHour = new Map<string, Sums>();
+  const add = ({ hour, state, micros }: Charge, sign: number): void => {
+    let sums = byHour.get(hour);
+    if (!sums) byHour.set(hour, sums = noSums());
+    sums.jobs += sign;
+    if (micros === null) sums[state === "refunded" ? "unpricedRefunds" : "unpriced"] += sign;
+    else if (state === "refunded") sums.refunded += sign * micros;
+    else {
+      sums.used += sign * micros;
+      if (state !== "charged") sums.held += sign * micros;
+    }
+  };
+  for (const charge of before) add(charge, -1);
+  for (const charge of after) add(charge, 1);
+  return byHour;
+}
+
+/** Whose use a field of a row holds, and for which period. */
+export function whereLimited(
+  key: Key,
+  field: string,
+): { account: Account; period: Period; periodName: string } {
+  const [account, name] = [accountOfRow(key), hourOrMonthOfRow(key)];
+  if (key[1] === HOURS[1]) return { account, period: "hour", periodName: name };
+  if (field === "used") return { account, period: "month", periodName: name };
+  return { account, period: "day", periodName: `${name}-${field.slice(0, 2)}` };
+}
+
+export class Ledger {
+  constructor(private readonly store: Store) {}
+
+  /**
+   * Adds `sums` to an account. The rows that `ceilings` concern are rewritten in the commit itself,
+   * which fails if it would pass one. The other rows are added to later, which nobody waits for.
+   */
+  add(change: Change, account: Account, hour: string, sums: Sums, ceilings: Ceilings = {}): void {
+    const day = dayOfMonth(hour);
+    const use: Row = {};
+    if (sums.used !== 0) use.used = sums.used;
+    if (sums.unpriced !== 0) use.unpriced = sums.unpriced;
+    const month = { ...use };
+    for (const [name, amount] of Object.entries(sums)) {
+      if (amount !== 0) month[`${day}.${name}`] = amount;
+    }
+    if (Object.keys(month).length > 0) {
+      const limits = limitsOf({ used: ceilings.month, [`${day}.used`]: ceilings.day });
+      change.addTo(monthKey(hour, account), month, limits);
+    }
+    if (Object.keys(use).length > 0) {
+      change.addTo([...HOURS, hour, account], use, limitsOf({ used: ceilings.hour }));
+    }
+  }
+
+  /** Lets `tenantOf` find the tenant again. */
+  remember(change: Change, account: Account, tenant: string): void {
+    if (isHashed(account)) change.set([...NAMES, account], normaliseId(tenant));
+  }
+
+  /** The tenant whose account it is. It is null for the workspace, and for submits with none. */
+  async tenantOf(account: Account): Promise<string | null> {
+    if (account === WORKSPACE || account === accountOf(null)) return null;
+    const name = isHashed(account) ? await this.store.get<string>([...NAMES, account]) : null;
+    return name?.value ?? account.slice(TENANT_PREFIX.length);
+  }
+
+  /**
+   * An account's use in an hour, and in that hour's day and month, as a commit's check sees it.
+   * That leaves out what is still journalled, so it is exact only where a budget binds.
+   */
+  async use(account: Account, hour: string): Promise<UseByPeriod> {
+    const [monthRow, hourRow] = await Promise.all([
+      this.store.get<Row>(monthKey(hour, account)),
+      this.store.get<Row>([...HOURS, hour, account]),
+    ]);
+    return useIn(hour, monthRow?.value, hourRow?.value);
+  }
+
+  /** The exact use of each account that has spent in the month of `hour`. */
+  async useOfAll(hour: string): Promise<Map<Account, UseByPeriod>> {
+    const [monthRows, hourRows] = await Promise.all([
+      Array.fromAsync(this.#rows({ prefix: [...MONTHS, periodOf(hour, "month")] })),
+      Array.fromAsync(this.#rows({ prefix: [...HOURS, hour] })),
+    ]);
+    const hours = new Map(hourRows.map(({ key, value }) => [accountOfRow(key), value]));
+    return new Map(monthRows.map(({ key, value }) => {
+      const account = accountOfRow(key);
+      return [account, useIn(hour, value, hours.get(account))];
+    }));
+  }
+
+  /** The sums of each day with spend, for the months `from` to `to`, of one account or of all. */
+  async *days(
+    from: string,
+    to: string,
+    only?: Account,
+  ): AsyncGenerator<{ account: Account; month: string; days: Map<string, Sums> }> {
+    const range = { prefix: MONTHS, start: [...MONTHS, from], end: [...MONTHS, `${to}~`] };
+    for await (const { key, value } of only ? this.#rowsOf(only, range) : this.#rows(range)) {
+      yield { account: accountOfRow(key), month: hourOrMonthOfRow(key), days: daysIn(value) };
+    }
+  }
+
+  /** Drops the rows of the hours before `day`. No budget looks at them any more. */
+  async dropHoursBefore(day: string): Promise<void> {
+    await this.store.totals.drop({ prefix: HOURS, end: [...HOURS, day] });
+  }
+
+  async *#rows(range: Span): AsyncGenerator<{ key: Key; value: Row }> {
+    await this.store.totals.fold();
+    yield* this.store.scan<Row>(range);
+  }
+
+  /** One account's month rows. It leaps from month to month, past the other accounts' rows. */
+  async *#rowsOf(account: Account, range: Span): AsyncGenerator<{ key: Key; value: Row }> {
+    for (let { start } = range;;) {
+      const [first] = await this.store.totals.list({ ...range, start, limit: 1 });
+      if (!first) return;
+      const month = hourOrMonthOfRow(first.key);
+      const key = monthKey(month, account);
+      yield { key, value: await this.store.totals.get(key) };
+      start = [...MONTHS, `${month}~`];
+    }
+  }
+}
+
+interface Span {
+  prefix: Key;
+  start?: Key;
+  end?: Key;
+}
+
+function accountOfRow(key: Key): Account {
+  return key[3] as Account;
+}
+
+function hourOrMonthOfRow(key: Key): string {
+  return key[2] as string;
+}
+
+function monthKey(hour: string, account: Account): Key {
+  return [...MONTHS, periodOf(hour, "month"), account];
+}
+
+function dayOfMonth(hour: string): string {
+  return periodOf(hour, "day").slice(-2);
+}
+
+function isHashed(account: Account): boolean {
+  return account.startsWith(`${TENANT_PREFIX}#`);
+}
+
+/** The limits that are given, or undefined if none is. An infinite one is given, and never met. */
+function limitsOf(given: Record<string, number | undefined>): Row | undefined {
+  let limits: Row | undefined;
+  for (const [field, limit] of Object.entries(given)) {
+    if (limit === undefined) continue;
+    limits ??= {};
+    if (limit !== Infinity) limits[field] = limit;
+  }
+  return limits;
+}
+
+function useIn(hour: string, monthRow: Row = {}, hourRow: Row = {}): UseByPeriod {
+  const read = (row: Row, prefix = ""): Use => ({
+    used: row[`${prefix}used`] ?? 0,
+    unpriced: row[`${prefix}unpriced`] ?? 0,
+  });
+  return {
+    month: read(monthRow),
+    day: read(monthRow, `${dayOfMonth(hour)}.`),
+    hour: read(hourRow),
+  };
+}
+
+/** The sums in a month's row, by the day of the month in two digits. */
+function daysIn(monthRow: Row): Map<string, Sums> {
+  const days = new Map<string, Sums>();
+  for (const field in monthRow) {
+    if (field[2] !== "." || monthRow[field] === 0) continue;
+    const day = field.slice(0, 2);
+    let sums = days.get(day);
+    if (!sums) days.set(day, sums = noSums());
+    sums[field.slice(3) as keyof Sums] = monthRow[field];
+  }
+  return days;
+}

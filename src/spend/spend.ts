@@ -1,0 +1,230 @@
+import assert from "node:assert";
+import { LRUCache } from "lru-cache";
+import type { Context } from "../base/context.ts";
+import type { Failure } from "../base/errors.ts";
+import { normaliseId } from "../base/ids.ts";
+import type { Change } from "../store/change.ts";
+import type { OverLimit } from "../store/errors.ts";
+import type { Store } from "../store/store.ts";
+import { PriceReader } from "../sume/price_reader.ts";
+import type { Relay } from "../sume/relay.ts";
+import { type Account, accountOf, TENANT_PREFIX, WORKSPACE } from "./account.ts";
+import { Blocks } from "./blocks.ts";
+import { Budgets, type Limit } from "./budgets.ts";
+import { Calendar, periodOf } from "./calendar.ts";
+import type { Charge } from "./charge.ts";
+import { type Ceilings, differences, Ledger, type Sums, whereLimited } from "./ledger.ts";
+import { roundUpToCent } from "./money.ts";
+import { type AddEvent, Notices } from "./notices.ts";
+import { type PricedRequest, Prices } from "./prices.ts";
+import { budgetExceeded, maxSpendExceeded, type Standing } from "./standing.ts";
+import { Standings } from "./standings.ts";
+
+export interface SpendDeps {
+  store: Store;
+  relay: Relay;
+  config: { timeZone: string; unpricedMicros: number | undefined };
+  addEvent: AddEvent | undefined;
+}
+
+export interface QuoteRequest extends PricedRequest {
+  tenant: string | undefined;
+  maxSpendMicros?: number;
+}
+
+/** `micros` is what to reserve: the price rounded up to a cent, as Sume will hold it. */
+export type Quote = { micros: number; priceMicros: number } | { failure: Failure };
+
+const HOUR_MS = 3_600_000;
+/** An hour's totals are kept this long, for a job whose cost is settled late. */
+const KEEP_HOURS_MS = 72 * HOUR_MS;
+const KEEP_NOTICES_MS = 62 * 24 * HOUR_MS;
+const REMEMBERED_ACCOUNTS = 10_000;
+
+/** The books and the budgets: what submits have cost, and whether another may be sent. */
+export class Spend {
+  readonly calendar: Calendar;
+  readonly ledger: Ledger;
+  readonly standings: Standings;
+  readonly notices: Notices;
+  readonly blocks: Blocks;
+  #prices: Prices;
+  /** The limits that had entries with no amount when their account was last quoted for. */
+  #withUnpriced = new LRUCache<Account, Standing[]>({ max: REMEMBERED_ACCOUNTS });
+
+  private constructor(
+    private readonly context: Context,
+    { store, relay, config, addEvent }: SpendDeps,
+    readonly budgets: Budgets,
+  ) {
+    this.calendar = new Calendar(config.timeZone);
+    this.ledger = new Ledger(store);
+    this.standings = new Standings(context, this, config.unpricedMicros);
+    this.notices = new Notices(context, store, this.standings, addEvent);
+    this.blocks = new Blocks(context, this.standings, store.shared);
+    this.#prices = new Prices(context, new PriceReader(relay), config.unpricedMicros);
+    budgets.onChange(this.blocks.review);
+    budgets.onChange(this.notices.reviewAll);
+  }
+
+  static async open(context: Context, deps: SpendDeps): Promise<Spend> {
+    return new Spend(context, deps, await Budgets.open(context, deps.store));
+  }
+
+  start(): void {
+    this.blocks.start();
+    this.notices.start();
+    this.context.tasks.loop("old totals", () => this.#dropOld());
+  }
+
+  /** The value for `Charge.hour` of a first send made at `now`. */
+  hourOf(now: number): string {
+    return this.calendar.hourOf(now);
+  }
+
+  /**
+   * Adds to `change` what the totals gain or lose when a submit's entries `before` become `after`.
+   * `reserving` is the new entry of a commit that allows a first send. That commit then rejects
+   * with `OverLimit` unless the entry fits every budget.
+   */
+  record(
+    change: Change,
+    tenant: string | undefined,
+    before: Charge[],
+    after: Charge[],
+    reserving?: Charge,
+  ): void {
+    if (before === after) return;
+    const account = accountOf(tenant);
+    if (tenant !== undefined && after.length > before.length) {
+      this.ledger.remember(change, account, tenant);
+    }
+    for (const [hour, sums] of differences(before, after)) {
+      this.#add(change, account, hour, sums, reserving);
+      this.#add(change, WORKSPACE, hour, sums, reserving);
+    }
+  }
+
+  /** Whether a submit's price must be known before it is sent. */
+  needsPrice(tenant: string | undefined, maxSpendMicros?: number): boolean {
+    if (maxSpendMicros !== undefined) return true;
+    return this.budgets.size > 0 && this.budgets.limitsOver(accountOf(tenant)).length > 0;
+  }
+
+  /** What to reserve for a request. Call it before each try. A retryable failure means "wait". */
+  async quote(request: QuoteRequest): Promise<Quote> {
+    const price = await this.#prices.of(request);
+    if ("failure" in price) return price;
+    const { tenant, maxSpendMicros = Infinity } = request;
+    if (price.micros > maxSpendMicros) {
+      return { failure: maxSpendExceeded(price.micros, maxSpendMicros) };
+    }
+    const micros = roundUpToCent(price.micros);
+    const tightest = this.standings.tightest(await this.#standingsOver(tenant), micros);
+    if (tightest && micros > tightest.limit.micros) {
+      return { failure: budgetExceeded(tightest, micros, this.context.runtime.now()) };
+    }
+    return { micros, priceMicros: price.micros };
+  }
+
+  /** The refusal that a submit costing `micros` would get now, if any. It changes nothing. */
+  async wouldFit(tenant: string | undefined, micros: number): Promise<Failure | null> {
+    const tightest = this.standings.tightest(await this.#standingsOver(tenant), micros);
+    return tightest ? budgetExceeded(tightest, micros, this.context.runtime.now()) : null;
+  }
+
+  /** The answer for a reservation that did not fit. One that was handed over blocks its tenant. */
+  refusalFor(error: OverLimit, tenant: string | undefined, handedOver = true): Failure {
+    const now = this.context.runtime.now();
+    const { account, period, periodName } = whereLimited(error.key, error.field);
+    // The budget can have been changed or removed since the commit was made.
+    const limit = this.budgets.limitsOf(account).find((limit) => limit.period === period) ??
+      {
+        budget: account === WORKSPACE ? WORKSPACE : "tenant",
+        account,
+        period,
+        micros: error.limit,
+      };
+    // The period can have turned since then, too.
+    const isPresent = periodName === periodOf(this.hourOf(now), period);
+    const resetsAt = isPresent ? this.calendar.endOf(period, now) : now;
+    const standing: Standing = {
+      limit,
+      tenant: account === WORKSPACE || tenant === undefined ? null : normaliseId(tenant),
+      used: error.used,
+      unpriced: this.#unpriced(limit, this.hourOf(now)),
+      periodName,
+      resetsAt,
+    };
+    this.notices.refused(standing, error.requested);
+    if (handedOver) {
+      this.blocks.add(accountOf(tenant), { micros: error.requested, until: resetsAt });
+    }
+    return budgetExceeded(standing, error.requested, now);
+  }
+
+  /** When a tenant's handed-over submits can next fit, or 0. It takes a tenant or its token. */
+  blockedUntil(tenant: string | undefined): number {
+    if (this.blocks.size === 0) return 0;
+    return this.blocks.until(`${TENANT_PREFIX}${tenant ?? ""}`) ||
+      this.blocks.until(accountOf(tenant));
+  }
+
+  /** Calls `listener` when a block has ended. */
+  onRoom(listener: () => void): void {
+    this.blocks.onRoom(listener);
+  }
+
+  #add(change: Change, account: Account, hour: string, sums: Sums, reserving?: Charge): void {
+    const limits = this.budgets.size > 0 ? this.budgets.limitsOf(account) : [];
+    if (limits.length === 0) return this.ledger.add(change, account, hour, sums);
+    const reservation = hour === reserving?.hour ? reserving : undefined;
+    const checkedHour = reserving?.hour ?? this.hourOf(this.context.runtime.now());
+    const changesUse = sums.used !== 0 || sums.unpriced !== 0;
+    const ceilings: Ceilings = {};
+    for (const limit of limits) {
+      const { period } = limit;
+      if (reservation) {
+        assert(reservation.micros !== null, "a reservation under a budget has an amount");
+        const unpriced = this.#unpriced(limit, hour);
+        ceilings[period] = this.standings.ceiling(limit, unpriced, reservation.micros);
+      } else if (changesUse && periodOf(hour, period) === periodOf(checkedHour, period)) {
+        // What Sume has done is never refused, but the next reservation must see it.
+        ceilings[period] = Infinity;
+      }
+    }
+    this.ledger.add(change, account, hour, sums, ceilings);
+    if (sums.used < 0 || sums.unpriced < 0) change.after(this.blocks.review);
+    if (sums.used > 0) change.after(() => this.notices.spent(account, hour));
+    if (sums.used > 0 && !reservation) this.notices.overcharged(change, account, hour);
+  }
+
+  async #standingsOver(tenant: string | undefined): Promise<Standing[]> {
+    if (!this.needsPrice(tenant)) return [];
+    const account = accountOf(tenant);
+    const standings = await this.standings.over(account);
+    for (const each of [account, WORKSPACE] as const) {
+      const found = standings.filter(({ limit, unpriced }) => limit.account === each && unpriced);
+      if (found.length > 0) this.#withUnpriced.set(each, found);
+      else this.#withUnpriced.delete(each);
+    }
+    return standings;
+  }
+
+  #unpriced({ account, period }: Limit, hour: string): number {
+    const name = periodOf(hour, period);
+    const standing = this.#withUnpriced.get(account)?.find(({ periodName }) => periodName === name);
+    return standing?.unpriced ?? 0;
+  }
+
+  async #dropOld(): Promise<number> {
+    const { clock, runtime, tasks } = this.context;
+    await tasks.sleep(runtime.now() + HOUR_MS);
+    // With the clock set far ahead, the present hour's totals would look old.
+    if (tasks.stopping || clock.sumeNow() === null) return 0;
+    const hourAgo = (ms: number): string => this.hourOf(clock.earliest() - ms);
+    await this.ledger.dropHoursBefore(periodOf(hourAgo(KEEP_HOURS_MS), "day"));
+    await this.notices.dropBefore(periodOf(hourAgo(KEEP_NOTICES_MS), "month"));
+    return 0;
+  }
+}

@@ -1,0 +1,61 @@
+import { type Failure, failure, retryableIn } from "../base/errors.ts";
+import type { JsonObject } from "../base/json.ts";
+import { isoTime } from "../base/text.ts";
+import type { Limit } from "./budgets.ts";
+import type { Use } from "./ledger.ts";
+import { toUsd } from "./money.ts";
+
+/** How one limit stands in one period. */
+export interface Standing extends Use {
+  limit: Limit;
+  /** Whose spend it is. It is null for the workspace, and for the submits with no tenant. */
+  tenant: string | null;
+  /** Such as `2027-01-02` for a day. */
+  periodName: string;
+  /** When the period ends. It is null if the period is not the present one. */
+  resetsAt: number | null;
+}
+
+/** The members that refusals, events and `GET /budgets` share. */
+export function standingView({ limit, tenant, used, unpriced, resetsAt }: Standing): JsonObject {
+  return {
+    budget: limit.budget,
+    tenant,
+    period: limit.period,
+    limit_usd: toUsd(limit.micros),
+    spend_usd: toUsd(used),
+    left_usd: toUsd(Math.max(limit.micros - used, 0)),
+    unpriced,
+    resets_at: resetsAt === null ? null : isoTime(resetsAt),
+  };
+}
+
+const OWNERS = { workspace: "The workspace's", default: "The default", tenant: "This tenant's" };
+const PER = { month: "a month", day: "a day", hour: "an hour" };
+
+/** The refusal of a submit that costs `micros` and does not fit. */
+export function budgetExceeded(standing: Standing, micros: number, now: number): Failure {
+  const { limit, used, unpriced, resetsAt } = standing;
+  const budget = `${OWNERS[limit.budget]} budget is $${toUsd(limit.micros)} ${PER[limit.period]}`;
+  const price = `this costs $${toUsd(micros)}`;
+  const details = { ...standingView(standing), requested_usd: toUsd(micros) };
+  if (micros > limit.micros) {
+    const message = `${budget} and ${price}, so it can never fit. Nothing was sent. ` +
+      "Raise the budget, or ask for something cheaper.";
+    const refusal = failure("budget_exceeded", message, details);
+    return { ...refusal, error: { ...refusal.error, retryable: false } };
+  }
+  const unknown = unpriced > 0 ? `, room is kept for ${unpriced} of unknown cost` : "";
+  const message = `${budget}, $${toUsd(used)} is used${unknown}, and ${price}. Nothing was sent. ` +
+    "Repeat the same call when the budget has reset or been raised.";
+  return retryableIn(failure("budget_exceeded", message, details), (resetsAt ?? now) - now);
+}
+
+export function maxSpendExceeded(micros: number, maxMicros: number): Failure {
+  return failure(
+    "max_spend_exceeded",
+    `This costs $${toUsd(micros)} and max_spend_usd is ${toUsd(maxMicros)}, so nothing was sent. ` +
+      `Set max_spend_usd to ${toUsd(micros)} or more, or ask for something cheaper.`,
+    { max_spend_usd: toUsd(maxMicros), price_usd: toUsd(micros) },
+  );
+}
