@@ -1,3 +1,4 @@
+import type { IncomingMessage } from "node:http";
 import { Hono } from "hono";
 import { getPathNoStrict } from "hono/utils/url";
 import { NOBODY } from "../access/permissions.ts";
@@ -9,8 +10,13 @@ import { errorResponse, failureResponse } from "./refusals.ts";
 import { addRoute, type Guarded } from "./route.ts";
 import { allRoutes } from "./routes.ts";
 import type { Services } from "./services.ts";
+import { checkRepeats } from "./single_value.ts";
 
-export type Handler = (request: Request) => Response | Promise<Response>;
+/** `node` is the request as the server read it, with each header's lines still apart. */
+export type Handler = (
+  request: Request,
+  node?: { incoming: Pick<IncomingMessage, "rawHeaders"> },
+) => Response | Promise<Response>;
 
 /** What anyone may ask, so that probes need no credential. */
 const PROBES = /^https?:\/\/[^/]*\/(healthz|readyz)(\?|$)/;
@@ -47,10 +53,14 @@ export function createApi(
   for (const route of allRoutes(services)) addRoute(app, services, route);
   addPages(app, services);
   // The guard stands before the router, so no route can be added without it.
-  return (request) => {
+  return (request, node) => {
     try {
       const isProbe = ["GET", "HEAD"].includes(request.method) && PROBES.test(request.url);
-      return app.fetch(request, { caller: isProbe ? NOBODY : guard(request, services.config) });
+      const caller = isProbe ? NOBODY : guard(request, services.config);
+      if (node && request.headers.get("idempotency-key")?.includes(",")) {
+        checkRepeats("Idempotency-Key", node.incoming.rawHeaders);
+      }
+      return app.fetch(request, { caller });
     } catch (error) {
       return errorResponse(error, services.log);
     }

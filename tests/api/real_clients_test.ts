@@ -1,4 +1,6 @@
 // What real clients, and the proxies in front of the sidecar, do to a call on its way.
+import { once } from "node:events";
+import { request } from "node:http";
 import { singleValue } from "../../src/api/single_value.ts";
 import {
   assert,
@@ -24,6 +26,8 @@ Deno.test("a header that is repeated has one value or none", () => {
       ['"a", a', "a"],
       ['"a","a"', "a"],
       ["a,b", "a,b"],
+      ["Smith, order 7", "Smith, order 7"],
+      ["order 7, order 7", "order 7"],
       ["a,b, a,b", "a,b"],
       ['"a, b"', "a, b"],
       ['"a, a"', "a, a"],
@@ -84,6 +88,14 @@ Deno.test("calls as clients and proxies make them", async (t) => {
       assert.equal((await sidecar.call("/submits", envelope)).json.key, "order-7");
     }
     assert.equal((await sidecar.call(PAID_PATH, keyed("order-7, order-8"))).status, 400);
+    const onTwoLines = async (keys: string[]) => {
+      const headers = { "idempotency-key": keys };
+      const sent = request(sidecar.url + PAID_PATH, { method: "POST", headers, agent: false });
+      const [response] = await once(sent.end(JSON.stringify(BODY)), "response");
+      return response.resume().statusCode;
+    };
+    assert.equal(await onTwoLines(["order-7", "order-7"]), 202);
+    assert.equal(await onTwoLines(["order 7", "order 8"]), 400);
     assert.deepEqual(sume.charges().map(({ key }) => key), ["order-7"]);
   });
 
