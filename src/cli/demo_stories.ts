@@ -1,7 +1,7 @@
 import type { Simulator } from "../simulator/simulator.ts";
 import { CommandError, EXIT } from "./exit.ts";
 import { count, print } from "./output.ts";
-import type { SubmitView } from "./remote.ts";
+import type { SubmitView } from "../api/answers.ts";
 
 export const DEMO_PATH = "/v1/video-1.0/generate";
 

@@ -1,7 +1,7 @@
 // Submits and pauses in words.
 import { objectOf } from "../base/json.ts";
 import { PARK_REASONS, type ParkReason } from "../submits/submit.ts";
-import type { DetailView, PauseView } from "./remote.ts";
+import type { DetailView, PauseView } from "../api/answers.ts";
 
 export const ACCOUNT_PAUSE_NOTE =
   "The account pause holds every handed-over submit. Mend the balance or the Sume key, then " +

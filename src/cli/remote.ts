@@ -1,7 +1,14 @@
+import type {
+  DetailView,
+  Pauses,
+  PauseView,
+  SubmitAnswer,
+  SubmitPage,
+  SubmitView,
+} from "../api/answers.ts";
 import { type ErrorBody, messageOf } from "../base/errors.ts";
 import { isObject, objectOf, tryParse } from "../base/json.ts";
 import type { Bytes } from "../base/text.ts";
-import type { State } from "../submits/submit.ts";
 import { CommandError, EXIT } from "./exit.ts";
 import { readSettings } from "./settings.ts";
 
@@ -11,43 +18,9 @@ export interface RemoteFlags {
   json?: boolean;
 }
 
-export interface SubmitView {
-  key: string;
-  attempt: number;
-  state: State;
-  job: { id: string; status: string; artifacts?: unknown; error?: unknown } | null;
-  next_attempt?: number;
-  created_at: string;
-  updated_at: string;
-}
-
-export interface DetailView extends SubmitView {
-  path: string;
-  reason?: string;
-  error?: ErrorBody;
-  sends: {
-    at: string;
-    outcome: string;
-    status: number | null;
-    code: string | null;
-    api_request_id: string | null;
-  }[];
-  attempts: { attempt: number; state: State; job: SubmitView["job"]; code: string | null }[];
-}
-
-export interface PauseView {
-  scope: string;
-  until: string | null;
-  error: ErrorBody;
-}
-
-interface Page {
-  submits: DetailView[];
-  next_cursor: string | null;
-}
-
 interface CallOptions {
-  /** Makes the call a POST. */
+  /** The default is POST with a body, and GET without. */
+  method?: "POST" | "PUT" | "DELETE";
   body?: string | Bytes;
   prefer?: string;
   timeoutMs?: number;
@@ -106,14 +79,14 @@ export class Remote {
 
   async find(key: string, prefer?: string): Promise<DetailView> {
     const query = new URLSearchParams({ key });
-    return (await this.call<Page>(`/submits?${query}`, { prefer })).submits[0];
+    return (await this.call<SubmitPage>(`/submits?${query}`, { prefer })).submits[0];
   }
 
   /** The record as stored, if there is one. Unlike `find`, it costs no read at Sume. */
   async peek(key: string): Promise<DetailView | null> {
     // A key sorts before every longer one that begins with it.
     const query = new URLSearchParams({ prefix: key, limit: "1" });
-    const [first] = (await this.call<Page>(`/submits?${query}`)).submits;
+    const [first] = (await this.call<SubmitPage>(`/submits?${query}`)).submits;
     return first?.key === key ? first : null;
   }
 
@@ -121,19 +94,19 @@ export class Remote {
     const query = new URLSearchParams({ limit: PAGE_SIZE });
     for (const [name, value] of Object.entries(filter)) if (value) query.set(name, value);
     while (true) {
-      const page = await this.call<Page>(`/submits?${query}`);
+      const page = await this.call<SubmitPage>(`/submits?${query}`);
       yield* page.submits;
       if (page.next_cursor === null) return;
       query.set("cursor", page.next_cursor);
     }
   }
 
-  handOver(body: string | Bytes): Promise<SubmitView & { replayed: boolean }> {
+  handOver(body: string | Bytes): Promise<SubmitAnswer> {
     return this.call("/submits", { body, prefer: "respond-async" });
   }
 
   async pauses(timeoutMs?: number): Promise<PauseView[]> {
-    return (await this.call<{ pauses: PauseView[] }>("/pauses", { timeoutMs })).pauses;
+    return (await this.call<Pauses>("/pauses", { timeoutMs })).pauses;
   }
 
   async hasAccountPause(): Promise<boolean> {
@@ -142,7 +115,7 @@ export class Remote {
 
   async #fetch(
     path: string,
-    { body, prefer, timeoutMs = TIMEOUT_MS }: CallOptions,
+    { method, body, prefer, timeoutMs = TIMEOUT_MS }: CallOptions,
   ): Promise<{ status: number; text: string }> {
     const headers = new Headers();
     if (this.#token) headers.set("x-api-key", this.#token);
@@ -152,7 +125,7 @@ export class Remote {
     const timer = setTimeout(() => abort.abort(`no answer in ${timeoutMs / 1000} s`), timeoutMs);
     try {
       const response = await fetch(this.url + path, {
-        method: body === undefined ? "GET" : "POST",
+        method: method ?? (body === undefined ? "GET" : "POST"),
         // Deno repeats a POST by itself when a pooled connection dies, unless its body is a Blob.
         body: body && new Blob([body], { type: "application/json" }),
         headers,

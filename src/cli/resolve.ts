@@ -1,8 +1,9 @@
+import type { DetailView } from "../api/answers.ts";
 import { confirm } from "./confirm.ts";
 import { describeSubmit } from "./describe.ts";
 import { badInput, EXIT, type ExitCode } from "./exit.ts";
 import { report } from "./output.ts";
-import { type DetailView, Remote, type RemoteFlags, submitPath, WAIT } from "./remote.ts";
+import { Remote, type RemoteFlags, submitPath, WAIT } from "./remote.ts";
 
 interface Flags extends RemoteFlags {
   jobId?: string;

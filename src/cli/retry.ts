@@ -1,13 +1,14 @@
 // A retry names its attempt, and a submit that has reached that attempt is never opened again, so
 // a command can be repeated after any interruption. Every retry is handed over: nobody is left
 // waiting for it, and one that was withdrawn at a deadline would be missed by the next run.
+import type { DetailView } from "../api/answers.ts";
 import { messageOf } from "../base/errors.ts";
 import { readObject } from "../api/read_call.ts";
 import { confirm } from "./confirm.ts";
 import { ACCOUNT_PAUSE_NOTE, describeSubmit } from "./describe.ts";
 import { badInput, CommandError, EXIT, type ExitCode } from "./exit.ts";
 import { count, note, report } from "./output.ts";
-import { type DetailView, Remote, RemoteError, type RemoteFlags, WAIT } from "./remote.ts";
+import { Remote, RemoteError, type RemoteFlags, WAIT } from "./remote.ts";
 import { type Item, orRefused, type Outcome, Tally } from "./tally.ts";
 import { listenForInterrupt } from "./until_signal.ts";
 

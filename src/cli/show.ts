@@ -1,7 +1,8 @@
+import type { DetailView } from "../api/answers.ts";
 import { describeSubmit } from "./describe.ts";
 import { EXIT, type ExitCode } from "./exit.ts";
 import { print } from "./output.ts";
-import { type DetailView, Remote, type RemoteFlags, submitPath } from "./remote.ts";
+import { Remote, type RemoteFlags, submitPath } from "./remote.ts";
 
 export async function show(key: string, flags: RemoteFlags): Promise<ExitCode> {
   const { value, text } = await new Remote(flags).answer(submitPath(key));

@@ -1,9 +1,10 @@
+import type { DetailView } from "../api/answers.ts";
 import { LIMITS } from "../base/limits.ts";
 import { checkFile, type FileFlags } from "./input/check_file.ts";
 import type { Entry } from "./input/checked_file.ts";
 import { EXIT, type ExitCode } from "./exit.ts";
 import { count, note } from "./output.ts";
-import { type DetailView, Remote, type RemoteFlags } from "./remote.ts";
+import { Remote, type RemoteFlags } from "./remote.ts";
 import { type Outcome, Tally } from "./tally.ts";
 import { listenForInterrupt } from "./until_signal.ts";
 

@@ -41,6 +41,7 @@ Deno.test("a sheet gives the same submits however it was saved", async (t) => {
   const forms = {
     semicolons,
     tabs,
+    "tabs around an empty column": tabs.replace(/^(Order ID|007|8)\t/gm, "$1\t\t"),
     "a BOM": `\ufeff${CLEAN}`,
     "UTF-16 with tabs": iconv.encode(tabs, "utf16le", { addBOM: true }),
     "UTF-16, big-endian": iconv.encode(CLEAN, "utf16be", { addBOM: true }),
