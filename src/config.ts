@@ -1,11 +1,11 @@
-import { parseEnv } from "node:util";
 // @ts-types="@types/ms"
 import ms from "ms";
 import * as v from "valibot";
+import { readEnvFile, whyNotLiteral } from "./base/env.ts";
 import { StartError } from "./base/errors.ts";
+import { isLoopback } from "./base/is_loopback.ts";
 import { LIMITS } from "./base/limits.ts";
 import { LOG_LEVELS, type LogLevel } from "./base/log.ts";
-import { toText } from "./base/text.ts";
 import { isTimeZone } from "./spend/calendar.ts";
 import { exactUsd, USD_RULE } from "./spend/money.ts";
 import { isRemote } from "./store/open_kv.ts";
@@ -78,7 +78,12 @@ const Settings = v.object({
   ONCE_HOST: v.optional(v.string(), "127.0.0.1"),
   ONCE_PORT: v.optional(port, "7863"),
   ONCE_WEBHOOK_PORT: v.optional(port, "7864"),
-  ONCE_TOKEN: v.optional(credential),
+  ONCE_TOKEN: v.optional(
+    v.pipe(
+      credential,
+      v.minLength(12, "must have at least 12 characters. `openssl rand -hex 24` makes a good one"),
+    ),
+  ),
   ONCE_KV: v.optional(
     v.pipe(
       v.string(),
@@ -101,7 +106,7 @@ const Settings = v.object({
   ONCE_UNPRICED_USD: v.optional(
     v.pipe(
       v.string(),
-      v.transform(exactUsd),
+      v.transform((text: string) => exactUsd(text)),
       v.number(USD_RULE),
       v.minValue(1, "must be above zero, as an unknown price never counts as free"),
     ),
@@ -113,26 +118,26 @@ const Settings = v.object({
     v.pipe(v.string(), v.toLowerCase(), v.picklist(LOG_LEVELS, `must be ${LOG_LEVELS.join(", ")}`)),
     "info",
   ),
+  DENO_KV_ACCESS_TOKEN: v.optional(v.string()),
   DENO_KV_DB_MODE: v.optional(v.literal("disk", "would keep the store in memory. Unset it")),
   DENO_KV_PATH_PREFIX: v.optional(v.never("would move the store. Unset it, and use ONCE_KV")),
 }, "is not set. Set it to your Sume API key, or try `deno task demo`, which needs no account");
 
+function isSetting(name: string): boolean {
+  return Object.hasOwn(Settings.entries, name);
+}
+
 /** Adds the variables of `./.env` to the environment, which wins where both have one. */
 export function loadEnv(): Env {
-  try {
-    const text = toText(Deno.readFileSync(".env"));
-    if (text === null) throw new StartError(".env is not UTF-8. Save it again as UTF-8.");
-    for (const [name, value] of Object.entries(parseEnv(text))) {
-      if (!Deno.env.get(name)) Deno.env.set(name, value ?? "");
-    }
-  } catch (error) {
-    if (!(error instanceof Deno.errors.NotFound)) throw error;
+  const variables = readEnvFile((name) => isSetting(name) && !Deno.env.get(name));
+  for (const [name, value] of Object.entries(variables)) {
+    if (!Deno.env.get(name)) Deno.env.set(name, value ?? "");
   }
   keepLoopbackFromProxy();
   return Deno.env.toObject();
 }
 
-/** Fetch would send even loopback calls, with their credentials, through `HTTP_PROXY`. */
+/** The commands and a shared store use fetch, which would send loopback calls to `HTTP_PROXY`. */
 export function keepLoopbackFromProxy(): void {
   const given = Deno.env.get("NO_PROXY") ?? Deno.env.get("no_proxy") ?? "";
   if (given.endsWith(LOOPBACK_HOSTS)) return;
@@ -145,8 +150,13 @@ export function readConfig(env: Env): Config {
     Object.entries(env).map(([name, value]) => [name, value?.trim()]).filter(([, value]) => value),
   );
   const result = v.safeParse(Settings, given, { abortPipeEarly: true });
-  if (!result.success) {
-    throw new StartError(result.issues.map((i) => `${v.getDotPath(i)} ${i.message}.`).join("\n"));
+  const problems = new Map(result.issues?.map((issue) => [v.getDotPath(issue), issue.message]));
+  for (const name of Object.keys(given).filter(isSetting)) {
+    const problem = whyNotLiteral(given[name]);
+    if (problem) problems.set(name, problem);
+  }
+  if (!result.success || problems.size > 0) {
+    throw new StartError([...problems].map(([name, problem]) => `${name} ${problem}.`).join("\n"));
   }
   const settings = result.output;
   if (!settings.ONCE_TOKEN && !isLoopback(settings.ONCE_HOST)) {
@@ -155,12 +165,12 @@ export function readConfig(env: Env): Config {
         "could spend your balance. Set ONCE_TOKEN to a long random string.",
     );
   }
-  if (isRemote(settings.ONCE_KV) && !given.DENO_KV_ACCESS_TOKEN) {
+  if (isRemote(settings.ONCE_KV) && !settings.DENO_KV_ACCESS_TOKEN) {
     throw new StartError("ONCE_KV is a URL, so DENO_KV_ACCESS_TOKEN must hold the server's token.");
   }
   const eventsSecret = settings.ONCE_EVENTS_SECRET ?? settings.SUME_WEBHOOK_SECRET;
   const warnings = Object.keys(given)
-    .filter((name) => name.startsWith("ONCE_") && !(name in Settings.entries))
+    .filter((name) => name.startsWith("ONCE_") && !isSetting(name))
     .map((name) => `${name} is not a setting of the sidecar, and is ignored`);
   if (settings.ONCE_EVENTS_URL && !eventsSecret) {
     warnings.push("ONCE_EVENTS_SECRET is not set, so events go out unsigned");
@@ -188,7 +198,4 @@ export function readConfig(env: Env): Config {
   };
 }
 
-/** Whether a host name, with or without its port, can only mean this machine. */
-export function isLoopback(host: string): boolean {
-  return host === "::1" || /^(127(\.\d{1,3}){3}|localhost|\[::1\])(:\d+)?$/i.test(host);
-}
+export { isLoopback };

@@ -64,6 +64,7 @@ Deno.test("a bad value is refused with its name and the fix", () => {
       ["ONCE_EVENTS_URL", "ftp://app.test", /http/],
       ["ONCE_LOG_LEVEL", "loud", /info/],
       ["ONCE_TOKEN", "two words", /no spaces/],
+      ["ONCE_TOKEN", "eleven-long", /at least 12/],
       ["ONCE_KV", ":memory:", /file path/],
       ["ONCE_KV", "http://127.0.0.1:4512", /DENO_KV_ACCESS_TOKEN/],
       ["DENO_KV_DB_MODE", "memory", /Unset/],
@@ -133,4 +134,40 @@ Deno.test("the figure for what Sume cannot price is an amount above zero", () =>
   for (const ONCE_UNPRICED_USD of ["0", "-1", "$2", "1,50", "1e3", "0.0000001"]) {
     assert.match(problem({ ONCE_UNPRICED_USD }), /^ONCE_UNPRICED_USD must be/);
   }
+});
+
+Deno.test("a value that was plainly not meant literally is refused by name", () => {
+  for (
+    const [name, value] of [
+      ["ONCE_KV", "~/once.db"],
+      ["ONCE_KV", "~app/once.db"],
+      ["ONCE_KV", "${HOME}/once.db"],
+      ["ONCE_KV", "$HOME/once.db"],
+      ["ONCE_KV", "/srv/$APP_NAME.db"],
+      ["ONCE_KV", "$(pwd)/once.db"],
+      ["ONCE_KV", "%APPDATA%\\once.db"],
+      ["ONCE_KV", '"/data/once.db"'],
+      ["ONCE_KV", "undefined"],
+      ["ONCE_TOKEN", "${APP_TOKEN}"],
+      ["ONCE_TOKEN", "$SIDECAR_TOKEN"],
+      ["ONCE_TOKEN", "{{.Values.token}}"],
+      ["SUME_API_KEY", "<your key>"],
+      ["SUME_WEBHOOK_SECRET", "${SECRET:-}"],
+      ["ONCE_EVENTS_URL", "http://app.test/${EVENTS_PATH}"],
+      ["DENO_KV_ACCESS_TOKEN", "$(KV_TOKEN)"],
+    ]
+  ) {
+    assert.match(problem({ [name]: value }), new RegExp(`^${name} (begins|holds|has|is what)`));
+  }
+});
+
+Deno.test("a value that merely holds such a character is taken as it is", () => {
+  for (const kv of ["./~/once.db", "data/a~b.db", "data/100%.db", "C:\\$Recycle\\once.db"]) {
+    assert.equal(read({ ONCE_KV: kv, OTHER: "${UNSET}" }).kv, kv);
+  }
+  for (const token of ["k9$Xw%T2{q~7#zLp", "$2b$12$abcdefghij", "~k9XwT2q7zLp4"]) {
+    assert.equal(read({ ONCE_TOKEN: token }).token, token);
+  }
+  const eventsUrl = "http://app.test/%C3%A9/%AB%CD";
+  assert.equal(read({ ONCE_EVENTS_URL: eventsUrl }).eventsUrl, eventsUrl);
 });

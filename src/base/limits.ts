@@ -7,12 +7,19 @@ export const LIMITS = {
   /** A receipt echoes its request, perhaps with longer escapes. */
   answerBytes: 96 * MiB,
   webhookBytes: 1 * MiB,
-  /** A body up to this size is too small to count against the two budgets below. */
+  /** A body up to this size is read, stored and sent in one piece. */
   smallBodyBytes: 64 * KiB,
-  /** Bodies not yet stored or relayed, each with several copies in memory. Past it, a call is refused. */
+  /** A body up to this size costs less than its connection, and counts against no limit below. */
+  uncountedBytes: 4 * KiB,
+  /** Callers' bodies not yet stored or relayed, each with several copies. Past it, a call is refused. */
   intakeBytes: 68 * MiB,
   /** Bodies being sent to Sume. Past it, a send waits. */
   sendingBytes: 64 * MiB,
+  /** Sume's answers that are being read. Past it, all but the oldest wait. */
+  readingBytes: 16 * MiB,
+  /** Callers' connections to the main port, and to the webhook port, if descriptors allow. */
+  connections: 10_000,
+  webhookConnections: 1000,
   jsonDepth: 64,
   /** Parsed, a value takes fifty times the two bytes that it can be written in. */
   jsonValues: 1_000_000,

@@ -46,7 +46,7 @@ Deno.test(".env gives the same settings however it was saved", async (t) => {
   const lines = [
     'SUME_API_KEY="key#1"',
     "# Настройки, it's 設定",
-    "export ONCE_TOKEN = 'tok=en'",
+    "export ONCE_TOKEN = 'a-longer-tok=en'",
     "ONCE_KV=данные/凧 store.db # the store",
     "ONCE_EVENTS_URL=",
   ].join("\n");
@@ -71,7 +71,7 @@ Deno.test(".env gives the same settings however it was saved", async (t) => {
       assertOneCharge(
         sume,
         name,
-        await sidecar.ask("proxy", name, { headers: { "x-api-key": "tok=en" } }),
+        await sidecar.ask("proxy", name, { headers: { "x-api-key": "a-longer-tok=en" } }),
       );
       assert(Deno.statSync(`${sidecar.directory}/данные/凧 store.db`).isFile);
     });

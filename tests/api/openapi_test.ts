@@ -31,7 +31,11 @@ Deno.test("the OpenAPI document", async (t) => {
   await using app = new Receiver();
   await using rig = await startRig({
     sume: { jobMs: null },
-    env: { ONCE_TOKEN: "token", ONCE_EVENTS_URL: app.url, SUME_WEBHOOK_SECRET: WEBHOOK_SECRET },
+    env: {
+      ONCE_TOKEN: "a-token-for-tests",
+      ONCE_EVENTS_URL: app.url,
+      SUME_WEBHOOK_SECRET: WEBHOOK_SECRET,
+    },
   });
   const { sume, sidecar } = rig;
   const { json: document } = await sidecar.call("/openapi.json");

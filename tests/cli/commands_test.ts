@@ -3,11 +3,11 @@ import { API_KEY, assert, assertOneCharge, Receiver, startRig } from "../support
 import { cli, ROOT, Run } from "./run_cli.ts";
 
 Deno.test("list, show, resolve and health", async (t) => {
-  await using rig = await startRig({ env: { ONCE_TOKEN: "the-token" } });
+  await using rig = await startRig({ env: { ONCE_TOKEN: "the-test-token" } });
   const { sume, sidecar } = rig;
   Deno.writeTextFileSync(
     `${sidecar.directory}/.env`,
-    `SUME_API_KEY=${API_KEY}\nONCE_TOKEN=the-token\nONCE_HOST=0.0.0.0\n`,
+    `SUME_API_KEY=${API_KEY}\nONCE_TOKEN=the-test-token\nONCE_HOST=0.0.0.0\n`,
   );
 
   await t.step("list follows the pages, with the token from .env and past no proxy", async () => {
@@ -63,7 +63,7 @@ Deno.test("list, show, resolve and health", async (t) => {
       await using other = new Receiver();
       const { code } = await cli(sidecar, `list --url ${new URL(other.url).origin}`);
       const headers = JSON.stringify([...other.received[0].headers]);
-      assert.deepEqual([code, headers.includes("the-token"), headers.includes(API_KEY)], [
+      assert.deepEqual([code, headers.includes("the-test-token"), headers.includes(API_KEY)], [
         3,
         true,
         false,

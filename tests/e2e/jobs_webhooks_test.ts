@@ -16,7 +16,11 @@ Deno.test("webhooks", async (t) => {
   // Sume asks for so slow a poll that only a webhook can bring news in time.
   await using rig = await startRig({
     sume: { jobMs: null, pollSeconds: 300 },
-    env: { SUME_WEBHOOK_SECRET: WEBHOOK_SECRET, ONCE_EVENTS_URL: app.url, ONCE_TOKEN: "a-token" },
+    env: {
+      SUME_WEBHOOK_SECRET: WEBHOOK_SECRET,
+      ONCE_EVENTS_URL: app.url,
+      ONCE_TOKEN: "a-token-for-tests",
+    },
   });
   const { sume, sidecar } = rig;
   const eventsOf = (jobId?: string) => app.received.filter(({ json }) => json.job_id === jobId);

@@ -1,7 +1,9 @@
 import { assert, call, startRig, until } from "../support/mod.ts";
 
 Deno.test("At the edges of the proxy and the guard", async (t) => {
-  await using rig = await startRig({ env: { ONCE_TOKEN: "token", ONCE_SEND_TIMEOUT: "300ms" } });
+  await using rig = await startRig({
+    env: { ONCE_TOKEN: "a-test-token", ONCE_SEND_TIMEOUT: "300ms" },
+  });
   const { sume, sidecar } = rig;
 
   const mebibyte = new Uint8Array(2 ** 20);
@@ -11,7 +13,8 @@ Deno.test("At the edges of the proxy and the guard", async (t) => {
   await t.step("a free POST with no framing has no body, and keeps the send timeout", async () => {
     sume.addFaults({ kind: "stall", path: "/v1/jobs/j/cancel" });
     using connection = await Deno.connect({ port: Number(new URL(sidecar.url).port) });
-    const head = "POST /v1/jobs/j/cancel HTTP/1.1\r\nhost: 127.0.0.1\r\nx-api-key: token\r\n\r\n";
+    const head =
+      "POST /v1/jobs/j/cancel HTTP/1.1\r\nhost: 127.0.0.1\r\nx-api-key: a-test-token\r\n\r\n";
     await connection.write(new TextEncoder().encode(head));
     const answer = new Uint8Array(12);
     await connection.read(answer);
