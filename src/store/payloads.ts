@@ -33,18 +33,18 @@ export class Payloads {
       name: "trash",
       atOnce: 1,
       sharedPollMs: TRASH_POLL_MS,
-      run: async (id, size) => {
-        const keys = chunkKeys({ id, size });
-        while (keys.length > 0) {
-          await store.commit(deleteAll(new Change(), keys.splice(0, DELETES_IN_COMMIT)));
-        }
-        return null;
-      },
     });
   }
 
+  /** Begins to delete the chunks of large payloads that have been dropped. */
   start(): void {
-    this.#trash.start();
+    this.#trash.start(async (id, size) => {
+      const keys = chunkKeys({ id, size });
+      while (keys.length > 0) {
+        await this.store.commit(deleteAll(new Change(), keys.splice(0, DELETES_IN_COMMIT)));
+      }
+      return null;
+    });
   }
 
   /** Stores `bytes` so that they exist if and only if `change` is committed. */

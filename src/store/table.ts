@@ -30,7 +30,11 @@ export interface TableOptions<T> {
   isAtRest?(value: T): boolean;
 }
 
-/** Rows under one prefix, each changed only by a checked commit. */
+/**
+ * Rows under one prefix, with a cache. A row is changed only by a commit that checks its version, so
+ * no edit is ever lost. The cache of a file store is trusted. That of a shared store is only a guess,
+ * which saves a read before an edit and is then confirmed by the commit's check.
+ */
 export class Table<T extends object> {
   #cache = new LRUCache<string, Row<T>>({ max: CACHE_ROWS, maxSize: CACHE_BYTES });
   /** For each row being edited, the edits waiting their turn. */
@@ -55,59 +59,84 @@ export class Table<T extends object> {
   }
 
   /**
-   * Applies `edit` and returns the row as it then stands. With `likelyNew`, the insert's own check
-   * takes the place of a read.
+   * Stores a row under an id that cannot have been used, so its own key needs no check. Returns
+   * false if one of the checks in `change` failed.
    */
+  insert(id: string, value: T, change: Change): Promise<boolean> {
+    return this.#write(id, value, change);
+  }
+
+  /** Applies `edit`, again if the row moves meanwhile, and returns the row as it then stands. */
   async update(id: string, edit: Edit<T>, likelyNew = false): Promise<T | null> {
     const waiting = this.#turns.get(id);
+    // Edits of one row take turns, because at once all but one would fail their checks.
     if (waiting) await new Promise<void>((resolve) => waiting.push(resolve));
     else this.#turns.set(id, []);
     try {
       const cached = this.#cache.get(id);
-      const assumed = cached ?? (likelyNew && this.#cautious === 0 ? ABSENT : undefined);
-      let row = assumed ?? await this.#read(id);
-      // An assumed row counts only once a checked commit has confirmed it.
-      for (let sure = !assumed || (!!cached && !this.store.shared);; sure = true) {
-        let problem: { error: unknown } | undefined;
-        try {
-          const change = new Change();
-          const next = await edit(row.value, change);
-          if (next === row.value ? sure : await this.#write(id, row, next, change)) {
-            if (likelyNew && row === ABSENT && this.#cautious > 0) this.#cautious--;
-            return next;
-          }
-        } catch (error) {
-          if (sure) throw error;
-          problem = { error };
-        }
-        const tried = row;
-        row = await this.#read(id).catch((error) =>
-          Promise.reject(problem?.error instanceof StoreUnconfirmed ? problem.error : error)
-        );
-        if (problem && row.versionstamp === tried.versionstamp) throw problem.error;
-        if (likelyNew && tried === ABSENT && row !== ABSENT) this.#cautious = CAUTIOUS_READS;
-      }
+      if (cached && !this.store.shared) return await this.#editKnown(id, cached, edit);
+      const guess = cached ?? (likelyNew && this.#cautious === 0 ? ABSENT : undefined);
+      if (guess) return await this.#editGuessed(id, guess, edit);
+      const row = await this.#read(id);
+      if (likelyNew && row === ABSENT && this.#cautious > 0) this.#cautious--;
+      return await this.#editKnown(id, row, edit);
     } finally {
-      const next = this.#turns.get(id)!.shift();
+      const next = this.#turns.get(id)?.shift();
       if (next) next();
       else this.#turns.delete(id);
     }
   }
 
-  async #write(id: string, row: Row<T>, value: T | null, change: Change): Promise<boolean> {
+  /** Edits a row that was up to date a moment ago, and reads it again each time the commit fails. */
+  async #editKnown(id: string, row: Row<T>, edit: Edit<T>): Promise<T | null> {
+    while (true) {
+      const change = new Change();
+      const next = await edit(row.value, change);
+      if (next === row.value || await this.#replace(id, row, next, change)) return next;
+      row = await this.#read(id);
+    }
+  }
+
+  /**
+   * Edits a row that may be out of date. Only a commit confirms the guess. If the edit throws or
+   * leaves the row alone, that may be due to a wrong guess, so the row is read after all.
+   */
+  async #editGuessed(id: string, guess: Row<T>, edit: Edit<T>): Promise<T | null> {
+    let problem: { error: unknown } | undefined;
+    try {
+      const change = new Change();
+      const next = await edit(guess.value, change);
+      if (next !== guess.value && await this.#replace(id, guess, next, change)) return next;
+    } catch (error) {
+      problem = { error };
+    }
+    const row = await this.#read(id).catch((error) => {
+      // A failed read must not hide that the commit may have been written.
+      throw problem?.error instanceof StoreUnconfirmed ? problem.error : error;
+    });
+    if (problem && row.versionstamp === guess.versionstamp) throw problem.error;
+    if (guess === ABSENT && row !== ABSENT) this.#cautious = CAUTIOUS_READS;
+    return await this.#editKnown(id, row, edit);
+  }
+
+  #replace(id: string, row: Row<T>, value: T | null, change: Change): Promise<boolean> {
+    change.expect([this.name, id], row.versionstamp);
+    this.options.derive?.(change, row.value, value);
+    return this.#write(id, value, change);
+  }
+
+  async #write(id: string, value: T | null, change: Change): Promise<boolean> {
     const key = [this.name, id];
     const otherBytes = change.bytes;
     if (value === null) change.delete(key);
     else change.set(key, value);
     const size = change.bytes - otherBytes + 1;
-    // The first effect, so that whoever the others wake reads the new row.
+    // This effect comes first, so that whoever the other effects wake reads the new row.
     change.effects.unshift((versionstamp) => {
       for (const read of this.#reads.get(id) ?? []) read.overtaken = true;
       if (value === null || this.options.isAtRest?.(value)) this.#cache.delete(id);
       else this.#cache.set(id, { value, versionstamp }, { size });
     });
-    change.expect(key, row.versionstamp);
-    this.options.derive?.(change, row.value, value);
     let written = false;
     try {
       return written = await this.store.commit(change) !== null;

@@ -1,3 +1,4 @@
+import assert from "node:assert";
 import { Change, type Key } from "./change.ts";
 import type { Entry } from "./reader.ts";
 import type { Store } from "./store.ts";
@@ -10,6 +11,9 @@ const RETRY_MS = 2000;
 /** When to run the task again and with what value, or null if it is done. */
 export type Again<T> = { at: number; value: T } | null;
 
+/** Does a task. What it adds to `change` is committed with the task's removal or its next date. */
+export type RunTask<T> = (id: string, value: T, change: Change) => Promise<Again<T>>;
+
 export interface TaskQueueOptions<T> {
   /** Part of the tasks' keys, and so of the stored format. */
   name: string;
@@ -19,8 +23,7 @@ export interface TaskQueueOptions<T> {
   longestDelayMs?: number;
   /** How often to look for tasks that other sidecars added or left behind. */
   sharedPollMs?: number;
-  /** Writes added to `change` are committed together with the task's removal or next date. */
-  run(id: string, value: T, change: Change): Promise<Again<T>>;
+  run?: RunTask<T>;
 }
 
 /**
@@ -30,6 +33,7 @@ export interface TaskQueueOptions<T> {
 export class TaskQueue<T> {
   #prefix: Key;
   #sweep: Sweep<T>;
+  #run: RunTask<T> | undefined;
 
   constructor(private readonly store: Store, private readonly options: TaskQueueOptions<T>) {
     this.#prefix = ["task", options.name];
@@ -41,11 +45,13 @@ export class TaskQueue<T> {
       longestDelayMs: (options.longestDelayMs ?? Infinity) + 2 * CLAIM_MS,
       sharedPollMs: options.sharedPollMs,
       atOnce: options.atOnce,
-      run: (entry, id) => this.#run(entry, id),
+      run: (entry, id) => this.#runEntry(entry, id),
     });
   }
 
-  start(): void {
+  /** Begins to run the tasks. They can be added before this, or by a process that never runs them. */
+  start(run = this.options.run): void {
+    this.#run = run;
     this.#sweep.start();
   }
 
@@ -64,8 +70,9 @@ export class TaskQueue<T> {
     return entries.map(({ key, value }) => ({ at: key[2] as number, id: key[3] as string, value }));
   }
 
-  async #run({ key, value, versionstamp }: Entry<T>, id: string): Promise<void> {
+  async #runEntry({ key, value, versionstamp }: Entry<T>, id: string): Promise<void> {
     const { runtime, tasks } = this.store.context;
+    assert(this.#run);
     try {
       if (this.store.shared) {
         // Moving the task into the future hides it from other sidecars, unless this one dies.
@@ -77,7 +84,7 @@ export class TaskQueue<T> {
         [key, versionstamp] = [claim, claimed];
       }
       const change = new Change().expect(key, versionstamp).delete(key);
-      const again = await this.options.run(id, value, change);
+      const again = await this.#run(id, value, change);
       await this.store.commit(again ? this.add(change, again.at, id, again.value) : change);
     } catch (error) {
       if (tasks.stopping) return;

@@ -118,12 +118,11 @@ Deno.test("stored tasks run in order of time, over many pages, and none before i
   const queue = new TaskQueue<number>(store, {
     name: "test",
     atOnce: 8,
-    run: (_, value) => Promise.resolve((ran.push(value), null)),
   });
   const change = queue.add(new Change(), Date.now() + 3_600_000, "later", -1);
   for (const n of range(300).reverse()) queue.add(change, n, `task-${n}`, n);
   await store.commit(change);
-  queue.start();
+  queue.start((_, value) => Promise.resolve((ran.push(value), null)));
   await until(async () => (await queue.list(2)).length === 1);
   assert.deepEqual(ran, range(300));
 });
@@ -136,12 +135,11 @@ Deno.test("a task dated beyond the longest delay is due, even behind pages of wa
     name: "test",
     atOnce: 1,
     longestDelayMs: 3_600_000,
-    run: (id) => Promise.resolve((ran.push(id), null)),
   });
   const change = queue.add(new Change(), Date.now() + 7_200_000, "misdated", null);
   for (const n of range(300)) queue.add(change, Date.now() + 3_600_000, `waiting-${n}`, null);
   await store.commit(change);
-  queue.start();
+  queue.start((id) => Promise.resolve((ran.push(id), null)));
   await until(async () => await file.count(["task"]) === 300);
   assert.deepEqual(ran, ["misdated"]);
 });
@@ -179,4 +177,13 @@ Deno.test("a store knows when it was last written, and opening it is not a write
     await store.probe();
     assert.equal(store.lastWrittenAt, 1000);
   }
+});
+
+Deno.test("an inserted row is stored and cached only if its change's checks hold", async () => {
+  await using file = await tempKv();
+  await using store = await openStore(file.kv);
+  const table = new Table<{ n: number }>(store, "record");
+  assert(await table.insert("a", { n: 1 }, insert("key")));
+  assert(!await table.insert("b", { n: 2 }, insert("key")));
+  assert.deepEqual([table.peek("a"), await table.get("b")], [{ n: 1 }, null]);
 });
