@@ -1,3 +1,4 @@
+import { Tokens } from "./access/tokens.ts";
 import { Semaphore } from "./base/semaphore.ts";
 import { Clock } from "./base/clock.ts";
 import { sha256 } from "./base/crypto.ts";
@@ -99,6 +100,7 @@ export async function createSidecar(
   const services: Services = {
     ...context,
     config,
+    tokens: await Tokens.open(context, store, config.token !== undefined),
     records,
     engine,
     operator,

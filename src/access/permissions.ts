@@ -3,9 +3,10 @@ import { refuse } from "../base/errors.ts";
 
 /** The roles that a token can be given. */
 export const TOKEN_ROLES = ["read", "submit"] as const;
+export type TokenRole = (typeof TOKEN_ROLES)[number];
 
 /** The owner holds ONCE_TOKEN or the Sume key, or is on loopback where no ONCE_TOKEN is set. */
-export type Role = "owner" | (typeof TOKEN_ROLES)[number];
+export type Role = "owner" | TokenRole;
 
 export interface Caller {
   /** "nobody" has shown no credential. */

@@ -56,7 +56,7 @@ export function createApi(
   return (request, node) => {
     try {
       const isProbe = ["GET", "HEAD"].includes(request.method) && PROBES.test(request.url);
-      const caller = isProbe ? NOBODY : guard(request, services.config);
+      const caller = isProbe ? NOBODY : guard(request, services);
       if (node && request.headers.get("idempotency-key")?.includes(",")) {
         checkRepeats("Idempotency-Key", node.incoming.rawHeaders);
       }

@@ -2,10 +2,12 @@ import { Buffer } from "node:buffer";
 import { type Caller, OWNER } from "../access/permissions.ts";
 import { isSecret } from "../base/crypto.ts";
 import { refuse } from "../base/errors.ts";
-import { type Config, isLoopback } from "../config.ts";
+import { isLoopback } from "../config.ts";
+import type { Services } from "./services.ts";
 
 /** Who is calling. Throws unless the request may use the sidecar. */
-export function guard(request: Request, { token, apiKey }: Config): Caller {
+export function guard(request: Request, services: Services): Caller {
+  const { token } = services.config;
   const { headers } = request;
   const host = headers.get("host") ?? new URL(request.url).host;
 
@@ -19,23 +21,28 @@ export function guard(request: Request, { token, apiKey }: Config): Caller {
 
   const header = headers.get("x-api-key");
   const authorization = headers.get("authorization");
-  const isOurs = (given: string): boolean =>
-    isSecret(given, apiKey) || (token !== undefined && isSecret(given, token));
   if (header === null && authorization === null) {
     if (!token) return OWNER;
     throw refuse("unauthorized", "Send ONCE_TOKEN as a Bearer token or in x-api-key.");
   }
+  const first = header === null ? OWNER : callerFor(header, services);
+  const second = authorization === null ? OWNER : callerFor(secretIn(authorization), services);
+  // An SDK may send its Sume key beside the token that it was given. The lesser rights count.
+  if (first === OWNER) return second;
+  if (second === OWNER || second === first) return first;
+  throw refuse("unauthorized", "x-api-key and Authorization hold different tokens. Send one.");
+}
+
+function callerFor(credential: string, { config: { apiKey, token }, tokens }: Services): Caller {
+  if (isSecret(credential, apiKey) || (token && isSecret(credential, token))) return OWNER;
+  const caller = tokens.callerFor(credential);
+  if (caller) return caller;
   // Another account's key is refused, or its owner would spend this account's balance unawares.
-  if (
-    (header !== null && !isOurs(header)) ||
-    (authorization !== null && !isOurs(secretIn(authorization)))
-  ) {
-    throw refuse(
-      "unauthorized",
-      "The credential must be this sidecar's ONCE_TOKEN or its Sume key.",
-    );
-  }
-  return OWNER;
+  throw refuse(
+    "unauthorized",
+    "The credential must be this sidecar's ONCE_TOKEN or its Sume key, or a token that was made " +
+      "with one of them and has not been revoked.",
+  );
 }
 
 /** Browsers mark where a request comes from, and a page cannot forge the marks. */

@@ -3,6 +3,7 @@ import { proxyRoutes } from "./proxy/proxy_routes.ts";
 import { opsRoutes } from "./rest/ops_routes.ts";
 import { pauseRoutes } from "./rest/pause_routes.ts";
 import { submitRoutes } from "./rest/submit_routes.ts";
+import { tokenRoutes } from "./rest/token_routes.ts";
 import { type Route, route } from "./route.ts";
 import type { Services } from "./services.ts";
 
@@ -11,6 +12,7 @@ export function allRoutes(services: Services): Route[] {
   const routes: Route[] = [
     ...submitRoutes(services),
     ...pauseRoutes(services),
+    ...tokenRoutes(services),
     ...opsRoutes(services),
     ...proxyRoutes(services),
     route({

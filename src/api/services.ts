@@ -1,3 +1,4 @@
+import type { Tokens } from "../access/tokens.ts";
 import type { Semaphore } from "../base/semaphore.ts";
 import type { Context } from "../base/context.ts";
 import type { Config } from "../config.ts";
@@ -14,6 +15,7 @@ import type { Relay } from "../sume/relay.ts";
 /** The parts of a running sidecar that routes may use. */
 export interface Services extends Context {
   config: Config;
+  tokens: Tokens;
   records: SubmitRepository;
   engine: Engine;
   operator: Operator;

@@ -34,5 +34,6 @@ export const LIMITS = {
   waitSeconds: 300,
   keysInOneWait: 100,
   pageSize: 100,
+  tokens: 10_000,
   webhookAgeSeconds: 600,
 } as const;

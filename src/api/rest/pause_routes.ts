@@ -1,5 +1,5 @@
 import * as v from "valibot";
-import { SCOPES } from "../../scheduler/pauses.ts";
+import { SCOPES } from "../../sume/traffic.ts";
 import { Pauses } from "../answers.ts";
 import { type Route, route } from "../route.ts";
 import { about, fields } from "../schemas.ts";
@@ -22,6 +22,19 @@ export function pauseRoutes({ runtime, limiter }: Services): Route[] {
       needs: "read_workspace",
       answer: Pauses,
       handle: pauses,
+    }),
+    route({
+      method: "PUT",
+      path: "/pauses/manual",
+      id: "pause",
+      summary: "Hold every paid send",
+      description: "It lasts, across restarts, until it is lifted. Replays still work.",
+      needs: "manage",
+      answer: Pauses,
+      async handle() {
+        await limiter.pause("manual");
+        return pauses();
+      },
     }),
     route({
       method: "DELETE",

@@ -1,0 +1,102 @@
+import { randomBytes } from "node:crypto";
+import type { Context } from "../base/context.ts";
+import { isSecret, sha256 } from "../base/crypto.ts";
+import { invalid, refuse } from "../base/errors.ts";
+import { normaliseId } from "../base/ids.ts";
+import { LIMITS } from "../base/limits.ts";
+import { Registry } from "../store/registry.ts";
+import type { Store } from "../store/store.ts";
+import type { Caller, TokenRole } from "./permissions.ts";
+
+/** What a token allows, as its maker asks for it. */
+export interface TokenRequest {
+  name: string;
+  role: TokenRole;
+  tenant?: string;
+}
+
+export interface Token extends TokenRequest {
+  id: string;
+  createdAt: number;
+}
+
+/** Part of the stored format. A secret has 256 random bits, so a plain hash gives nothing away. */
+interface StoredToken extends Token {
+  hash: string;
+}
+
+const ID_BYTES = 8;
+const SECRET_BYTES = 32;
+/** A token is `once_`, its id and its secret. The id finds its row, and is no secret. */
+const TOKEN = /once_([0-9a-f]{16})_[0-9a-f]{64}/;
+/** Other replicas hear of a change within this time. */
+const SPREAD_MS = 1000;
+
+/** Whether the text holds what looks like a token, this sidecar's or another's. */
+export function quotesToken(text: string): boolean {
+  return TOKEN.test(text);
+}
+
+/** The tokens that the owner has made for others. */
+export class Tokens {
+  private constructor(
+    private readonly context: Context,
+    private readonly store: Store,
+    private readonly registry: Registry<StoredToken>,
+    private readonly ownerHasToken: boolean,
+  ) {}
+
+  static async open(context: Context, store: Store, ownerHasToken: boolean): Promise<Tokens> {
+    return new Tokens(context, store, await Registry.open(store, "tokens"), ownerHasToken);
+  }
+
+  /** Makes a token, which works on every replica once this resolves. Only its hash is kept. */
+  async create({ name, role, tenant }: TokenRequest): Promise<{ token: Token; secret: string }> {
+    if (!this.ownerHasToken) {
+      throw refuse(
+        "forbidden",
+        "Set ONCE_TOKEN first. Without it, a caller that sends no token at all may do everything.",
+      );
+    }
+    if (this.registry.size >= LIMITS.tokens) {
+      throw invalid("request", `would make more than ${LIMITS.tokens} tokens. Revoke some first.`);
+    }
+    if (quotesToken(`${name} ${tenant}`)) {
+      throw invalid("request", "holds a token, which would be stored and listed. Leave it out.");
+    }
+    // The runtime's `random` can be seeded, and so must never make a secret.
+    const id = randomBytes(ID_BYTES).toString("hex");
+    const secret = `once_${id}_${randomBytes(SECRET_BYTES).toString("hex")}`;
+    const createdAt = this.context.runtime.now();
+    const token = { id, name, role, tenant: tenant && normaliseId(tenant), createdAt };
+    await this.registry.set(id, { ...token, hash: sha256(secret) });
+    await this.#spread();
+    return { token, secret };
+  }
+
+  /** Oldest first. */
+  list(): Token[] {
+    return this.registry.entries().map(([, token]) => token)
+      .sort((a, b) => a.createdAt - b.createdAt);
+  }
+
+  /** Ends a token, which is refused on every replica once this resolves. */
+  async revoke(id: string): Promise<Token> {
+    const token = this.registry.get(id);
+    if (!token) throw refuse("not_found", "No token has this id. GET /tokens lists them.");
+    await this.registry.delete(id);
+    await this.#spread();
+    return token;
+  }
+
+  /** Whose the credential is, if it is a token that has not been revoked. */
+  callerFor(credential: string): Caller | undefined {
+    const token = this.registry.get(TOKEN.exec(credential)?.[1] ?? "");
+    return token && isSecret(sha256(credential), token.hash) ? token : undefined;
+  }
+
+  async #spread(): Promise<void> {
+    const { tasks, runtime } = this.context;
+    if (this.store.shared) await tasks.sleep(runtime.now() + SPREAD_MS);
+  }
+}
