@@ -29,7 +29,7 @@ export class Payloads {
   #reading = new Semaphore(LIMITS.sendingBytes);
 
   constructor(private readonly store: Store) {
-    this.#trash = new TaskQueue(store, {
+    this.#trash = new TaskQueue<number>(store, {
       name: "trash",
       atOnce: 1,
       sharedPollMs: TRASH_POLL_MS,

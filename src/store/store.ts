@@ -24,6 +24,7 @@ const SCAN_PAGE = 500;
 const BEAT_MS = 1000;
 /** Beats are counted, not timed, so neither clock skew nor an absent store makes a peer look dead. */
 const MISSED_BEATS = 8;
+const LEADER_MISSED_BEATS = 2;
 const MAX_WRITERS = 10_000;
 const EMBEDDED: CommitLimits = { checks: 100, writers: 2, worthOverlapping: 16 };
 /** denokv allows only 10 checks in an atomic, so more commits are kept on their way to it. */
@@ -105,6 +106,13 @@ export class Store {
   /** This process's name in the store. */
   get owner(): string {
     return this.#committer.writers[0].id;
+  }
+
+  /** Whether this is the one live sidecar with the lowest id. For a moment, two may both lead. */
+  get leads(): boolean {
+    return this.#peers.entries().every(([peer, { missed }]) =>
+      missed > LEADER_MISSED_BEATS || this.#committer.writers.some(({ id }) => id < peer)
+    );
   }
 
   get<T>(key: Key): Promise<Entry<T> | null> {

@@ -50,7 +50,7 @@ export class TaskQueue<T> {
   }
 
   /** Begins to run the tasks. They can be added before this, or by a process that never runs them. */
-  start(run = this.options.run): void {
+  start(run: RunTask<T> | undefined = this.options.run): void {
     this.#run = run;
     this.#sweep.start();
   }

@@ -187,3 +187,13 @@ Deno.test("an inserted row is stored and cached only if its change's checks hold
   assert(!await table.insert("b", { n: 2 }, insert("key")));
   assert.deepEqual([table.peek("a"), await table.get("b")], [{ n: 1 }, null]);
 });
+
+Deno.test("one of the sidecars that share a store leads, and another does once it stops", async () => {
+  await using file = await tempKv();
+  await using a = await openStore(file.kv, { shared: true });
+  await using b = await openStore(file.kv, { shared: true });
+  await until(() => a.leads !== b.leads);
+  const [leader, other] = a.leads ? [a, b] : [b, a];
+  await leader.close();
+  await until(() => other.leads);
+});

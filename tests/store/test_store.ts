@@ -32,7 +32,9 @@ export async function openStore(
     shared,
     upstream,
   });
-  return Object.assign(store, { [Symbol.asyncDispose]: () => tasks.stop() });
+  return Object.assign(store, {
+    [Symbol.asyncDispose]: () => tasks.stop().then(() => store.close()),
+  });
 }
 
 export const range = (length: number) => Array.from({ length }, (_, index) => index);
