@@ -1,5 +1,6 @@
 import { Command, InvalidArgumentError, Option } from "commander";
 import manifest from "../../deno.json" with { type: "json" };
+import { TOKEN_ROLES } from "../access/permissions.ts";
 import { messageOf } from "../base/errors.ts";
 import { simulatorCommand } from "../simulator/command.ts";
 import { givenKey } from "../submits/keys.ts";
@@ -29,8 +30,8 @@ export function createProgram(): Command {
     .exitOverride(({ code, exitCode }) =>
       Deno.exit(exitCode === 0 || code === "commander.error" ? exitCode : EXIT.badInput)
     );
-  const remote = (name: string, description: string): Command =>
-    program.command(name).description(description)
+  const remote = (name: string, description: string, parent = program): Command =>
+    parent.command(name).description(description)
       .option("--url <url>", "the sidecar (default: from ONCE_HOST and ONCE_PORT)", parseUrl)
       .option(...JSON_FLAG);
 
@@ -83,6 +84,22 @@ export function createProgram(): Command {
     .option("--abandon", "withdraw it")
     .option(...YES)
     .action((key, flags) => run(flags, import("./resolve.ts").then((m) => m.resolve(key, flags))));
+
+  const token = program.command("token").description("make, list and revoke tokens");
+  remote("create", "make a token, and print it this once", token)
+    .argument("<name>", "what it is for")
+    .addOption(
+      new Option("--role <role>", "what it may do").choices(TOKEN_ROLES).makeOptionMandatory(),
+    )
+    .option("--tenant <tenant>", "it acts as this tenant, and sees nothing of another's")
+    .action((name, flags) =>
+      run(flags, import("./token.ts").then((m) => m.createToken(name, flags)))
+    );
+  remote("list", "list the tokens", token)
+    .action((flags) => run(flags, import("./token.ts").then((m) => m.listTokens(flags))));
+  remote("revoke", "revoke a token", token)
+    .argument("<id>", "the token's id")
+    .action((id, flags) => run(flags, import("./token.ts").then((m) => m.revokeToken(id, flags))));
 
   remote("health", "exit with 0 if the sidecar is ready, else with 1")
     .action((flags) => run(flags, import("./health.ts").then((m) => m.health(flags))));
