@@ -1,21 +1,27 @@
 import { applyFault } from "./apply_fault.ts";
-import { scopeOf } from "./budgets.ts";
+import type { Call } from "./call.ts";
 import { createJob } from "./create_job.ts";
 import { errorReply } from "./error_reply.ts";
 import { isObject } from "./exact_json.ts";
-import { type Call, readCall } from "./read_call.ts";
+import { scopeOf } from "./rate_limits.ts";
+import { readCall } from "./read_call.ts";
 import { ConnectionReset, type Reply, toResponse } from "./reply.ts";
+import { ESTIMATE_PATH } from "./routes/catalog_routes.ts";
+import { findRoute, type FoundRoute } from "./routes/find_route.ts";
 import type { Workspace } from "./workspace.ts";
 
 /** Takes one request through the ledger, its fault if it has one, and Sume's rules. */
 export async function answerRequest(workspace: Workspace, request: Request): Promise<Response> {
-  const call = await readCall(workspace, request);
+  const url = new URL(request.url);
+  const route = findRoute(request.method, url.pathname);
+  const paid = request.method === "POST" && !route && url.pathname.startsWith("/v1/");
+  const call = await readCall(workspace, request, { url, paid });
   const { send } = call;
   const fault = workspace.faults.take(send);
   send.fault = fault?.kind ?? null;
 
   const over = Promise.withResolvers<void>();
-  const work = (): Promise<Reply> => serve(workspace, call, over.promise);
+  const work = (): Promise<Reply> => serve(workspace, call, route, over.promise);
   const reply = await (fault ? applyFault(workspace, call, fault, work) : work())
     .finally(over.resolve);
   if (!reply) return untilAborted(request.signal);
@@ -25,31 +31,44 @@ export async function answerRequest(workspace: Workspace, request: Request): Pro
     cut: (): Promise<never> => Promise.reject(new ConnectionReset()),
     silence: (): Promise<never> => untilAborted(request.signal),
   };
-  return toResponse(withRequestId(reply, send.id), {
+  return toResponse(stamped(workspace, call, reply), {
     gzip: workspace.settings.gzip,
     breakOff: fault?.kind === "half_body" ? breakOffs[fault.ending] : undefined,
   });
 }
 
-async function serve(workspace: Workspace, call: Call, over: Promise<void>): Promise<Reply> {
+async function serve(
+  workspace: Workspace,
+  call: Call,
+  route: FoundRoute | undefined,
+  over: Promise<void>,
+): Promise<Reply> {
   const { apiKey, send } = call;
-  const { apiKeys } = workspace.settings;
+  const { apiKeys, estimateIsWrite } = workspace.settings;
+  const now = workspace.advance();
+  if (route?.isPublic && apiKey === "") return route.answer(workspace, call, now);
   if (apiKey === "" || (apiKeys.length > 0 && !apiKeys.includes(apiKey))) {
     return errorReply("unauthorized");
   }
-  const now = workspace.advance();
-  const { headers, refusal } = workspace.budgets.spend(apiKey, scopeOf(send.method), now);
-  const reply = refusal ?? call.route?.(workspace, call, now) ??
+  const scope = send.path === ESTIMATE_PATH && !estimateIsWrite ? "read" : scopeOf(send.method);
+  const { headers, refusal } = workspace.rateLimits.take(apiKey, scope, now);
+  const reply = refusal ?? route?.answer(workspace, call, now) ??
     (send.paid ? await createJob(workspace, call, over) : errorReply("not_found"));
   return { ...reply, headers: { ...headers, ...reply.headers } };
 }
 
-function withRequestId(reply: Reply, id: string): Reply {
+/** Adds what every answer of Sume's carries. */
+function stamped(workspace: Workspace, { send }: Call, reply: Reply): Reply {
+  const { dateHeader, closeOnTooLarge, maxBodyBytes } = workspace.settings;
+  const headers: Record<string, string> = {};
+  if (dateHeader) headers.date = new Date(workspace.sumeNow()).toUTCString();
+  if (!reply.foreign) headers["x-sume-request-id"] = send.id;
+  if (closeOnTooLarge && send.paid && send.bodyBytes > maxBodyBytes) headers.connection = "close";
   const error = reply.json?.error;
   return {
     ...reply,
-    headers: { "x-sume-request-id": id, ...reply.headers },
-    json: isObject(error) ? { error: { ...error, request_id: id } } : reply.json,
+    headers: { ...headers, ...reply.headers },
+    json: isObject(error) ? { error: { ...error, request_id: send.id } } : reply.json,
   };
 }
 

@@ -1,9 +1,10 @@
-import { scopeOf } from "./budgets.ts";
+import { STATUS_CODES } from "node:http";
+import type { Call } from "./call.ts";
 import { errorReply } from "./error_reply.ts";
 import { isObject } from "./exact_json.ts";
 import type { Fault } from "./fault_script.ts";
 import { jobView } from "./job_views.ts";
-import type { Call } from "./read_call.ts";
+import { scopeOf } from "./rate_limits.ts";
 import { ConnectionReset, type Reply } from "./reply.ts";
 import type { Workspace } from "./workspace.ts";
 
@@ -33,16 +34,22 @@ export async function applyFault(
     case "error":
       return scriptedError(workspace, call, fault);
     case "gateway":
-      return textReply(
-        fault.status,
-        { "content-type": "text/html" },
-        `<html><body><h1>Gateway error ${fault.status}</h1></body></html>`,
-      );
+      return gatewayReply(fault);
     case "redirect":
       return { status: fault.status, headers: { location: fault.location } };
     case "answer":
       return textReply(fault.status, fault.headers, fault.body);
   }
+}
+
+function gatewayReply({ status, format }: Fault & { kind: "gateway" }): Reply {
+  const message = STATUS_CODES[status] ?? "Error";
+  const [type, body] = {
+    html: ["text/html", `<html><body><h1>Gateway error ${status}</h1></body></html>`],
+    text: ["text/plain", `${status} ${message}\n`],
+    json: ["application/json", JSON.stringify({ message })],
+  }[format];
+  return { ...textReply(status, { "content-type": type }, body), foreign: true };
 }
 
 function textReply(status: number, headers: Reply["headers"], body: string | undefined): Reply {
@@ -64,8 +71,9 @@ function scriptedError(workspace: Workspace, call: Call, fault: Fault & { kind: 
   // The one error that follows a charge and leaves no live job.
   const job = workspace.jobs.get(send.jobId ?? "");
   if (code === "provider_submission_failed" && job?.charge.sendId === send.id) {
-    workspace.jobs.end(job, { status: "failed", error: { code, message: "No provider took it." } });
-    details.job = jobView(job, now);
+    const error = { code, message: "No provider took it." };
+    workspace.jobs.end(job, now, { status: "failed", error });
+    details.job = jobView(job, now, workspace.settings);
     if (fault.retryable !== false && job.charge.refunded) workspace.keys.free(call);
   }
   const reply = errorReply(code, { ...fault, details: { ...details, ...fault.details } });

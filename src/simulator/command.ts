@@ -1,6 +1,4 @@
 import { Command, InvalidArgumentError } from "commander";
-import { CONTROL_PATH } from "./control_api.ts";
-import { startSimulator } from "./server.ts";
 
 const DEFAULT_PORT = 7865;
 
@@ -9,12 +7,15 @@ interface Flags {
   set?: Record<string, unknown>;
 }
 
+/** The simulator itself is loaded only when this command runs. */
 export function simulatorCommand(): Command {
   return new Command("simulator")
     .description("run a simulated Sume on loopback, to test apps against")
     .option("--port <port>", "the port to listen on, or 0 for any", parsePort, DEFAULT_PORT)
     .option("--set <json>", `settings, such as '{"balanceUsd": 2}'; repeatable`, addSettings)
     .action(async ({ port, set }: Flags, command: Command): Promise<void> => {
+      const { CONTROL_PATH } = await import("./control_api.ts");
+      const { startSimulator } = await import("./server.ts");
       const { url } = await startSimulator({ ...set, port }).catch((error: Error) =>
         command.error(`Cannot start the simulator: ${error.message}`)
       );

@@ -40,6 +40,8 @@ export function controlApi(simulator: Simulator): Hono {
     const deliveries = simulator.deliveries().filter(({ jobId }) => jobIds.has(jobId));
     return c.json({ sends: simulator.sends({ key }), charges, deliveries });
   });
+  app.get("/wallet", (c) => c.json(simulator.wallet()));
+  app.get("/load", (c) => c.json(simulator.load()));
   app.get("/settings", (c) => c.json(simulator.settings));
   action("/settings", (body) => simulator.configure(checked(changesSchema, body)));
   app.get("/faults", (c) => c.json({ faults: simulator.faults, held: simulator.held }));

@@ -1,11 +1,11 @@
-import { errorReply } from "./error_reply.ts";
-import { receiptView } from "./job_views.ts";
-import { type Ending, ENDINGS, type Job, type JobKind } from "./jobs.ts";
+import type { Call } from "./call.ts";
+import { priceOf } from "./catalog.ts";
+import { errorReply, invalidReply } from "./error_reply.ts";
+import { type Ending, ENDINGS, type Job, type JobKind } from "./job.ts";
+import { limitsView, receiptView } from "./job_views.ts";
 import type { JobKey, KeyUse } from "./keys.ts";
 import { jobKindAt } from "./paths.ts";
-import { type Call, MAX_BODY_BYTES } from "./read_call.ts";
 import type { Reply } from "./reply.ts";
-import { addUsd } from "./wallet.ts";
 import { deliverWebhook } from "./webhooks.ts";
 import type { Workspace } from "./workspace.ts";
 
@@ -14,7 +14,9 @@ const MAX_SPEND_CAP_USD = 500;
 /** Assumed: the routers refuse unknown fields, but their list is not published. */
 const ROUTER_FIELDS = new Set(
   ("model prompt text input mode webhook_url metadata seed duration aspect_ratio resolution " +
-    "image_url voice").split(" "),
+    "quality n num_images output_format negative_prompt generate_audio voice image_url " +
+    "image_urls end_image_url reference_image_urls video_url audio_url input_references " +
+    "frame_images").split(" "),
 );
 
 const OVER_SPEND_CAP: Ending = {
@@ -35,22 +37,19 @@ export async function createJob(
   const { send, fields } = call;
   const now = workspace.advance();
   if (send.key !== null && !/^[ -~]{1,255}$/.test(send.key)) {
-    return errorReply("invalid_request", {
-      message: "An idempotency key is 1 to 255 printable ASCII characters.",
-    });
+    return invalidReply("An idempotency key is 1 to 255 printable ASCII characters.");
   }
-  if (send.bodyBytes > MAX_BODY_BYTES) return errorReply("payload_too_large");
+  if (send.bodyBytes > settings.maxBodyBytes) return errorReply("payload_too_large");
   const use = keys.find(call, now);
   if (use) return replay(workspace, call, use);
 
   const kind = jobKindAt(call.url.pathname);
   const message = findProblem(call, kind);
-  if (message) return keys.refuse(call, errorReply("invalid_request", { message }), now);
-  const items = kind === "queue" ? (fields.items as unknown[]).length : 1;
-  const usd = addUsd(0, settings.priceUsd * items);
+  if (message) return keys.refuse(call, invalidReply(message), now);
+  const usd = holdFor(workspace, call, kind);
   const refusal = wallet.refusal(call.apiKey, usd);
   if (refusal) return keys.refuse(call, errorReply(refusal), now);
-  if (jobs.unfinished >= (settings.maxUnfinishedJobs ?? Infinity)) return errorReply("queue_full");
+  if (jobs.isFull) return fullReply(workspace);
 
   const job = startJob(workspace, call, { kind, usd, now });
   const jobKey: JobKey = {
@@ -61,14 +60,16 @@ export async function createJob(
   };
   keys.remember(call, jobKey, now);
 
-  const queued = { status: 202, json: receiptView(job, false, now, settings) };
+  const queued = { status: 202, json: receiptView(workspace, job, { hit: false, now }) };
   if (job.webhookUrl !== null && settings.webhookTiming === "early") {
-    jobs.end(job);
+    jobs.end(job, now);
     await deliverWebhook(workspace, job);
   }
+  const submitMs = workspace.draw(settings.submitMs);
+  if (submitMs > 0) await workspace.timers.sleep(submitMs);
   if (fields.mode !== "sync") return queued;
   await waitForEnd(workspace, job);
-  const json = receiptView(job, false, workspace.advance(), settings);
+  const json = receiptView(workspace, job, { hit: false, now: workspace.advance() });
   return { status: job.ending ? 200 : 202, json };
 }
 
@@ -87,7 +88,7 @@ async function replay(workspace: Workspace, call: Call, use: KeyUse): Promise<Re
   const hit = manner !== "unmarked";
   return {
     status: hit ? { job: settings.replayStatus, run: 200, queue: 202 }[job.kind] : 202,
-    json: receiptView(job, hit, workspace.advance(), settings),
+    json: receiptView(workspace, job, { hit, now: workspace.advance() }),
   };
 }
 
@@ -108,41 +109,77 @@ function findProblem({ url, headers, jsonText, fields }: Call, kind: JobKind): s
   }
 }
 
+function holdFor({ settings, catalog, wallet }: Workspace, call: Call, kind: JobKind): number {
+  const { send, fields } = call;
+  if (kind === "run") return wallet.debitFor(Math.min(settings.priceUsd, spendCapOf(call)));
+  if (Array.isArray(fields.items) && kind === "queue") {
+    return wallet.debitFor(settings.priceUsd * fields.items.length);
+  }
+  const model = catalog.find(send.model);
+  return wallet.debitFor(model ? priceOf(model, fields) : settings.priceUsd);
+}
+
+function spendCapOf({ fields: { generation_spend_cap_usd: cap } }: Call): number {
+  return typeof cap === "number" ? cap : Infinity;
+}
+
+function fullReply({ settings, jobs }: Workspace): Reply {
+  const { queueFullCode: code, concurrencyLimitRetryable } = settings;
+  return errorReply(code, {
+    details: limitsView(jobs, settings) ?? undefined,
+    retryable: code === "queue_full" ? true : concurrencyLimitRetryable,
+  });
+}
+
 function startJob(
   workspace: Workspace,
-  { send, url, apiKey, jsonText, fields }: Call,
+  call: Call,
   { kind, usd, now }: { kind: JobKind; usd: number; now: number },
 ): Job {
-  const { settings } = workspace;
+  const { settings, catalog, wallet } = workspace;
+  const { send, url, apiKey, jsonText, fields } = call;
   const id = workspace.newId(kind);
-  const capped = kind !== "job" && Number(fields.generation_spend_cap_usd) < settings.runNeedsUsd;
+  const cap = kind === "job" ? Infinity : spendCapOf(call);
   const medium = /image|music|tts/.exec(url.pathname)?.[0] ?? "video";
+  const webhookUrl = settings.webhookUrl ??
+    (typeof fields.webhook_url === "string" ? fields.webhook_url : null);
   const job: Job = {
     id,
     kind,
     type: kind === "job" ? `${medium}_generation` : `format_${kind}`,
+    model: send.model,
     route: kind === "job" ? "jobs" : settings.runReadRoute,
     origin: url.origin,
     key: send.key,
     inputText: jsonText,
-    webhookUrl: settings.webhookUrl ??
-      (typeof fields.webhook_url === "string" ? fields.webhook_url : null),
-    charge: { at: now, key: send.key, jobId: id, sendId: send.id, usd, refunded: false },
+    webhookUrl,
+    watched: webhookUrl !== null || fields.mode === "sync",
+    charge: {
+      at: now,
+      key: send.key,
+      jobId: id,
+      sendId: send.id,
+      usd,
+      finalUsd: null,
+      refunded: false,
+      startedAt: null,
+      endedAt: null,
+    },
+    costUsd: wallet.debitFor(
+      Math.min(usd * settings.captureRatio, kind === "run" ? cap : Infinity),
+    ),
     apiKey,
-    createdAt: now,
-    durationMs: settings.jobMs ?? Infinity,
-    plan: capped ? OVER_SPEND_CAP : ENDINGS[settings.jobOutcome],
+    createdAt: workspace.sumeNow(),
+    durationMs: workspace.draw(catalog.find(send.model)?.jobMs ?? settings.jobMs ?? Infinity),
+    plan: cap < settings.runNeedsUsd ? OVER_SPEND_CAP : ENDINGS[settings.jobOutcome],
+    processingAt: Infinity,
+    resultAt: Infinity,
     ending: null,
   };
   send.jobId = id;
-  workspace.jobs.add(job);
   workspace.ledger.charges.add(job.charge);
-  workspace.wallet.spend(apiKey, usd);
-  // Any other job ends when someone next looks.
-  const watched = job.webhookUrl !== null || fields.mode === "sync";
-  if (watched && settings.jobMs !== null) {
-    workspace.timers.after(settings.jobMs, () => workspace.jobs.end(job));
-  }
+  wallet.hold(job);
+  workspace.jobs.add(job, now);
   return job;
 }
 

@@ -2,6 +2,8 @@ import type { Reply } from "./reply.ts";
 
 const ERRORS = {
   invalid_request: [400, false, "The request is not valid."],
+  // Whether this one is marked as retryable is not known, so the flag is left out.
+  concurrency_limit_reached: [400, null, "Too many jobs are unfinished."],
   unauthorized: [401, false, "Give one valid API key."],
   insufficient_funds: [402, false, "The balance is too low for this request."],
   insufficient_scope: [403, false, "This API key may not do that."],
@@ -20,6 +22,7 @@ const ERRORS = {
   provider_submission_failed: [502, true, "The provider did not take the job."],
   provider_capacity_exceeded: [503, true, "The provider has no capacity."],
   provider_not_configured: [503, false, "The provider is not configured."],
+  api_key_auth_unavailable: [503, true, "The API key could not be checked."],
   database_busy: [503, true, "The database is busy."],
   deploy_draining: [503, true, "This server is shutting down."],
   overloaded: [503, true, "The service is overloaded."],
@@ -66,4 +69,8 @@ export function errorReply(code: ErrorCode, options: ErrorOptions = {}): Reply {
       },
     },
   };
+}
+
+export function invalidReply(message: string): Reply {
+  return errorReply("invalid_request", { message });
 }

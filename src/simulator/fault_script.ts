@@ -9,9 +9,13 @@ const headerName = v.pipe(v.string(), v.regex(/^[\w-]+$/, "must be a header name
 
 const matching = {
   key: v.optional(v.string()),
+  model: v.optional(v.string()),
   method: v.optional(v.string()),
   path: v.optional(v.string()),
-  times: v.optional(v.union([positiveCount, v.literal("always")]), 1),
+  /** Once unless set, or for as long as `forMs` says. */
+  times: v.optional(v.union([positiveCount, v.literal("always")])),
+  /** The fault is gone this long after it was added. */
+  forMs: v.optional(amount),
 };
 
 /** Whether the fault strikes before or after the request does its work, and so its charge. */
@@ -39,7 +43,12 @@ const faultSchema = v.variant("kind", [
   v.strictObject({ kind: v.literal("stall"), ...timed }),
   v.strictObject({ kind: v.literal("hold"), ...timed }),
   v.strictObject({ kind: v.literal("delay"), ...timed, ms: amount }),
-  v.strictObject({ kind: v.literal("gateway"), ...timed, status: v.optional(status, 502) }),
+  v.strictObject({
+    kind: v.literal("gateway"),
+    ...timed,
+    status: v.optional(status, 502),
+    format: v.optional(v.picklist(["html", "text", "json"]), "html"),
+  }),
   v.strictObject({
     kind: v.literal("redirect"),
     ...timed,
@@ -66,28 +75,37 @@ export type FaultInput = v.InferInput<typeof faultSchema>;
 
 /** The faults still to come. A send meets the first that matches it, and no other. */
 export class FaultScript {
-  #faults: Fault[] = [];
+  #entries: { fault: Fault; until: number }[] = [];
 
-  get pending(): readonly Fault[] {
-    return this.#faults;
+  pending(now: number): readonly Fault[] {
+    this.#dropExpired(now);
+    return this.#entries.map(({ fault }) => fault);
   }
 
-  add(inputs: unknown[]): void {
-    this.#faults.push(...inputs.map((input) => checked(faultSchema, input)));
+  add(inputs: unknown[], now: number): void {
+    for (const fault of inputs.map((input) => checked(faultSchema, input))) {
+      fault.times ??= fault.forMs === undefined ? 1 : "always";
+      this.#entries.push({ fault, until: now + (fault.forMs ?? Infinity) });
+    }
   }
 
   clear(): void {
-    this.#faults = [];
+    this.#entries = [];
   }
 
   take(send: Send): Fault | undefined {
+    this.#dropExpired(send.at);
     // A fault with no route is for paid creates, so that a stray poll cannot use it up.
-    const index = this.#faults.findIndex(({ key, method, path }) =>
-      matchesSend(send, { key, method, path, paid: method || path ? undefined : true })
+    const index = this.#entries.findIndex(({ fault: { key, model, method, path } }) =>
+      matchesSend(send, { key, model, method, path, paid: method || path ? undefined : true })
     );
     if (index < 0) return undefined;
-    const fault = this.#faults[index];
-    if (fault.times !== "always" && --fault.times === 0) this.#faults.splice(index, 1);
+    const { fault } = this.#entries[index];
+    if (typeof fault.times === "number" && --fault.times === 0) this.#entries.splice(index, 1);
     return fault;
+  }
+
+  #dropExpired(now: number): void {
+    this.#entries = this.#entries.filter(({ until }) => now < until);
   }
 }

@@ -1,100 +1,91 @@
-import { Fifo } from "./fifo.ts";
-import type { Charge } from "./ledger.ts";
-import type { EndStatus } from "./settings.ts";
+import type { Agenda } from "./agenda.ts";
+import type { Ending, Job } from "./job.ts";
+import type { Settings } from "./settings.ts";
 
-export type JobKind = "job" | "run" | "queue";
-export type JobStatus = "queued" | "processing" | EndStatus;
-
-export interface Ending {
-  status: EndStatus;
-  error: { code: string; message: string } | null;
-}
-
-export interface Job {
-  readonly id: string;
-  readonly kind: JobKind;
-  readonly type: string;
-  /** The route that reads it, under `/v1/`. */
-  readonly route: "jobs" | "format-runs";
-  readonly origin: string;
-  readonly key: string | null;
-  /** The body as written, or null where it is not JSON. */
-  readonly inputText: string | null;
-  readonly webhookUrl: string | null;
-  readonly charge: Charge;
-  readonly apiKey: string;
-  readonly createdAt: number;
-  readonly durationMs: number;
-  /** How it will end if nothing ends it sooner. */
-  readonly plan: Ending;
-  ending: Ending | null;
-}
-
+/** Where nothing limits the running jobs, each still shows as `queued` for this share of its time. */
 const QUEUED_SHARE = 0.2;
+const QUEUE_PLACES_PER_RUNNING_PLACE = 5;
 
-export const ENDINGS: Record<EndStatus, Ending> = {
-  completed: { status: "completed", error: null },
-  failed: {
-    status: "failed",
-    error: { code: "generation_failed", message: "The generation failed." },
-  },
-  canceled: { status: "canceled", error: null },
-};
-
-export function statusOf(job: Job, now: number): JobStatus {
-  if (job.ending) return job.ending.status;
-  return now - job.createdAt <= job.durationMs * QUEUED_SHARE ? "queued" : "processing";
-}
-
-/** Every job. They end when `advance` finds them due, so a job needs no timer of its own. */
+/** Every job. They take Sume's running places first in, first out. */
 export class Jobs {
+  readonly #settings: Settings;
+  readonly #agenda: Agenda;
+  readonly #onEnd: (job: Job, at: number) => void;
   readonly #byId = new Map<string, { job: Job; position: number }>();
   readonly #listed: Job[] = [];
-  /** Jobs of one duration end in the order they began. */
-  readonly #dueByDuration = new Map<number, Fifo<Job>>();
+  /** The jobs that wait for a running place, oldest first. */
+  readonly #line = new Set<Job>();
   readonly #waiters = new Map<Job, PromiseWithResolvers<void>>();
-  readonly #onEnd: (job: Job) => void;
-  #unfinished = 0;
+  #running = 0;
 
-  constructor(onEnd: (job: Job) => void) {
+  constructor(settings: Settings, agenda: Agenda, onEnd: (job: Job, at: number) => void) {
+    this.#settings = settings;
+    this.#agenda = agenda;
     this.#onEnd = onEnd;
   }
 
-  get unfinished(): number {
-    return this.#unfinished;
+  get running(): number {
+    return this.#running;
+  }
+
+  get queued(): number {
+    return this.#line.size;
+  }
+
+  /** Null where nothing limits the running jobs. */
+  get places(): { running: number; queue: number } | null {
+    const { runningPlaces: running, queuePlaces } = this.#settings;
+    if (typeof running !== "number") return null;
+    return { running, queue: queuePlaces ?? running * QUEUE_PLACES_PER_RUNNING_PLACE };
+  }
+
+  get isFull(): boolean {
+    const { places } = this;
+    const limit = Math.min(
+      this.#settings.maxUnfinishedJobs ?? Infinity,
+      places ? places.running + places.queue : Infinity,
+    );
+    return this.running + this.queued >= limit;
   }
 
   get(id: string): Job | undefined {
     return this.#byId.get(id)?.job;
   }
 
-  add(job: Job): void {
+  add(job: Job, now: number): void {
     this.#byId.set(job.id, { job, position: this.#listed.length });
     if (job.route === "jobs") this.#listed.push(job);
-    this.#unfinished++;
-    const due = this.#dueByDuration.get(job.durationMs) ?? new Fifo<Job>();
-    this.#dueByDuration.set(job.durationMs, due);
-    due.push(job);
+    this.#line.add(job);
+    this.fillPlaces(now);
   }
 
-  advance(now: number): void {
-    for (const [durationMs, due] of this.#dueByDuration) {
-      for (let job = due.first; job && job.createdAt + durationMs <= now; job = due.first) {
-        due.shift();
-        this.end(job);
-      }
-      if (due.size === 0) this.#dueByDuration.delete(durationMs);
+  /** Starts as many waiting jobs as there are free places. */
+  fillPlaces(now: number): void {
+    const { places } = this;
+    for (const job of this.#line) {
+      if (places && this.#running >= places.running) return;
+      this.#line.delete(job);
+      this.#running++;
+      job.charge.startedAt = now;
+      job.processingAt = places ? now : now + 1 + job.durationMs * QUEUED_SHARE;
+      const endAt = now + job.durationMs;
+      this.#agenda.add(endAt, () => this.end(job, endAt));
+      // With limited places, any job's end may start one that is watched.
+      if (job.watched || places) this.#agenda.wakeAt(endAt, now);
     }
   }
 
   /** Does nothing to a job that has ended. */
-  end(job: Job, ending: Ending = job.plan): void {
+  end(job: Job, now: number, ending: Ending = job.plan): void {
     if (job.ending) return;
     job.ending = ending;
-    this.#unfinished--;
+    job.charge.endedAt = now;
+    if (ending.status === "completed") job.resultAt = now + this.#settings.resultDelayMs;
+    if (!this.#line.delete(job)) this.#running--;
     this.#waiters.get(job)?.resolve();
     this.#waiters.delete(job);
-    this.#onEnd(job);
+    this.#onEnd(job, now);
+    this.fillPlaces(now);
   }
 
   ended(job: Job): Promise<void> {

@@ -1,6 +1,6 @@
+import type { Call } from "./call.ts";
 import { canonicalJson } from "./exact_json.ts";
-import type { Job } from "./jobs.ts";
-import type { Call } from "./read_call.ts";
+import type { Job } from "./job.ts";
 import type { Reply } from "./reply.ts";
 import type { Settings } from "./settings.ts";
 

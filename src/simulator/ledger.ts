@@ -1,4 +1,4 @@
-/** One request that the simulator received whole. */
+/** One request that the simulator received. */
 export interface Send {
   /** The `x-sume-request-id` of its answer. */
   id: string;
@@ -8,6 +8,8 @@ export interface Send {
   path: string;
   paid: boolean;
   key: string | null;
+  /** From the body, or else from the path. */
+  model: string | null;
   headers: Record<string, string>;
   bodyBytes: number;
   bodySha256: string;
@@ -27,9 +29,15 @@ export interface Charge {
   key: string | null;
   jobId: string;
   sendId: string;
+  /** The hold: what left the balance when the job was created. */
   usd: number;
-  /** The job failed or was canceled. */
+  /** What the job cost in the end, which is 0 after a refund. Null while the hold stands. */
+  finalUsd: number | null;
+  /** The job ended without completing. */
   refunded: boolean;
+  /** When the job got a running place, and when it ended. */
+  startedAt: number | null;
+  endedAt: number | null;
 }
 
 /** One try at delivering a webhook. */
@@ -43,13 +51,16 @@ export interface Delivery {
 
 export interface SendFilter {
   key?: string;
+  model?: string;
   method?: string;
   /** Without the query. A final `*` matches any ending. */
   path?: string;
   paid?: boolean;
 }
 
-export function matchesSend(send: Send, { key, method, path, paid }: SendFilter): boolean {
+export function matchesSend(send: Send, filter: SendFilter): boolean {
+  const { key, model, method, path, paid } = filter;
+  if (model !== undefined && model !== send.model) return false;
   if (key !== undefined && key !== send.key) return false;
   if (method !== undefined && method.toUpperCase() !== send.method) return false;
   if (paid !== undefined && paid !== send.paid) return false;

@@ -1,52 +1,43 @@
 import { Buffer } from "node:buffer";
 import { createHash } from "node:crypto";
+import type { Call } from "./call.ts";
 import { isObject } from "./exact_json.ts";
-import { findFreeRoute, type FreeRoute } from "./free_routes.ts";
 import type { Send } from "./ledger.ts";
-import { jobKindAt, UPLOAD_PATH } from "./paths.ts";
+import { jobKindAt, modelAt, STORAGE_UPLOAD_PATH, UPLOAD_PATH } from "./paths.ts";
+import type { Settings } from "./settings.ts";
 import type { Workspace } from "./workspace.ts";
 
-/** A request, read whole. */
-export interface Call {
-  send: Send;
-  url: URL;
-  headers: Headers;
-  /** Empty where there is none, or where both forms were given. */
-  apiKey: string;
-  route: FreeRoute | undefined;
-  /** Null where the body is not JSON. */
-  jsonText: string | null;
-  /** The members of a body that is a JSON object. */
-  fields: Record<string, unknown>;
-}
-
-/** Above the sidecar's own limit, so that tests of that limit meet it first. */
-export const MAX_BODY_BYTES = 64 * 1024 * 1024;
 const MAX_LEDGER_TEXT_BYTES = 4096;
 const NO_HEADERS = Object.freeze({});
 
 /** Reads a request and enters it in the ledger. */
-export async function readCall(workspace: Workspace, request: Request): Promise<Call> {
+export async function readCall(
+  workspace: Workspace,
+  request: Request,
+  { url, paid }: { url: URL; paid: boolean },
+): Promise<Call> {
   const at = workspace.environment.now();
   const { method, headers } = request;
-  const url = new URL(request.url);
-  const keepBytes = url.pathname === UPLOAD_PATH ? MAX_LEDGER_TEXT_BYTES : MAX_BODY_BYTES;
-  const { bodyBytes, bodySha256, text } = await readBody(request, keepBytes);
+  const { detailedLedger, maxBodyBytes, closeOnTooLarge, auth } = workspace.settings;
+  const isUpload = url.pathname === UPLOAD_PATH || url.pathname === STORAGE_UPLOAD_PATH;
+  const { bodyBytes, bodySha256, text } = await readBody(request, {
+    keepBytes: isUpload ? MAX_LEDGER_TEXT_BYTES : maxBodyBytes,
+    readBytes: paid && closeOnTooLarge ? maxBodyBytes : Infinity,
+  });
   const json = parseJson(text);
   const fields = isObject(json) ? json : {};
   const keyInBody = jobKindAt(url.pathname) !== "job" && typeof fields.idempotency_key === "string"
     ? fields.idempotency_key
     : null;
-  const route = findFreeRoute(method, url.pathname);
-  const { detailedLedger } = workspace.settings;
 
   const send: Send = {
     id: workspace.newId("req"),
     at,
     method,
     path: url.pathname + url.search,
-    paid: method === "POST" && !route && url.pathname.startsWith("/v1/"),
+    paid,
     key: headers.get("idempotency-key") ?? keyInBody,
+    model: typeof fields.model === "string" ? fields.model : modelAt(url.pathname),
     headers: detailedLedger ? Object.fromEntries(headers) : NO_HEADERS,
     bodyBytes,
     bodySha256,
@@ -57,22 +48,24 @@ export async function readCall(workspace: Workspace, request: Request): Promise<
   };
   workspace.ledger.sends.add(send);
   const jsonText = json === undefined ? null : text;
-  return { send, url, headers, apiKey: apiKeyOf(headers), route, jsonText, fields };
+  return { send, url, headers, apiKey: apiKeyOf(headers, auth), jsonText, fields };
 }
 
-/** A body longer than `keepBytes` is measured but not kept. */
+/** A body longer than `keepBytes` is measured but not kept. Reading stops past `readBytes`. */
 async function readBody(
   request: Request,
-  keepBytes: number,
+  { keepBytes, readBytes }: { keepBytes: number; readBytes: number },
 ): Promise<{ bodyBytes: number; bodySha256: string; text: string }> {
   const hash = createHash("sha256");
   const chunks: Uint8Array[] = [];
   let bodyBytes = 0;
-  for await (const chunk of request.body ?? []) {
+  // Cancelling the body would close the connection before the answer.
+  for await (const chunk of request.body?.values({ preventCancel: true }) ?? []) {
     hash.update(chunk);
     bodyBytes += chunk.length;
     if (bodyBytes <= keepBytes) chunks.push(chunk);
     else chunks.length = 0;
+    if (bodyBytes > readBytes) break;
   }
   return { bodyBytes, bodySha256: hash.digest("hex"), text: Buffer.concat(chunks).toString() };
 }
@@ -86,8 +79,8 @@ function parseJson(text: string): unknown {
   }
 }
 
-function apiKeyOf(headers: Headers): string {
+function apiKeyOf(headers: Headers, auth: Settings["auth"]): string {
   const authorization = headers.get("authorization");
-  if (authorization === null) return headers.get("x-api-key") ?? "";
+  if (authorization === null) return auth === "bearer" ? "" : headers.get("x-api-key") ?? "";
   return headers.has("x-api-key") ? "" : /^Bearer (.+)$/i.exec(authorization)?.[1] ?? "";
 }

@@ -9,6 +9,8 @@ export interface Reply {
   body?: string | ReadableStream<Uint8Array>;
   /** Sume's error code. */
   code?: string;
+  /** Something in front of Sume answered, so none of Sume's headers are added. */
+  foreign?: boolean;
 }
 
 /** What `Simulator.fetch` throws, or fails a body with, where Sume would drop the connection. */

@@ -116,6 +116,7 @@ async function writeResponse(
   signal: AbortSignal,
 ): Promise<void> {
   signal.throwIfAborted();
+  outgoing.sendDate = false;
   outgoing.writeHead(response.status, Object.fromEntries(response.headers));
   for await (const chunk of response.body ?? []) {
     signal.throwIfAborted();

@@ -2,9 +2,10 @@ import { answerRequest } from "./answer_request.ts";
 import { InvalidInput } from "./checked.ts";
 import { type Environment, realEnvironment } from "./environment.ts";
 import type { Fault, FaultInput } from "./fault_script.ts";
-import { ENDINGS, type Job, type JobStatus, statusOf } from "./jobs.ts";
+import { ENDINGS, type Job, type JobStatus, statusOf } from "./job.ts";
 import { type Charge, type Delivery, matchesSend, type Send, type SendFilter } from "./ledger.ts";
 import { type EndStatus, parseSettings, type Settings, type SettingsInput } from "./settings.ts";
+import type { WalletTotals } from "./wallet.ts";
 import { Workspace } from "./workspace.ts";
 
 /** A stand-in for Sume that opens no socket. `startSimulator` puts one on a port. */
@@ -33,6 +34,7 @@ export class Simulator {
   /** Changes the given settings and keeps the rest. */
   configure(changes: SettingsInput): void {
     Object.assign(this.#workspace.settings, parseSettings({ ...this.settings, ...changes }));
+    this.#workspace.jobs.fillPlaces(this.#workspace.advance());
   }
 
   /** What Sume received, oldest first. */
@@ -47,17 +49,30 @@ export class Simulator {
     return this.#workspace.ledger.charges.list(key);
   }
 
+  /** Where the money is now. */
+  wallet(): WalletTotals {
+    this.#workspace.advance();
+    return this.#workspace.wallet.totals;
+  }
+
+  /** How many jobs have a running place now, and how many wait for one. */
+  load(): { running: number; queued: number } {
+    this.#workspace.advance();
+    const { running, queued } = this.#workspace.jobs;
+    return { running, queued };
+  }
+
   deliveries(): readonly Delivery[] {
     return this.#workspace.ledger.deliveries;
   }
 
   /** Adds faults to the end of the script. */
   addFaults(...faults: FaultInput[]): void {
-    this.#workspace.faults.add(faults);
+    this.#workspace.faults.add(faults, this.#workspace.advance());
   }
 
   get faults(): readonly Fault[] {
-    return this.#workspace.faults.pending;
+    return this.#workspace.faults.pending(this.#workspace.advance());
   }
 
   clearFaults(): void {
@@ -74,6 +89,7 @@ export class Simulator {
   }
 
   topUp(usd: number): void {
+    this.#workspace.advance();
     this.#workspace.wallet.topUp(usd);
   }
 
@@ -88,8 +104,8 @@ export class Simulator {
 
   /** Ends an unfinished job now: as it was going to, or with `status`. */
   finishJob(id: string, status?: EndStatus): void {
-    this.#workspace.advance();
-    this.#workspace.jobs.end(this.#job(id), status && ENDINGS[status]);
+    const now = this.#workspace.advance();
+    this.#workspace.jobs.end(this.#job(id), now, status && ENDINGS[status]);
   }
 
   /** Starts again from the first settings, with no jobs, keys, faults or ledger. */

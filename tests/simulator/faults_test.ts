@@ -86,3 +86,24 @@ Deno.test("padding, redirects and free-form answers come as scripted", async () 
   assert.equal((await create("k")).headers.get("location"), "/elsewhere");
   assert.equal((await create("k")).status, 204);
 });
+
+Deno.test("a gateway answers for a time, with none of Sume's marks", async () => {
+  const { sume, create, get, pass } = virtualSume();
+  sume.addFaults({ kind: "gateway", status: 404, format: "text", path: "/*", forMs: 3000 });
+  await pass(2999);
+  for (const { status, text, headers } of [await create("k"), await get("/v1/jobs")]) {
+    assert.deepEqual([status, text], [404, "404 Not Found\n"]);
+    assert.equal(headers.get("x-sume-request-id"), null);
+  }
+  await pass(1);
+  assert.deepEqual(sume.faults, []);
+  assert.equal((await create("k")).status, 202);
+});
+
+Deno.test("an error can come with a 200, and can strike one model alone", async () => {
+  const { sume, create } = virtualSume();
+  sume.addFaults({ kind: "error", code: "api_key_auth_unavailable", status: 200, model: "sick" });
+  assert.equal((await create("a", { model: "well" })).status, 202);
+  const { status, json } = await create("b", { model: "sick" });
+  assert.deepEqual([status, Object.keys(json)], [200, ["error"]]);
+});

@@ -21,7 +21,7 @@ Deno.test("a job is queued, runs and completes with no timer", async () => {
   ]);
   const { result } = (await get(result_url)).json.data;
   assert.deepEqual((await get(`/v1/jobs/${job.id}`)).json.data.job.result, result);
-  assert.equal((await get(result.artifacts[0].url)).bytes.length, 1024);
+  assert((await get(result.artifacts[0].url)).text.includes(job.id));
 });
 
 Deno.test("a failed or canceled job is refunded, and its key keeps returning it", async () => {

@@ -146,3 +146,32 @@ Deno.test("the command explains a bad setting or port", async () => {
     await assert.rejects(command.parseAsync(args, { from: "user" }), message);
   }
 });
+
+Deno.test("a body that is too large can be refused and cut off before its end", async () => {
+  await using sume = await startSimulator({ maxBodyBytes: 1000, closeOnTooLarge: true });
+  using socket = await Deno.connect({ hostname: "127.0.0.1", port: +new URL(sume.url).port });
+  const head =
+    `POST ${PAID_PATH} HTTP/1.1\r\nhost: a\r\nx-api-key: a\r\ncontent-length: 9999\r\n\r\n`;
+  await socket.write(new TextEncoder().encode(head + "x".repeat(1001)));
+  const answer = await new Response(socket.readable).text();
+  assert.match(answer, /^HTTP\/1.1 413 .*connection: close.*payload_too_large/is);
+  assert.deepEqual(sume.charges(), []);
+});
+
+Deno.test("only the simulator's own commands load it", async () => {
+  const { stdout } = await new Deno.Command(Deno.execPath(), {
+    args: ["info", "--json", "main.ts"],
+  })
+    .output();
+  type Module = { specifier: string; dependencies?: Dependency[] };
+  type Dependency = { code?: { specifier: string }; isDynamic?: boolean };
+  const { modules }: { modules: Module[] } = JSON.parse(new TextDecoder().decode(stdout));
+  const loaders = modules.filter(({ specifier, dependencies = [] }) =>
+    (!specifier.includes("/src/simulator/") || specifier.endsWith("/command.ts")) &&
+    dependencies.some(({ code, isDynamic }) =>
+      !isDynamic && /\/src\/simulator\/(?!command)/.test(code?.specifier ?? "")
+    )
+  );
+  assert(loaders.length > 0);
+  for (const { specifier } of loaders) assert.match(specifier, /\/demo[^/]*(\/.+)?\.ts$/);
+});

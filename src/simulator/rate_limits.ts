@@ -11,17 +11,17 @@ export function scopeOf(method: string): Scope {
   return method === "GET" || method === "HEAD" ? "read" : "write";
 }
 
-/** The read and write budgets of each API key. A refused request uses none. */
-export class Budgets {
+/** The read and write limits of each API key. A refused request uses none. */
+export class RateLimits {
   readonly #settings: Settings;
-  /** For each budget, when each request in its window stops counting. */
+  /** For each limit, when each request in its window stops counting. */
   readonly #expiries = new Map<string, Fifo<number>>();
 
   constructor(settings: Settings) {
     this.#settings = settings;
   }
 
-  spend(
+  take(
     apiKey: string,
     scope: Scope,
     now: number,
