@@ -88,6 +88,25 @@ export function blockerOf(pause: Pause, traffic: Traffic, now: number): Blocker 
   return mayPass ? { until, cause: refusal, reason: "pause" } : withoutEnd(refusal);
 }
 
+/** Whether reading the balance can show that the pause's cause has gone. A spend limit's cannot. */
+export function balanceCanEnd(pause: Pause | undefined): pause is Pause {
+  return pause?.cause.status === 401 || pause?.cause.status === 402;
+}
+
+/** The `account` pause as a reading of the balance leaves it, or null if the reading ends it. */
+export function afterBalanceRead(pause: Pause, balanceMicros: number | null): Pause | null {
+  // Any reading at all shows that Sume takes the API key again.
+  if (!isAboutFunds(pause)) return balanceMicros === null ? pause : null;
+  if (balanceMicros === null) {
+    return pause.balanceUnreadable ? pause : { ...pause, balanceUnreadable: true };
+  }
+  const read = { ...pause, balanceMicros, balanceUnreadable: false };
+  // The first reading cannot show a rise, so it earns one try in place of that.
+  if (pause.balanceMicros === undefined) return { ...read, failures: 1 };
+  if (balanceMicros > Math.max(0, pause.balanceMicros)) return null;
+  return balanceMicros !== pause.balanceMicros || pause.balanceUnreadable ? read : pause;
+}
+
 function nextTryForFunds(pause: Pause, traffic: Traffic): number {
   const { since, renewedAt, failures, balanceMicros } = pause;
   const rareTryAt = renewedAt +

@@ -14,7 +14,14 @@ import {
 } from "../sume/traffic.ts";
 import type { Verdict } from "../sume/verdict.ts";
 import { Pace } from "./pace.ts";
-import { blockerOf, isAboutFunds, isPersons, type Pause, PERSONS_CAUSES } from "./pause.ts";
+import {
+  afterBalanceRead,
+  balanceCanEnd,
+  blockerOf,
+  isAboutFunds,
+  isPersons,
+  PERSONS_CAUSES,
+} from "./pause.ts";
 import { type Outcome, PauseRules, type SentSubmit } from "./pause_rules.ts";
 import { type Pauses, SYNC_MS } from "./pauses.ts";
 import { Probes } from "./probes.ts";
@@ -27,6 +34,8 @@ export type { StoredBlocker as Blocker };
 
 /** After this many other paid sends in a row, a backlog that is waiting goes first. */
 const SENDS_BEFORE_BACKLOG = 9;
+/** A caller is turned away for an empty balance only if that was read this recently. */
+const FRESH_BALANCE_MS = 250;
 
 const USED_UP = failure(
   "rate_limited",
@@ -39,6 +48,9 @@ const USED_UP = failure(
  * Every change to a pause goes through here, so that whoever waits is looked at again.
  */
 export class RateLimiter implements Limiter {
+  /** Woken when the balance is worth reading. Whoever reads it answers with `reportBalance`. */
+  readonly balanceWanted: Wakeup;
+  #balanceReadAt = -Infinity;
   #paces = { read: new Pace(), write: new Pace() };
   #ramps = { read: new Ramp(), write: new Ramp() };
   #waiting = new WaitingLine();
@@ -49,6 +61,7 @@ export class RateLimiter implements Limiter {
   #sendsAheadOfBacklog = 0;
 
   constructor(private readonly context: Context, readonly pauses: Pauses) {
+    this.balanceWanted = new Wakeup(context.runtime);
     this.#probes = new Probes(pauses);
     this.#rules = new PauseRules(context.runtime, pauses);
   }
@@ -77,6 +90,7 @@ export class RateLimiter implements Limiter {
     const { until, impatient = false, since = runtime.now(), wakeup = new Wakeup(runtime) } = wait;
     const waiter: Waiter = { traffic, until, impatient, since, wakeup, permit: null };
     this.#waiting.add(waiter);
+    if (this.#awaitsBalance(traffic)) this.balanceWanted.wake();
     this.#admit();
     await (wait.wakeup ? wakeup.wait(until) : tasks.withWakeup(() => wakeup.wait(until), wakeup));
     if (!waiter.permit) this.#waiting.remove(waiter);
@@ -90,6 +104,7 @@ export class RateLimiter implements Limiter {
     let longest: Blocker | null = null;
     for (const pause of this.#probes.pausesFor(traffic)) {
       const blocker = blockerOf(pause, traffic, now);
+      if (blocker && pause.scope === "account" && this.#awaitsBalance(traffic)) blocker.until = now;
       if (blocker && blocker.until > (longest?.until ?? 0)) longest = blocker;
     }
     const usedUpForMs = this.#paces[TRAFFIC[traffic].rateLimit].usedUpForMs(runtime.monotonic());
@@ -137,6 +152,17 @@ export class RateLimiter implements Limiter {
     return Promise.allSettled(writes);
   }
 
+  /** Takes a reading of the balance, or null if it could not be read. */
+  async reportBalance(balanceMicros: number | null): Promise<void> {
+    this.#balanceReadAt = this.context.runtime.monotonic();
+    const pause = this.pauses.get("account");
+    if (!balanceCanEnd(pause)) return;
+    const next = afterBalanceRead(pause, balanceMicros);
+    const written = next === pause || (next ? this.pauses.set(next) : this.#endPause("account"));
+    this.#admit();
+    await written;
+  }
+
   /** Whether Sume has accepted a paid send since `time`. */
   othersPassedSince(time: number): boolean {
     return this.#lastAcceptedAt > time;
@@ -145,7 +171,7 @@ export class RateLimiter implements Limiter {
   /** Begins a pause that only a person lifts. Resolves once it is stored. */
   pause(scope: PersonsScope): Promise<void> {
     const now = this.context.runtime.now();
-    return this.setPause({
+    const written = this.pauses.set({
       scope,
       since: this.pauses.get(scope)?.since ?? now,
       renewedAt: now,
@@ -154,11 +180,6 @@ export class RateLimiter implements Limiter {
       failures: 1,
       credential: this.pauses.credential,
     });
-  }
-
-  /** Begins or replaces a pause. Resolves once it is stored. */
-  setPause(pause: Pause): Promise<void> {
-    const written = this.pauses.set(pause);
     this.#admit();
     return written;
   }
@@ -177,6 +198,7 @@ export class RateLimiter implements Limiter {
   #updatePauses(outcome: Outcome): Promise<void>[] {
     const begun = this.#rules.begunBy(outcome);
     const writes = begun ? [this.pauses.set(begun)] : [];
+    if (begun?.scope === "account") this.balanceWanted.wake();
     for (const scope of this.#rules.endedBy(outcome)) writes.push(this.#endPause(scope));
     return writes;
   }
@@ -189,7 +211,15 @@ export class RateLimiter implements Limiter {
   async #loadPauses(): Promise<void> {
     const changed = await this.pauses.load();
     for (const scope of changed) if (!this.pauses.get(scope)) this.#restartRamp(scope);
+    if (changed.includes("account")) this.balanceWanted.wake();
     if (changed.length > 0) this.#admit();
+  }
+
+  /** Whether a caller should wait for a new reading, since there may just have been a top-up. */
+  #awaitsBalance(traffic: Traffic): boolean {
+    const pause = this.pauses.get("account");
+    return traffic === "first" && pause?.cause.status === 402 && !pause.balanceUnreadable &&
+      this.context.runtime.monotonic() - this.#balanceReadAt > FRESH_BALANCE_MS;
   }
 
   #restartRamp(ended: Scope): void {

@@ -104,6 +104,8 @@ export class VirtualRig {
   answerEvent: (json: Json) => number | Promise<number> = () => 200;
   /** Strikes the next commit whose writes match: it fails, or applies and is answered too late. */
   commitFault: { kind: "fails" | "unconfirmed"; writing: RegExp } | null = null;
+  /** How far the machine's clock is ahead of the true time, which is also Sume's. */
+  clockErrorMs = 0;
   #sidecar!: Sidecar;
   #seed = 1;
 
@@ -128,7 +130,7 @@ export class VirtualRig {
     await this.stop();
     const { clock } = this;
     const runtime: Runtime = {
-      now: () => clock.now,
+      now: () => clock.now + this.clockErrorMs,
       monotonic: () => clock.now,
       random: this.#random,
       timer: clock.timer,
