@@ -3,9 +3,16 @@ import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { getRequestListener, RequestError } from "@hono/node-server";
 import type { Handler } from "./api/app.ts";
-import { errorResponse } from "./api/refusals.ts";
-import { invalid, messageOf } from "./base/errors.ts";
+import { errorResponse, failureResponse } from "./api/refusals.ts";
+import { failure, invalid, messageOf } from "./base/errors.ts";
+import { LIMITS } from "./base/limits.ts";
 import type { Log } from "./base/log.ts";
+import {
+  type ConnectionAllowance,
+  ConnectionLimit,
+  FOR_CALLERS,
+} from "./server/connection_limit.ts";
+import { UnreadAnswers } from "./server/unread_answers.ts";
 
 export interface Listener {
   url: string;
@@ -13,9 +20,18 @@ export interface Listener {
   close(graceMs: number): Promise<void>;
 }
 
-/** Longer than the idle limits of the usual clients and load balancers, so that they close first. */
-const KEEP_ALIVE_MS = 120_000;
-const HEAD_BYTES = 64 * 1024;
+const SERVER_OPTIONS = {
+  // This is longer than the idle limits of the usual clients and proxies, so that they close first.
+  keepAliveTimeout: 120_000,
+  headersTimeout: LIMITS.bodySilenceMs,
+  connectionsCheckingInterval: 5000,
+  // An upload may take any time in all. Whoever reads a body limits its silences.
+  requestTimeout: 0,
+  maxHeaderSize: 64 * 1024,
+};
+/** No call waits this long, so such a silence means that the caller or a download has stalled. */
+const SILENCE_MS = 2 * LIMITS.waitSeconds * 1000;
+const BACKLOG = 4096;
 const CLOSE_IDLE_MS = 20;
 
 /**
@@ -28,34 +44,40 @@ export async function listen(
   port: number,
   handler: Handler,
   log: Log,
+  connections: ConnectionAllowance = FOR_CALLERS,
 ): Promise<Listener> {
-  const hostInUrl = host.includes(":") ? `[${host}]` : host;
-  const onRequest = getRequestListener(handler, {
-    hostname: hostInUrl,
-    errorHandler: (error) =>
-      errorResponse(
-        error instanceof RequestError
-          ? invalid("url", `is not valid: ${messageOf(error)}.`)
-          : error,
-        log,
-      ),
+  const hostname = host.includes(":") ? `[${host}]` : host;
+  const errorHandler = (error: unknown): Response =>
+    errorResponse(
+      error instanceof RequestError ? invalid("url", `is not valid: ${messageOf(error)}.`) : error,
+      log,
+    );
+  const answer = getRequestListener(handler, { hostname, errorHandler });
+  const refuse = getRequestListener(tooManyConnections, { hostname, errorHandler });
+  const limit = new ConnectionLimit(connections);
+  const unread = new UnreadAnswers();
+
+  const server = createServer(SERVER_OPTIONS, async (request, response) => {
+    if (!limit.admit(request.socket, response)) return await refuse(request, response);
+    await answer(request, response);
+    unread.add(response);
   });
-  const server = createServer({
-    keepAliveTimeout: KEEP_ALIVE_MS,
-    maxHeaderSize: HEAD_BYTES,
-    // An upload may take any time in all. Whoever reads a body limits its silences.
-    requestTimeout: 0,
-  }, onRequest);
-  await once(server.listen({ host, port, backlog: 4096 }), "listening");
+  server.setTimeout(SILENCE_MS).on("connection", (socket) => limit.add(socket));
+  await once(server.listen({ host, port, backlog: BACKLOG }), "listening");
   server.on("error", (error) => log.failure("accepting a connection", error));
   return {
-    url: `http://${hostInUrl}:${(server.address() as AddressInfo).port}`,
+    url: `http://${hostname}:${(server.address() as AddressInfo).port}`,
     async close(graceMs: number): Promise<void> {
-      const closeIdle = setInterval(() => server.closeIdleConnections(), CLOSE_IDLE_MS);
+      const closeIdle = setInterval(() => limit.closeIdle(), CLOSE_IDLE_MS);
       const closeAll = setTimeout(() => server.closeAllConnections(), graceMs);
       await new Promise((resolve) => server.close(resolve));
       clearInterval(closeIdle);
       clearTimeout(closeAll);
     },
   };
+}
+
+function tooManyConnections(): Response {
+  const message = "Too many connections are open. This call sent nothing; repeat it shortly.";
+  return failureResponse(failure("overloaded", message), undefined, { connection: "close" });
 }

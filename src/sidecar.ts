@@ -14,6 +14,7 @@ import { createWebhookApp } from "./api/webhooks/webhook_app.ts";
 import { Outbox } from "./jobs/outbox.ts";
 import { Poller } from "./jobs/poller.ts";
 import { Tracker } from "./jobs/tracker.ts";
+import { warnIfKeyChanged } from "./store/key_change.ts";
 import { Payloads } from "./store/payloads.ts";
 import { Store } from "./store/store.ts";
 import { Stats } from "./submits/stats.ts";
@@ -21,6 +22,7 @@ import { Engine } from "./submits/engine.ts";
 import { Operator } from "./submits/operator.ts";
 import { SubmitRepository } from "./submits/repository.ts";
 import { startRetention } from "./submits/retention.ts";
+import { STATES } from "./submits/submit.ts";
 import { Client } from "./sume/client.ts";
 import { RateLimiter } from "./scheduler/rate_limiter.ts";
 import { JobReader } from "./sume/job_reader.ts";
@@ -42,6 +44,7 @@ export interface SidecarDeps {
 export interface Sidecar {
   api: Handler;
   webhooks: Handler | undefined;
+  countRecords(): number;
   /** Takes up the stored work. Until then nothing is sent unless a caller asks. */
   start(): void;
   /** Takes no more work, and resolves when the sends under way have been stored. */
@@ -115,7 +118,9 @@ export async function createSidecar(
   return {
     api: createApi(services, addDashboard),
     webhooks: config.webhookSecret ? createWebhookApp(services, config.webhookSecret) : undefined,
+    countRecords: () => STATES.reduce((sum, state) => sum + store.count(state), 0),
     start(): void {
+      tasks.track("noting the Sume key", warnIfKeyChanged(store, pauses.credential));
       for (const part of [engine.workers, records.payloads, tracker, outbox]) part?.start();
       watchAccount(context, limiter, relay);
       startRetention(records, config.retentionMs);

@@ -1,49 +1,117 @@
-import type { Semaphore } from "../base/semaphore.ts";
+import { Semaphore } from "../base/semaphore.ts";
 import { invalid, type Refusal, refuse } from "../base/errors.ts";
+import { collectAfter } from "../base/garbage.ts";
 import { LIMITS } from "../base/limits.ts";
 import { makeWay, type Runtime, within } from "../base/runtime.ts";
 import { type Bytes, concat } from "../base/text.ts";
 
-/** Reads a request's body, and keeps it counted against the memory limit until `use` ends. */
+/** What a port's bodies are read with. `intake` counts their bytes until they are stored. */
+interface Reading {
+  runtime: Runtime;
+  intake: Semaphore;
+}
+
+/** The first bytes of every body in this process, while they arrive and wait for their turn. */
+const arriving = new Semaphore(LIMITS.arrivingBytes);
+/** A body that could wait counts this many times over, so that only a few are handled at once. */
+const WAITING_WEIGHT = 4;
+
+/**
+ * Reads a request's body, and keeps it counted against the limits on memory until `use` ends.
+ * When there is no room, a body of modest size waits for its turn, and a larger one is refused.
+ */
 export async function withBody<T>(
-  { runtime, intake }: { runtime: Runtime; intake: Semaphore },
+  reading: Reading,
   request: Request,
   maxBytes: number,
   use: (bytes: Bytes) => T | Promise<T>,
 ): Promise<T> {
+  const { runtime } = reading;
   const declared = Number(request.headers.get("content-length") ?? NaN);
   if (declared > maxBytes) throw tooLarge(maxBytes);
-  if (declared <= LIMITS.smallBodyBytes) return use(await inTime(runtime, request.bytes()));
+  if (declared <= LIMITS.uncountedBytes) return use(await inTime(runtime, request.bytes()));
 
-  // Bytes count as they arrive, so that a stalled caller cannot hold room by only declaring a size.
-  let [size, held, crowded] = [0, 0, false];
+  const room = new Room(reading);
   try {
-    const chunks: Uint8Array[] = [];
-    for await (const value of chunksOf(runtime, request)) {
-      if ((size += value.length) > maxBytes) throw tooLarge(maxBytes);
-      // A refused body is still read to its end, or the caller could see a reset and not the answer.
-      if (crowded) continue;
-      chunks.push(value);
-      if (size <= LIMITS.smallBodyBytes) continue;
-      crowded = !intake.tryTake(size - held);
-      if (crowded) {
-        intake.give(held);
-        chunks.length = 0;
-      }
-      held = crowded ? 0 : size;
-    }
-    if (crowded) {
-      throw refuse(
-        "overloaded",
-        "Too many large bodies are in memory. This call sent nothing; repeat it shortly.",
-      );
-    }
-    const bytes = concat(chunks.splice(0));
-    await makeWay(runtime, size);
+    const bytes = declared <= LIMITS.smallBodyBytes && room.growTo(declared)
+      ? await inTime(runtime, request.bytes())
+      : await readCounting(chunksOf(runtime, request), room, maxBytes);
+    await room.waitForTurn();
+    await makeWay(runtime, bytes.length);
     return await use(bytes);
   } finally {
-    intake.give(held);
+    room.leave();
   }
+}
+
+/** Bytes count as they arrive, so that a stalled caller cannot hold room by only declaring a size. */
+async function readCounting(
+  body: AsyncIterable<Uint8Array>,
+  room: Room,
+  maxBytes: number,
+): Promise<Bytes> {
+  let chunks: Uint8Array[] | null = [];
+  let size = 0;
+  for await (const chunk of body) {
+    if ((size += chunk.length) > maxBytes) throw tooLarge(maxBytes);
+    if (chunks && room.growTo(size)) chunks.push(chunk);
+    else {
+      // A refused body is still read to its end, or the caller could see a reset and not the answer.
+      chunks = null;
+      room.leave();
+      collectAfter(chunk);
+    }
+  }
+  if (!chunks) throw crowded();
+  return concat(chunks.splice(0));
+}
+
+/** The memory that one body holds: first in `arriving`, and then in the intake. */
+class Room {
+  #inArriving = 0;
+  #inIntake = 0;
+
+  constructor(private readonly reading: Reading) {}
+
+  /** Takes room for a body that has reached this size, if there is room now. */
+  growTo(size: number): boolean {
+    if (size <= LIMITS.uncountedBytes) return true;
+    if (size <= LIMITS.waitingBodyBytes) {
+      if (!arriving.tryTake(size - this.#inArriving)) return false;
+      this.#inArriving = size;
+    } else {
+      if (!this.reading.intake.tryTake(size - this.#inIntake)) return false;
+      this.#enterIntake(size);
+    }
+    return true;
+  }
+
+  async waitForTurn(): Promise<void> {
+    if (this.#inArriving === 0) return;
+    const { runtime, intake } = this.reading;
+    const amount = this.#inArriving * WAITING_WEIGHT;
+    const turn = intake.take(amount);
+    await within(runtime, LIMITS.bodySilenceMs, turn, () => {
+      turn.then(() => intake.give(amount));
+      return Promise.reject(crowded());
+    });
+    this.#enterIntake(amount);
+  }
+
+  leave(): void {
+    this.reading.intake.give(this.#inIntake);
+    this.#enterIntake(0);
+  }
+
+  #enterIntake(amount: number): void {
+    arriving.give(this.#inArriving);
+    [this.#inArriving, this.#inIntake] = [0, amount];
+  }
+}
+
+function crowded(): Refusal {
+  const message = "Too many bodies are in memory. This call sent nothing; repeat it shortly.";
+  return refuse("overloaded", message);
 }
 
 /** A request's body as it arrives. Throws a `Refusal` if the caller stalls or breaks off. */

@@ -1,5 +1,6 @@
 // Headers cross by allow-list in both directions. Anything else could be a credential, or could
 // describe bytes that have since been decoded.
+import { quotesToken } from "../access/tokens.ts";
 import { invalid } from "../base/errors.ts";
 import type { ReplyHeaders } from "../base/http.ts";
 import { LIMITS } from "../base/limits.ts";
@@ -26,7 +27,8 @@ export function toSume(
   const headers: Record<string, string> = {};
   let size = 0;
   for (const [name, value] of given) {
-    if (!allowed.test(name) || value.includes(apiKey) || (token && value.includes(token))) continue;
+    if (!allowed.test(name)) continue;
+    if (value.includes(apiKey) || (token && value.includes(token)) || quotesToken(value)) continue;
     if ((size += name.length + value.length) > LIMITS.forwardedHeaderChars) {
       throw invalid(
         name,

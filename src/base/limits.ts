@@ -15,8 +15,14 @@ export const LIMITS = {
   intakeBytes: 68 * MiB,
   /** Bodies being sent to Sume. Past it, a send waits. */
   sendingBytes: 64 * MiB,
-  /** Sume's answers that are being read. Past it, all but the oldest wait. */
-  readingBytes: 16 * MiB,
+  /** A caller's body up to this size waits for room in the intake, and a larger one is refused. */
+  waitingBodyBytes: 128 * KiB,
+  /** Such bodies, while they arrive and wait, with one copy each. Past it, a call is refused. */
+  arrivingBytes: 320 * MiB,
+  /** How many of Sume's answers over each size are read at once. The others wait. */
+  answersAtOnce: [{ overBytes: 64 * KiB, count: 32 }, { overBytes: 1 * MiB, count: 2 }],
+  /** Answers that callers have yet to read. Past it, the slow ones are cut off. */
+  unreadBytes: 64 * MiB,
   /** Callers' connections to the main port, and to the webhook port, if descriptors allow. */
   connections: 10_000,
   webhookConnections: 1000,

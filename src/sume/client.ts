@@ -1,11 +1,13 @@
 import type { Context } from "../base/context.ts";
 import { messageOf, Refusal } from "../base/errors.ts";
 import { type HttpRequest, type HttpResponse, NotSent } from "../base/http.ts";
-import { tryParse } from "../base/json.ts";
+import { objectOf, tryParse } from "../base/json.ts";
 import { LIMITS } from "../base/limits.ts";
 import { makeWay } from "../base/runtime.ts";
 import { type Bytes, concat, toText, unicodeEscape } from "../base/text.ts";
-import type { Answer, Reply } from "./answer.ts";
+import { type Answer, fits, type Reply } from "./answer.ts";
+import { AnswerMemory } from "./answer_memory.ts";
+import { otherHostHint } from "./hosts.ts";
 import { judge, type Verdict } from "./verdict.ts";
 
 export interface ClientOptions {
@@ -25,11 +27,11 @@ export interface ReadReply extends Reply {
   tooLarge: boolean;
 }
 
-const EMPTY = new Uint8Array();
 const MAX_CAUSE_CHARS = 300;
 
 /** Makes single calls to Sume. It never retries, and never follows a redirect. */
 export class Client {
+  readonly memory = new AnswerMemory();
   /** Matches the key however a JSON encoder escapes its characters. */
   #quotedKey: RegExp;
   #authorization: string;
@@ -46,7 +48,9 @@ export class Client {
 
   /** One call with its whole answer. */
   call(outgoing: Outgoing, maxBytes?: number): Promise<ReadReply | "unsent" | "lost"> {
-    return this.exchange(outgoing, (response) => this.read(response, maxBytes));
+    // A receipt echoes its request, and whoever sends a body has counted room for that.
+    const coveredBytes = outgoing.body instanceof Uint8Array ? outgoing.body.length : 0;
+    return this.exchange(outgoing, (response) => this.read(response, maxBytes, coveredBytes));
   }
 
   /**
@@ -100,18 +104,37 @@ export class Client {
   }
 
   /** Reads the body. One that is cut off or past `maxBytes` counts as empty. */
-  async read(response: HttpResponse, maxBytes: number = LIMITS.answerBytes): Promise<ReadReply> {
+  async read(
+    response: HttpResponse,
+    maxBytes: number = LIMITS.answerBytes,
+    coveredBytes = 0,
+  ): Promise<ReadReply> {
+    const body = response.body[Symbol.asyncIterator]();
+    try {
+      return await this.memory.hold(body, { maxBytes, coveredBytes }, ({ chunks, whole }) => {
+        if (whole) return this.#parse(response, concat(chunks.splice(0)));
+        body.return?.();
+        return withoutBody(response, true);
+      });
+    } catch {
+      return withoutBody(response, false);
+    }
+  }
+
+  async #parse({ status, headers }: HttpResponse, bytes: Bytes): Promise<ReadReply> {
     const { runtime } = this.context;
-    const { status } = response;
-    const whole = await readAll(response, maxBytes).catch(() => EMPTY);
-    const bytes = whole ?? EMPTY;
     await makeWay(runtime, bytes.length);
     let text = toText(bytes);
     // Errors are stored and shown, and one about a bad key might quote it.
     if (status >= 400 && text) text = this.#redact(text);
     await makeWay(runtime, bytes.length);
-    const headers = response.headers as Headers;
-    return { status, headers, bytes, text, json: tryParse(text), tooLarge: whole === null };
+    const json = tryParse(text);
+    const error = status === 401 ? objectOf(objectOf(json).error) : undefined;
+    if (typeof error?.message === "string" && fits(json)) {
+      error.message = `${error.message} ${otherHostHint(this.options.upstream)}`;
+      text = JSON.stringify(json);
+    }
+    return { status, headers, bytes, text, json, tooLarge: false };
   }
 
   /** The verdict on an answer that has just come. If none came, its failure says why. */
@@ -137,13 +160,6 @@ function causeOf(error: unknown): string {
     : message;
 }
 
-/** The whole body, or null if it is past `maxBytes`. */
-async function readAll({ body }: HttpResponse, maxBytes: number): Promise<Bytes | null> {
-  const chunks: Uint8Array[] = [];
-  let size = 0;
-  for await (const chunk of body) {
-    if ((size += chunk.length) > maxBytes) return null;
-    chunks.push(chunk);
-  }
-  return concat(chunks);
+function withoutBody({ status, headers }: HttpResponse, tooLarge: boolean): ReadReply {
+  return { status, headers, bytes: new Uint8Array(), text: "", json: undefined, tooLarge };
 }

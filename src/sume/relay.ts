@@ -3,9 +3,9 @@ import { draining, failure, Refusal, retryableIn } from "../base/errors.ts";
 import type { HttpResponse } from "../base/http.ts";
 import type { Bytes } from "../base/text.ts";
 import type { Reply } from "./answer.ts";
+import type { AnswerMemory } from "./answer_memory.ts";
 import type { Client, Outgoing, ReadReply } from "./client.ts";
-import type { RateLimiter } from "../scheduler/rate_limiter.ts";
-import type { Permit } from "./traffic.ts";
+import type { Limiter, Permit } from "./traffic.ts";
 import { backOffMs } from "./waits.ts";
 
 /** Being told to wait is not a failure, so a 429 does not count. */
@@ -25,11 +25,11 @@ export class Relay {
   constructor(
     private readonly context: Context,
     private readonly client: Client,
-    private readonly limiter: RateLimiter,
+    private readonly limiter: Limiter,
   ) {}
 
   /**
-   * The JSON at `path`, or null for a 404. Throws a `Refusal` if it cannot be read by `until`,
+   * The JSON at `path`, or null for Sume's 404. Throws a `Refusal` if it cannot be read by `until`,
    * which is an `AnswerTooLarge` if it is past `maxBytes` or the limit for every answer.
    */
   read(path: string, traffic: "read" | "poll", until: number, maxBytes?: number): Promise<unknown> {
@@ -49,18 +49,18 @@ export class Relay {
   pass(
     outgoing: Outgoing,
     until: number,
-    deliver: (success: HttpResponse) => Promise<Response>,
+    deliver: (success: HttpResponse, memory: AnswerMemory) => Promise<Response>,
   ): Promise<Response | Reply> {
     const { method, body } = outgoing;
     const traffic = method === "GET" || method === "HEAD" ? "read" : "write";
-    return this.#repeat<Response>(traffic, until, (permit) => {
+    return this.#repeat<Response>(method, traffic, until, (permit) => {
       // An upload can take an hour, and must not be the probe that everyone waits for.
       if (body && !(body instanceof Uint8Array)) this.limiter.release(permit);
       return this.client.exchange<Response | ReadReply>(
         outgoing,
         (response) =>
           response.status < 300 || response.status === 304
-            ? deliver(response)
+            ? deliver(response, this.client.memory)
             : this.client.read(response),
       );
     });
@@ -73,14 +73,15 @@ export class Relay {
     maxBytes?: number,
   ): Promise<unknown> {
     const call = (): Promise<ReadReply | "unsent" | "lost"> => this.client.call(outgoing, maxBytes);
-    const reply = await this.#repeat<never>(traffic, until, call);
+    const reply = await this.#repeat<never>(outgoing.method, traffic, until, call);
     const verdict = this.client.judge(reply);
     if (verdict.kind === "accepted") return reply.json ?? {};
-    if (reply.status === 404) return null;
+    if (verdict.failure.status === 404) return null;
     throw new Refusal(verdict.failure);
   }
 
   async #repeat<Unread extends Response>(
+    method: string,
     traffic: FreeTraffic,
     until: number,
     call: (permit: Permit) => Promise<ReadReply | Unread | "unsent" | "lost">,
@@ -108,10 +109,9 @@ export class Relay {
 
       if (verdict.failure.status !== 429) failures++;
       const retryAt = runtime.now() + (verdict.waitMs ?? backOffMs(failures, runtime.random()));
-      // "Not completed yet" and a redirect are answers for the caller, and would only be repeated.
       const status = typeof answer === "string" ? 0 : answer.status;
-      const again = traffic !== "write" && verdict.kind === "retry" && status !== 409 &&
-        !(status >= 300 && status < 400) && failures < MAX_READ_FAILURES && retryAt < until;
+      const again = traffic !== "write" && verdict.kind === "retry" &&
+        !wouldOnlyRecur(method, status) && failures < MAX_READ_FAILURES && retryAt < until;
       if (!again) {
         if (typeof answer === "string" || status < 400) throw new Refusal(verdict.failure);
         return answer;
@@ -126,4 +126,12 @@ export class Relay {
     const cause = hold?.cause ?? failure("overloaded", "Too many calls are waiting for Sume.");
     return new Refusal(retryableIn(cause, (hold?.until ?? 0) - this.context.runtime.now()));
   }
+}
+
+/** Whether this status is an answer for the caller, which asking again would not change. */
+function wouldOnlyRecur(method: string, status: number): boolean {
+  // An answer to HEAD has no body, so Sume's own refusal cannot be told from a gateway's.
+  if (method === "HEAD" && status >= 400 && status < 500) return status !== 408 && status !== 429;
+  // These are a redirect, a bad key, and "not completed yet".
+  return (status >= 300 && status < 400) || status === 401 || status === 409;
 }

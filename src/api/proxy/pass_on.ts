@@ -1,14 +1,16 @@
 import { retryableIn } from "../../base/errors.ts";
+import { collectAfter } from "../../base/garbage.ts";
 import type { HttpResponse } from "../../base/http.ts";
 import { tryParse } from "../../base/json.ts";
 import { LIMITS } from "../../base/limits.ts";
 import { type Bytes, concat, toText } from "../../base/text.ts";
 import type { Config } from "../../config.ts";
 import { errorOf, failureInAnswer, type Reply } from "../../sume/answer.ts";
+import type { AnswerMemory, Held } from "../../sume/answer_memory.ts";
 import type { Outgoing } from "../../sume/client.ts";
 import { askedWaitMs } from "../../sume/waits.ts";
+import { baseUrlOf } from "../base_url.ts";
 import { chunksOf, withBody } from "../body.ts";
-import { originOf } from "../origin.ts";
 import { FROM_RELAYED, fromSume, RELAYED, toSume } from "../headers.ts";
 import { readPrefer } from "../prefer.ts";
 import { failureResponse } from "../refusals.ts";
@@ -32,7 +34,7 @@ export function passOn(
     const answer = await relay.pass(
       { method, path, headers, body },
       until,
-      (success) => passSuccess(success, request, config),
+      (success, memory) => passSuccess(success, memory, request, config),
     );
     return answer instanceof Response ? answer : passError(answer, services);
   };
@@ -43,36 +45,41 @@ export function passOn(
     return withBody(services, request, LIMITS.bodyBytes, pass);
   }
   if (length !== null) headers["content-length"] = length;
-  return pass(chunksOf(runtime, request));
+  return pass(collecting(chunksOf(runtime, request)));
+}
+
+async function* collecting(chunks: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
+  for await (const chunk of chunks) {
+    yield chunk;
+    collectAfter(chunk);
+  }
 }
 
 async function passSuccess(
   { status, headers, body }: HttpResponse,
+  memory: AnswerMemory,
   request: Request,
   config: Config,
 ): Promise<Response> {
   const init = { status, headers: fromSume(headers, FROM_RELAYED, config) };
   const length = headers.get("content-length");
-  const chunks = body[Symbol.asyncIterator]();
-  const held: Uint8Array[] = [];
+  const rest = body[Symbol.asyncIterator]();
   const hasBody = request.method !== "HEAD" && ![204, 205, 304].includes(status);
+  const respond = ({ chunks, whole }: Held): Response => {
+    if (whole) return new Response(rewritten(concat(chunks.splice(0)), config, request), init);
+    if (length !== null && status !== 204) init.headers["content-length"] = length;
+    return new Response(hasBody ? streamOf(chunks, rest) : null, init);
+  };
   const isJson = /^application\/json\b/i.test(init.headers["content-type"] ?? "");
-  if (hasBody && isJson && status !== 206 && Number(length) <= REWRITE_BYTES) {
-    for (let size = 0; size <= REWRITE_BYTES;) {
-      const { done, value } = await chunks.next();
-      if (done) return new Response(rewritten(concat(held), config, request), init);
-      held.push(value);
-      size += value.length;
-    }
-  }
-  if (length !== null && status !== 204) init.headers["content-length"] = length;
-  return new Response(hasBody ? streamOf(held, chunks) : null, init);
+  return hasBody && isJson && status !== 206 && Number(length) <= REWRITE_BYTES
+    ? await memory.hold(rest, { maxBytes: REWRITE_BYTES }, respond)
+    : respond({ chunks: [], whole: false });
 }
 
 function rewritten(bytes: Bytes, { upstream }: Config, request: Request): string | Bytes {
   const text = toText(bytes);
   const isValid = text !== null && tryParse(text) !== undefined;
-  return isValid ? rewrite(text, upstream, originOf(request)) : bytes;
+  return isValid ? rewrite(text, upstream, baseUrlOf(request)) : bytes;
 }
 
 /** The chunks that were held, and then the rest, as fast as the caller takes them. */
@@ -80,8 +87,9 @@ function streamOf(held: Uint8Array[], rest: AsyncIterator<Uint8Array>): Readable
   return new ReadableStream({
     async pull(controller): Promise<void> {
       const chunk = held.shift() ?? (await rest.next()).value;
-      if (chunk) controller.enqueue(chunk);
-      else controller.close();
+      if (!chunk) return controller.close();
+      controller.enqueue(chunk);
+      collectAfter(chunk);
     },
     cancel: async () => void await rest.return?.(),
   });

@@ -7,7 +7,7 @@ import type { Services } from "../services.ts";
 const SECONDS = [0.001, 0.005, 0.025, 0.1, 0.5, 1, 2.5, 10, 30, 60];
 
 /** Every label has a fixed set of values, so nothing that a caller sends can add a series. */
-export function createMetrics({ stats, records, limiter }: Services): Registry {
+export function createMetrics({ log, stats, records, limiter }: Services): Registry {
   const registry = new Registry();
   const registers = [registry];
   const { store } = records;
@@ -71,6 +71,12 @@ export function createMetrics({ stats, records, limiter }: Services): Registry {
     "Requests that repeated a recent one under another caller-given key.",
     "",
     () => ({ all: stats.suspectKeys }),
+  );
+  counter(
+    "once_log_lines_dropped_total",
+    "Log lines lost because the output was not read or could not be written.",
+    "",
+    () => ({ all: log.dropped }),
   );
   gauge(
     "once_records",
