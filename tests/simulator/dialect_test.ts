@@ -69,3 +69,11 @@ Deno.test("selecting a workspace and rotating the secret are free", async () => 
   assert.deepEqual(sume.settings.webhookSecrets, [signing_secret, "simulator-secret"]);
   assert.deepEqual(sume.charges(), []);
 });
+
+Deno.test("an upload's link takes a PUT with no key", async () => {
+  const { sume, post } = virtualSume();
+  const { upload_url, public_url } = (await post("/v1/files/generate-upload-url")).json.data;
+  const response = await sume.fetch(new Request(upload_url, { method: "PUT", body: "abc" }));
+  assert.equal((await response.json()).data.size, 3);
+  assert(public_url.startsWith(ORIGIN));
+});

@@ -14,12 +14,13 @@ export const FILE_ROUTES: Routes = {
   "POST /v1/(files/generate-upload-url|assets|assets/upload-url)": (workspace, { url }) => {
     const id = workspace.newId("asset");
     const upload = { url: url.origin + STORAGE_UPLOAD_PATH, method: "PUT" };
-    return dataReply({ id, upload_url: url.origin + UPLOAD_PATH, asset: { id }, upload });
+    const public_url = assetUrl(url, id);
+    return dataReply({ id, upload_url: upload.url, public_url, asset: { id }, upload });
   },
   [`POST ${UPLOAD_PATH}`]: uploaded,
   "POST /v1/assets/[^/]+/complete": (_workspace, { url }) => {
     const id = url.pathname.split("/")[3];
-    return dataReply({ status: "ready", asset: { id, url: `${url.origin}/files/${id}` } });
+    return dataReply({ status: "ready", asset: { id, url: assetUrl(url, id) } });
   },
   "DELETE /v1/assets/[^/]+": () => ({ status: 204 }),
   "GET /v1/files/download": download,
@@ -29,6 +30,11 @@ export const STORAGE_ROUTES: Routes = {
   [`PUT ${STORAGE_UPLOAD_PATH}`]: uploaded,
   [`GET ${ARTIFACTS_PATH}/[^/]+\\.svg`]: artifact,
 };
+
+/** A link to give to a later job. The simulator keeps no uploads, so nothing is behind it. */
+function assetUrl({ origin }: URL, id: string): string {
+  return `${origin}/files/${id}`;
+}
 
 function uploaded(_workspace: Workspace, { send }: Call): Reply {
   return dataReply({ size: send.bodyBytes, sha256: send.bodySha256 });
