@@ -15,6 +15,7 @@ import { Outbox } from "./jobs/outbox.ts";
 import { Poller } from "./jobs/poller.ts";
 import { Tracker } from "./jobs/tracker.ts";
 import { warnIfKeyChanged } from "./store/key_change.ts";
+import { Spend } from "./spend/spend.ts";
 import { Payloads } from "./store/payloads.ts";
 import { Store } from "./store/store.ts";
 import { Stats } from "./submits/stats.ts";
@@ -76,6 +77,8 @@ export async function createSidecar(
   const jobs = new JobReader(relay);
   await limiter.start();
 
+  const spend = await Spend.open(context, { store, relay, config, addEvent: undefined });
+
   const engine = new Engine(context, {
     records,
     client,
@@ -113,6 +116,7 @@ export async function createSidecar(
     tracker,
     outbox,
     stats,
+    spend,
     intake,
   };
   return {
@@ -121,7 +125,7 @@ export async function createSidecar(
     countRecords: () => STATES.reduce((sum, state) => sum + store.count(state), 0),
     start(): void {
       tasks.track("noting the Sume key", warnIfKeyChanged(store, pauses.credential));
-      for (const part of [engine.workers, records.payloads, tracker, outbox]) part?.start();
+      for (const part of [engine.workers, records.payloads, tracker, outbox, spend]) part?.start();
       watchAccount(context, limiter, relay);
       startRetention(records, config.retentionMs);
     },

@@ -19,3 +19,31 @@ groups:
         for: 15m
         annotations:
           summary: Events have been waiting for 15 minutes; check the app at ONCE_EVENTS_URL
+
+      - alert: SumeOnceAccountPaused
+        expr: max by (job) (once_paused{scope="account"}) > 0
+        for: 2m
+        annotations:
+          summary: Sume refuses paid work for this account; top up the balance or raise the key's limit
+
+      - alert: SumeOnceWaitingAfterRestore
+        expr: max by (job) (once_paused{scope="restored"}) > 0
+        for: 5m
+        annotations:
+          summary: The store was restored, and its queued submits wait for a person to lift the pause
+
+      - alert: SumeOnceSuspectKeys
+        expr: sum by (job) (increase(once_suspect_keys_total[15m])) > 10
+        annotations:
+          summary: The same requests keep arriving under new keys; a retry loop may be making its own ids
+
+      - alert: SumeOnceBudgetHoldsWork
+        expr: max by (job) (once_budget_blocked_tenants) > 0
+        for: 5m
+        annotations:
+          summary: "The submits of {{ $value }} tenants wait for room in a budget; see /budgets"
+
+      - alert: SumeOnceBudgetExceeded
+        expr: sum by (job) (increase(once_budget_events_total{event="budget.exceeded"}[15m])) > 0
+        annotations:
+          summary: Sume charged more than it quoted, and a budget was passed; see the log for which

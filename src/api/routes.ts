@@ -1,7 +1,9 @@
 import * as v from "valibot";
 import { proxyRoutes } from "./proxy/proxy_routes.ts";
+import { budgetRoutes } from "./rest/budget_routes.ts";
 import { opsRoutes } from "./rest/ops_routes.ts";
 import { pauseRoutes } from "./rest/pause_routes.ts";
+import { spendRoutes } from "./rest/spend_routes.ts";
 import { submitRoutes } from "./rest/submit_routes.ts";
 import { tokenRoutes } from "./rest/token_routes.ts";
 import { type Route, route } from "./route.ts";
@@ -12,6 +14,8 @@ export function allRoutes(services: Services): Route[] {
   const routes: Route[] = [
     ...submitRoutes(services),
     ...pauseRoutes(services),
+    ...spendRoutes(services),
+    ...budgetRoutes(services),
     ...tokenRoutes(services),
     ...opsRoutes(services),
     ...proxyRoutes(services),

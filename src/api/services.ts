@@ -5,6 +5,7 @@ import type { Config } from "../config.ts";
 import type { Outbox } from "../jobs/outbox.ts";
 import type { Poller } from "../jobs/poller.ts";
 import type { Tracker } from "../jobs/tracker.ts";
+import type { Spend } from "../spend/spend.ts";
 import type { Stats } from "../submits/stats.ts";
 import type { Engine } from "../submits/engine.ts";
 import type { Operator } from "../submits/operator.ts";
@@ -25,6 +26,7 @@ export interface Services extends Context {
   tracker: Tracker;
   outbox: Outbox | undefined;
   stats: Stats;
+  spend: Spend;
   /** Bytes of large bodies held for callers. */
   intake: Semaphore;
 }

@@ -6,6 +6,7 @@ import { simulatorCommand } from "../simulator/command.ts";
 import { givenKey } from "../submits/keys.ts";
 import { STATES } from "../submits/submit.ts";
 import { CommandError, EXIT, type ExitCode } from "./exit.ts";
+import { addMoneyCommands } from "./money_commands.ts";
 import { note, report } from "./output.ts";
 
 const EXIT_CODES = `
@@ -84,6 +85,8 @@ export function createProgram(): Command {
     .option("--abandon", "withdraw it")
     .option(...YES)
     .action((key, flags) => run(flags, import("./resolve.ts").then((m) => m.resolve(key, flags))));
+
+  addMoneyCommands(program, { remote, run });
 
   const token = program.command("token").description("make, list and revoke tokens");
   remote("create", "make a token, and print it this once", token)

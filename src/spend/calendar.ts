@@ -1,3 +1,5 @@
+import { invalid } from "../base/errors.ts";
+
 /** Longest first, so that a refusal names the limit that takes longest to reset. */
 export const PERIODS = ["month", "day", "hour"] as const;
 export type Period = typeof PERIODS[number];
@@ -7,6 +9,14 @@ const NAME_LENGTH = { month: "2027-01".length, day: "2027-01-02".length, hour: u
 /** The name of the month, the day or the hour in which an hour lies. */
 export function periodOf(hour: string, period: Period): string {
   return hour.slice(0, NAME_LENGTH[period]);
+}
+
+/** The text if it is a real date such as `2027-01-31`. Otherwise throws a 400 that names `field`. */
+export function readDate(field: string, text: string): string {
+  const time = /^\d{4}-\d\d-\d\d$/.test(text) ? Date.parse(text) : NaN;
+  // `Date` takes 30 February for a day in March.
+  if (!Number.isNaN(time) && new Date(time).toISOString().startsWith(text)) return text;
+  throw invalid(field, "must be a date such as 2027-01-31.");
 }
 
 export function isTimeZone(name: string): boolean {
@@ -46,6 +56,11 @@ export class Calendar {
     return this.#hourAt(time).ends[period];
   }
 
+  /** When a date begins. */
+  startOf(date: string | Temporal.PlainDate): number {
+    return Temporal.PlainDate.from(date).toZonedDateTime(this.timeZone).epochMilliseconds;
+  }
+
   #hourAt(time: number): Hour {
     if (this.#last && time >= this.#last.knownFrom && time < this.#last.ends.hour) {
       return this.#last;
@@ -54,8 +69,6 @@ export class Calendar {
       .toZonedDateTimeISO(this.timeZone);
     const today = local.toPlainDate();
     const start = today.toPlainDateTime({ hour: local.hour });
-    const startOf = (date: Temporal.PlainDate): number =>
-      date.toZonedDateTime(this.timeZone).epochMilliseconds;
     return this.#last = {
       name: start.toString().slice(0, "2027-01-02T10".length) + local.offset,
       knownFrom: time,
@@ -64,8 +77,8 @@ export class Calendar {
           start.add({ hours: 1 }).toZonedDateTime(local.offset).epochMilliseconds,
           local.getTimeZoneTransition("next")?.epochMilliseconds ?? Infinity,
         ),
-        day: startOf(today.add({ days: 1 })),
-        month: startOf(today.with({ day: 1 }).add({ months: 1 })),
+        day: this.startOf(today.add({ days: 1 })),
+        month: this.startOf(today.with({ day: 1 }).add({ months: 1 })),
       },
     };
   }

@@ -39,6 +39,11 @@ export function noSums(): Sums {
   return { jobs: 0, used: 0, held: 0, refunded: 0, unpriced: 0, unpricedRefunds: 0 };
 }
 
+export function addSums(total: Sums, more: Sums): Sums {
+  for (const name of Object.keys(more) as (keyof Sums)[]) total[name] += more[name];
+  return total;
+}
+
 /** What changes in the sums of each hour when the entries `before` become `after`. */
 export function differences(before: Charge[], after: Charge[]): Map<string, Sums> {
   const byHour = new Map<string, Sums>();

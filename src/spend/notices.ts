@@ -10,8 +10,7 @@ import { toUsd } from "./money.ts";
 import { type Standing, standingView } from "./standing.ts";
 import type { Standings } from "./standings.ts";
 
-export const BUDGET_EVENTS = ["budget.warning", "budget.exhausted", "budget.exceeded"] as const;
-export type BudgetEvent = typeof BUDGET_EVENTS[number];
+type BudgetEvent = keyof Notices["counts"];
 
 /** Adds an event for the app to a commit. */
 export type AddEvent = (
@@ -33,11 +32,12 @@ const REMEMBERED = 10_000;
 const DROPS_IN_ONE_COMMIT = 200;
 const OVERCHARGES_AT_ONCE = 4;
 const LONGEST_DELAY_MS = 60_000;
+const SHARED_POLL_MS = 5000;
 
 /** Makes each budget event once for a budget and period. A limit that is raised can warn again. */
 export class Notices {
-  /** Called for each event that this process makes. */
-  onEvent: (event: BudgetEvent, standing: Standing) => void = () => {};
+  /** How many of each event this process has made. */
+  readonly counts = { "budget.warning": 0, "budget.exhausted": 0, "budget.exceeded": 0 };
   /** The accounts and hours in which more has been used, and the refusals, since the last pass. */
   #spent = new Map<string, AccountHour>();
   #refused = new Map<string, { standing: Standing; micros: number }>();
@@ -58,19 +58,13 @@ export class Notices {
       name: "overcharge",
       atOnce: OVERCHARGES_AT_ONCE,
       longestDelayMs: LONGEST_DELAY_MS,
-      run: async (_id, { account, hour }) => {
-        await store.totals.fold();
-        for (const standing of await standings.of(account, hour)) {
-          if (standing.used > standing.limit.micros) await this.#make("budget.exceeded", standing);
-        }
-        return null;
-      },
+      sharedPollMs: SHARED_POLL_MS,
     });
   }
 
   start(): void {
     this.context.tasks.loop("budget events", () => this.#pass(), this.#wakeup);
-    this.#overcharges.start();
+    this.#overcharges.start((_id, overcharge) => this.#checkOvercharge(overcharge));
   }
 
   /** Notes that an account under a budget has used more. */
@@ -127,6 +121,15 @@ export class Notices {
     return Infinity;
   }
 
+  async #checkOvercharge({ account, hour }: AccountHour): Promise<null> {
+    // What is added to a period that has ended goes through the journal.
+    await this.store.totals.fold();
+    for (const standing of await this.standings.of(account, hour)) {
+      if (standing.used > standing.limit.micros) await this.#make("budget.exceeded", standing);
+    }
+    return null;
+  }
+
   async #review(standing: Standing): Promise<void> {
     const { used, limit } = standing;
     if (used <= 0) return;
@@ -157,7 +160,7 @@ export class Notices {
         limit_usd: toUsd(limit.micros),
         spend_usd: toUsd(standing.used),
       });
-      this.onEvent(event, standing);
+      this.counts[event]++;
     }
   }
 }

@@ -1,7 +1,7 @@
 import { type Failure, failure, retryableIn } from "../base/errors.ts";
-import type { JsonObject } from "../base/json.ts";
 import { isoTime } from "../base/text.ts";
-import type { Limit } from "./budgets.ts";
+import type { BudgetKind, Limit } from "./budgets.ts";
+import type { Period } from "./calendar.ts";
 import type { Use } from "./ledger.ts";
 import { toUsd } from "./money.ts";
 
@@ -17,7 +17,18 @@ export interface Standing extends Use {
 }
 
 /** The members that refusals, events and `GET /budgets` share. */
-export function standingView({ limit, tenant, used, unpriced, resetsAt }: Standing): JsonObject {
+export interface StandingView {
+  budget: BudgetKind;
+  tenant: string | null;
+  period: Period;
+  limit_usd: string;
+  spend_usd: string;
+  left_usd: string;
+  unpriced: number;
+  resets_at: string | null;
+}
+
+export function standingView({ limit, tenant, used, unpriced, resetsAt }: Standing): StandingView {
   return {
     budget: limit.budget,
     tenant,

@@ -3,11 +3,13 @@ import { backlogAgeMs } from "../../submits/listing.ts";
 import { STATES } from "../../submits/submit.ts";
 import { SCOPES } from "../../scheduler/pauses.ts";
 import type { Services } from "../services.ts";
+import { addSpendMetrics } from "./spend_metrics.ts";
 
 const SECONDS = [0.001, 0.005, 0.025, 0.1, 0.5, 1, 2.5, 10, 30, 60];
 
 /** Every label has a fixed set of values, so nothing that a caller sends can add a series. */
-export function createMetrics({ log, stats, records, limiter }: Services): Registry {
+export function createMetrics(services: Services): Registry {
+  const { log, stats, records, limiter } = services;
   const registry = new Registry();
   const registers = [registry];
   const { store } = records;
@@ -109,5 +111,6 @@ export function createMetrics({ log, stats, records, limiter }: Services): Regis
     "From a paid call's body to its answer.",
   );
   stats.onSend = histogram("once_send_duration_seconds", "From a send to Sume's whole answer.");
+  addSpendMetrics(registry, services);
   return registry;
 }

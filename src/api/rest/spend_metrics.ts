@@ -1,0 +1,79 @@
+import { Counter, Gauge, type Registry } from "@prometheus-io/client";
+import { BUDGET_KINDS } from "../../spend/budgets.ts";
+import { periodOf, PERIODS } from "../../spend/calendar.ts";
+import { addSums, noSums } from "../../spend/ledger.ts";
+import { toDollars } from "../../spend/money.ts";
+import { report } from "../../spend/report.ts";
+import type { Services } from "../services.ts";
+
+/**
+ * Adds the metrics about money. No label holds a tenant: `GET /spend` and `GET /budgets` name them.
+ * While the store is away its figures are left out, so that the other metrics can still be read.
+ */
+export function addSpendMetrics(registry: Registry, { spend, runtime }: Services): void {
+  const registers = [registry];
+
+  new Gauge({
+    name: "once_spend_usd",
+    help: "Dollars of the present day and month, for the whole workspace.",
+    labelNames: ["period", "state"],
+    registers,
+    async collect(): Promise<void> {
+      const today = periodOf(spend.hourOf(runtime.now()), "day");
+      const from = `${periodOf(today, "month")}-01`;
+      const days = await report(spend.ledger, { by: ["day"], from, to: today }).catch(() => null);
+      this.reset();
+      if (!days) return;
+      const periods = { month: days, day: days.filter(({ day }) => day === today) };
+      for (const [period, rows] of Object.entries(periods)) {
+        const { used, held, refunded } = rows.map(({ sums }) => sums).reduce(addSums, noSums());
+        for (const [state, micros] of Object.entries({ charged: used - held, held, refunded })) {
+          this.set({ period, state }, toDollars(micros));
+        }
+      }
+    },
+  });
+
+  new Gauge({
+    name: "once_budget_used_ratio",
+    help: "The share that is used of the fullest budget of each kind and period.",
+    labelNames: ["budget", "period"],
+    registers,
+    async collect(): Promise<void> {
+      const standings = await spend.standings.all().catch(() => null);
+      this.reset();
+      if (!standings) return;
+      for (const budget of BUDGET_KINDS) {
+        for (const period of PERIODS) {
+          const fullest = standings
+            .filter(({ limit }) => limit.budget === budget && limit.period === period)
+            .reduce(
+              (most, { limit, used }) => Math.max(most, limit.micros ? used / limit.micros : 1),
+              0,
+            );
+          this.set({ budget, period }, fullest);
+        }
+      }
+    },
+  });
+
+  new Gauge({
+    name: "once_budget_blocked_tenants",
+    help: "Tenants whose handed-over submits wait for room in a budget.",
+    registers,
+    collect(): void {
+      this.set(spend.blocks.size);
+    },
+  });
+
+  new Counter({
+    name: "once_budget_events_total",
+    help: "Budget events, whether or not ONCE_EVENTS_URL is set.",
+    labelNames: ["event"],
+    registers,
+    collect(): void {
+      this.reset();
+      for (const [event, count] of Object.entries(spend.notices.counts)) this.inc({ event }, count);
+    },
+  });
+}
