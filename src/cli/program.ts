@@ -114,6 +114,19 @@ export function createProgram(): Command {
     .option(...JSON_FLAG)
     .action((file, flags) => run(flags, import("./backup.ts").then((m) => m.backup(file, flags))));
 
+  program.command("compact")
+    .description("rewrite a stopped store, so that dropped bytes are gone and the file shrinks")
+    .option("--kv <path>", "the store (default: ONCE_KV)")
+    .option(...JSON_FLAG)
+    .action((flags) => run(flags, import("./compact.ts").then((m) => m.compact(flags))));
+
+  program.command("move")
+    .description("move a stopped store from its file to an empty shared store")
+    .argument("<url>", "the Deno KV server, whose token must be in DENO_KV_ACCESS_TOKEN")
+    .option("--kv <path>", "the store (default: ONCE_KV)")
+    .option(...JSON_FLAG)
+    .action((url, flags) => run(flags, import("./move.ts").then((m) => m.move(url, flags))));
+
   return program;
 }
 

@@ -50,11 +50,20 @@ export class Change {
 
   /** Stores bytes as they are and anything else as JSON, which no runtime upgrade can misread. */
   set(key: Key, value: unknown = NO_VALUE): this {
-    if (value instanceof Uint8Array) return this.#set(key, value, value.length);
+    if (value instanceof Uint8Array) return this.copy(key, value);
     const json = JSON.stringify(value);
-    if (json.length <= MAX_STRING_CHARS) return this.#set(key, json, 2 * json.length);
-    const utf8 = toBytes(json);
-    return this.#set(key, { utf8 }, utf8.length + VALUE_HEADER_BYTES);
+    return this.copy(key, json.length <= MAX_STRING_CHARS ? json : { utf8: toBytes(json) });
+  }
+
+  /** Stores a value that is already in the form in which KV holds it. */
+  copy(key: Key, value: Stored): this {
+    const size = sizeOfValue(value);
+    // KV would refuse the whole commit, with the other changes that share it.
+    assert(size <= MAX_VALUE_BYTES, "A value is too large for the store");
+    // KV counts a key twice when it is given a value.
+    this.bytes += 2 * this.#countKey(key) + size + VALUE_HEADER_BYTES;
+    this.writes.push({ key, value });
+    return this;
   }
 
   delete(key: Key): this {
@@ -105,20 +114,16 @@ export class Change {
     return this;
   }
 
-  #set(key: Key, value: Stored, size: number): this {
-    // KV would refuse the whole commit, with the other changes that share it.
-    assert(size <= MAX_VALUE_BYTES, "A value is too large for the store");
-    // KV counts a key twice when it is given a value.
-    this.bytes += 2 * this.#countKey(key) + size + VALUE_HEADER_BYTES;
-    this.writes.push({ key, value });
-    return this;
-  }
-
   #countKey(key: Key): number {
     const size = checkedSizeOf(key);
     this.keyBytes += size;
     return size;
   }
+}
+
+function sizeOfValue(value: Stored): number {
+  if (typeof value === "string") return 2 * value.length;
+  return value instanceof Uint8Array ? value.length : value.utf8.length + VALUE_HEADER_BYTES;
 }
 
 function checkedSizeOf(key: Key): number {

@@ -9,6 +9,7 @@ import type { Reader } from "./reader.ts";
 import { Writer } from "./writer.ts";
 
 export interface CommitLimits {
+  isRemote: boolean;
   /** In one atomic, the writer's own included. */
   checks: number;
   /** Commits under way at once. */
@@ -48,7 +49,10 @@ export class Committer {
     private readonly reader: Reader,
     private readonly limits: CommitLimits,
   ) {
-    this.writers = Array.from({ length: limits.writers }, () => new Writer(context, kv, reader));
+    this.writers = Array.from(
+      { length: limits.writers },
+      () => new Writer(context, kv, reader, limits.isRemote),
+    );
   }
 
   get away(): boolean {

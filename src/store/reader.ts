@@ -5,7 +5,7 @@ import { StoreUnavailable } from "./errors.ts";
 import { MAX_KEY_BYTES, sizeOfKey } from "./keys.ts";
 import type { Kv } from "./open_kv.ts";
 
-/** KV's remote client retries for ever, so every call to it is given up after this long. */
+/** Every call to KV is given up after this long. */
 export const STORE_TIMEOUT_MS = 4000;
 const KEYS_IN_ONE_READ = 10;
 

@@ -5,40 +5,31 @@ import { Change, type Key } from "./change.ts";
 import { type CommitLimits, Committer } from "./committer.ts";
 import { StoreUnavailable } from "./errors.ts";
 import { after } from "./keys.ts";
+import {
+  assertUsable,
+  FORMAT_VERSION,
+  META,
+  type Meta,
+  RESTORED,
+  type Restored,
+  WRITTEN,
+} from "./meta.ts";
 import { type Entry, type Range, Reader } from "./reader.ts";
 import { RegistryWatch } from "./registry.ts";
 import { Totals } from "./totals.ts";
 import { type WriterRow, WRITERS } from "./writer.ts";
 import type { Kv } from "./open_kv.ts";
 
-/** Raise this, and add a migration, when a release changes what is stored. */
-export const FORMAT_VERSION = 1;
-
-const META: Key = ["meta"];
-/** Holds the time of a recent write. */
-const WRITTEN: Key = ["written"];
 const WRITTEN_EVERY_MS = 60_000;
-/** Holds a `Restored`, in a copy that `backup` made. */
-export const RESTORED: Key = ["restored"];
 const SCAN_PAGE = 500;
 const BEAT_MS = 1000;
 /** Beats are counted, not timed, so neither clock skew nor an absent store makes a peer look dead. */
 const MISSED_BEATS = 8;
 const LEADER_MISSED_BEATS = 2;
 const MAX_WRITERS = 10_000;
-const EMBEDDED: CommitLimits = { checks: 100, writers: 2, worthOverlapping: 16 };
+const EMBEDDED: CommitLimits = { isRemote: false, checks: 100, writers: 2, worthOverlapping: 16 };
 /** denokv allows only 10 checks in an atomic, so more commits are kept on their way to it. */
-const REMOTE: CommitLimits = { checks: 10, writers: 4, worthOverlapping: 3 };
-
-interface Meta {
-  format: number;
-  upstream: string;
-  salt: string;
-}
-
-export interface Restored {
-  backedUpAt: number;
-}
+const REMOTE: CommitLimits = { isRemote: true, checks: 10, writers: 4, worthOverlapping: 3 };
 
 export interface StoreOptions {
   /** Whether other sidecars may write to the same KV. If not, memory can be trusted. */
@@ -187,18 +178,7 @@ export class Store {
       await this.commit(new Change().expect(META, null).set(META, created));
       return await this.#checkMeta(upstream);
     }
-    if (meta.format > FORMAT_VERSION) {
-      throw new StartError(
-        `ONCE_KV holds format ${meta.format}, written by a newer sume-once; this one reads format ` +
-          `${FORMAT_VERSION}. Upgrade sume-once.`,
-      );
-    }
-    if (meta.upstream !== upstream) {
-      throw new StartError(
-        `ONCE_KV holds submits made to ${meta.upstream}, and ONCE_UPSTREAM_URL is ${upstream}. ` +
-          `Give each upstream its own ONCE_KV, so that one's receipts never answer for the other.`,
-      );
-    }
+    assertUsable(meta, upstream);
     this.salt = meta.salt;
   }
 

@@ -38,11 +38,17 @@ export class Writer {
     private readonly context: Context,
     private readonly kv: Kv,
     private readonly reader: Reader,
+    private readonly isRemote: boolean,
   ) {
     this.id = this.#newId();
   }
 
   async commit(changes: Change[]): Promise<Fate> {
+    try {
+      this.kv.assertInPlace?.();
+    } catch (error) {
+      throw new StoreUnavailable(error);
+    }
     const counts = { ...this.counts };
     const { id } = this;
     const commit = ++this.#commits;
@@ -68,8 +74,13 @@ export class Writer {
     if (stored === "silence") return stored;
     if (stored === commit) return { versionstamp: this.#versionstamp! };
     if (this.id !== id) throw new StoreUnconfirmed();
-    if ("error" in result) throw new StoreUnavailable(result.error);
-    return "check_failed";
+    if (!("error" in result)) return "check_failed";
+    // A request that failed on its way to a server may still arrive there.
+    if (this.isRemote) {
+      this.context.log.failure("store write", new StoreUnavailable(result.error));
+      return "silence";
+    }
+    throw new StoreUnavailable(result.error);
   }
 
   /** Moves the row with an empty commit, so that no earlier one can land. Returns whether it did. */

@@ -55,6 +55,24 @@ Deno.test("a damaged store is refused, or fails its calls, and never causes a se
   });
 });
 
+Deno.test("once the store's folder is deleted, the sidecar is not ready and takes nothing new", async () => {
+  await using rig = await startRig();
+  const { sume, sidecar } = rig;
+  await sidecar.restart({ ONCE_KV: `${sidecar.directory}/gone/once.db` });
+  await sidecar.ask("proxy", "before");
+  await Deno.remove(`${sidecar.directory}/gone`, { recursive: true });
+
+  assert.equal((await sidecar.call("/readyz")).status, 503);
+  for (const door of DOORS) {
+    assert.equal((await sidecar.ask(door, "after")).code, "store_unavailable");
+    assert.equal((await sidecar.ask(door, "before")).replayed, true);
+  }
+  const handOver = { headers: { prefer: "respond-async" } };
+  assert.equal((await sidecar.submit({ key: "after" }, handOver)).status, 503);
+  assert.equal(sume.sends({ paid: true }).length, 1);
+  await until(() => sidecar.output.includes("was deleted, moved or replaced"));
+});
+
 Deno.test("SIGTERM under load answers every send under way, and loses nothing", async () => {
   await using rig = await startRig();
   const { sume, sidecar } = rig;

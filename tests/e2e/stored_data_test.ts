@@ -1,6 +1,6 @@
 import { Simulator } from "../../src/simulator/simulator.ts";
 import { STATES } from "../../src/submits/submit.ts";
-import { FORMAT_VERSION } from "../../src/store/store.ts";
+import { FORMAT_VERSION } from "../../src/store/meta.ts";
 import { EmbeddedSidecar } from "../fixtures/embedded_sidecar.ts";
 import { bodyOf, DAY_MS, fixturePath, viewOf, WRITTEN_AT } from "../fixtures/stored_data.ts";
 import {

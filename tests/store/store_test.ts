@@ -1,6 +1,6 @@
 import { systemRuntime } from "../../src/base/runtime.ts";
 import { Change } from "../../src/store/change.ts";
-import { FORMAT_VERSION } from "../../src/store/store.ts";
+import { FORMAT_VERSION } from "../../src/store/meta.ts";
 import { Table } from "../../src/store/table.ts";
 import { TaskQueue } from "../../src/store/task_queue.ts";
 import { assert } from "../support/assert.ts";

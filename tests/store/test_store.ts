@@ -2,6 +2,7 @@ import { Clock } from "../../src/base/clock.ts";
 import { TaskGroup } from "../../src/base/task_group.ts";
 import { Log } from "../../src/base/log.ts";
 import { systemRuntime } from "../../src/base/runtime.ts";
+import type { Kv } from "../../src/store/open_kv.ts";
 import { Store } from "../../src/store/store.ts";
 
 /** A real KV in a file of its own, which is removed afterwards. */
@@ -23,7 +24,7 @@ export async function tempKv() {
 }
 
 export async function openStore(
-  kv: Deno.Kv,
+  kv: Kv,
   { shared = false, upstream = "http://127.0.0.1:1", runtime = systemRuntime } = {},
 ) {
   const log = new Log(runtime, { level: "silent", readable: false, write() {} });
@@ -38,3 +39,18 @@ export async function openStore(
 }
 
 export const range = (length: number) => Array.from({ length }, (_, index) => index);
+
+/** Wraps KVs so that, between them, only the first `commits` commits are made, as if killed then. */
+export function failingAt(commits: number): (kv: Kv) => Kv {
+  return (kv) => ({
+    getMany: (keys) => kv.getMany(keys),
+    list: (selector, options) => kv.list(selector, options),
+    atomic() {
+      const atomic = kv.atomic();
+      const commit = atomic.commit.bind(atomic);
+      return Object.assign(atomic, {
+        commit: () => commits-- > 0 ? commit() : Promise.reject(new Error("killed")),
+      });
+    },
+  });
+}

@@ -1,7 +1,13 @@
 import * as v from "valibot";
 import { CSV_TYPE } from "../../base/csv.ts";
 import { toUsd } from "../../spend/money.ts";
-import { type Grouping, GROUPINGS, readGroupings, report, type ReportRow } from "../../spend/report.ts";
+import {
+  type Grouping,
+  GROUPINGS,
+  readGroupings,
+  report,
+  type ReportRow,
+} from "../../spend/report.ts";
 import { type Route, route } from "../route.ts";
 import { about, fields, Text } from "../schemas.ts";
 import type { Services } from "../services.ts";
@@ -40,7 +46,9 @@ export function spendRoutes({ spend }: Services): Route[] {
         const by = readGroupings(query.by);
         const found = await report(spend.ledger, { ...query, by, onlyTenant: caller.tenant });
         const rows = found.map((row) => rowView(row, by));
-        if (query.format === "csv") return new Response(spendCsv(rows, by), { headers: CSV_HEADERS });
+        if (query.format === "csv") {
+          return new Response(spendCsv(rows, by), { headers: CSV_HEADERS });
+        }
         return { time_zone: spend.calendar.timeZone, rows };
       },
     }),
