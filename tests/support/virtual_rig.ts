@@ -18,8 +18,8 @@ export const UPSTREAM = "http://127.0.0.1:1";
 export const EVENTS_URL = "http://127.0.0.1:2/events";
 
 const START = Date.UTC(2027, 0, 1);
-/** A story that is still going by then is waiting for something that will never come. */
-const END = START + 6 * HOUR;
+/** A story that is still going after this long is waiting for something that will never come. */
+const LONGEST_MS = 6 * HOUR;
 /** A call takes time, so that what is under way at once can be seen. */
 const CALL_MS = 10;
 
@@ -43,14 +43,15 @@ class Clock {
     return work.finally(() => this.#working--);
   }
 
-  async run(story: Promise<void>): Promise<void> {
+  async run(story: Promise<void>, longestMs = LONGEST_MS): Promise<void> {
+    const end = this.now + longestMs;
     let over = false;
     story.catch(() => {}).then(() => over = true);
     while (true) {
       do await setImmediate(); while (this.#working > 0);
       if (over) return story;
       const next = this.#timers.values().reduce((a, b) => b.at < a.at ? b : a);
-      assert(next.at < END, "The story never ended");
+      assert(next.at < end, "The story never ended");
       this.#timers.delete(next);
       this.now = next.at;
       next.callback();
@@ -218,15 +219,24 @@ function aborted(signal: AbortSignal): Promise<never> {
   return new Promise((_, reject) => signal.addEventListener("abort", () => reject(signal.reason)));
 }
 
+interface VirtualOptions {
+  env?: Env;
+  sume?: SettingsInput;
+  startAt?: number;
+  longestMs?: number;
+}
+
 export function virtualTest(
   name: string,
   story: (rig: VirtualRig) => Promise<void>,
-  { env = {}, sume = {} }: { env?: Env; sume?: SettingsInput } = {},
+  { env = {}, sume = {}, startAt = START, longestMs = LONGEST_MS }: VirtualOptions = {},
 ): void {
   Deno.test(name, async () => {
     using kv = await Deno.openKv(":memory:");
     const rig = new VirtualRig(kv, { ...env }, sume);
-    await rig.clock.run(rig.restart().then(() => story(rig)).finally(() => rig.stop()));
+    rig.clock.now = startAt;
+    const told = rig.restart().then(() => story(rig)).finally(() => rig.stop());
+    await rig.clock.run(told, longestMs);
   });
 }
 
