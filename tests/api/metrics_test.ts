@@ -18,13 +18,13 @@ Deno.test("the metrics", async (t) => {
   const handOver = (key: string) =>
     sidecar.submit({ key, body: { prompt: key } }, { headers: { prefer: "respond-async" } });
   const ask = (key: string, prompt = key) => sidecar.ask("proxy", key, { body: { prompt } });
-  /** Asserts that `act` moves these series by these amounts, and no others apart from times. */
+  /** Asserts that `act` moves these series by these amounts, and no others apart from times and money. */
   const assertMoves = async (act: () => Promise<unknown>, expected: Record<string, number>) => {
     const before = await scrape(sidecar);
     await act();
     const moves = Object.entries(await scrape(sidecar))
       .map(([name, value]) => [name, value - before[name]] as const)
-      .filter(([name, move]) => move !== 0 && !name.includes("_seconds"));
+      .filter(([name, move]) => move !== 0 && !/_seconds|^once_spend_usd/.test(name));
     assert.deepEqual(Object.fromEntries(moves), expected);
   };
 
@@ -108,7 +108,9 @@ Deno.test("the metrics", async (t) => {
   await t.step("include all that the example alerts use", async () => {
     const used = new Set((await Deno.readTextFile(ALERTS)).match(/\bonce_\w+(\{.*?\})?/g));
     assert(used.size >= 3);
-    for (const name of used) assert(name in first, name);
+    // A bare name stands for all of its series.
+    const known = Object.keys(first).flatMap((series) => [series, series.split("{")[0]]);
+    for (const name of used) assert(known.includes(name), name);
   });
 
   await t.step("keep what is stored across a SIGKILL", async () => {

@@ -1,5 +1,6 @@
 import * as v from "valibot";
 import * as answers from "../../src/api/answers.ts";
+import * as spendAnswers from "../../src/api/rest/spend_answers.ts";
 import { allRoutes } from "../../src/api/routes.ts";
 import { WEBHOOK_PATH } from "../../src/api/webhooks/webhook_app.ts";
 import {
@@ -22,8 +23,13 @@ function servedRoutes(): string[] {
 
 /** Parsing drops fields that the schema lacks, so an undocumented field fails too. */
 function assertFits(described: Json, value: Json): void {
-  const name = described.content["application/json"].schema.$ref.split("/").at(-1);
-  const schema = Object.values<Json>(answers).find((schema) => v.getTitle(schema) === name);
+  const { schema: given } = described.content["application/json"];
+  const schema = v.union(
+    (given.anyOf ?? [given]).map(({ $ref }: Json) =>
+      Object.values<Json>({ ...answers, ...spendAnswers })
+        .find((schema) => $ref.endsWith(`/${v.getTitle(schema)}`))
+    ),
+  );
   assert.deepEqual(v.parse(schema, value), value);
 }
 

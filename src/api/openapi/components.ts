@@ -29,7 +29,11 @@ export class Components {
   /** A reference to the schema if it has a name, and else the schema itself. */
   use(schema: v.GenericSchema): JsonSchema {
     const name = v.getTitle(schema);
-    if (name === undefined) return this.inline(schema);
+    if (name === undefined) {
+      if (!v.isOfType("union", schema)) return this.inline(schema);
+      const { options } = schema as v.UnionSchema<v.GenericSchema[], undefined>;
+      return { anyOf: options.map((option) => this.use(option)) };
+    }
     this.schemas[name] ??= this.inline(schema);
     return { $ref: `#/components/schemas/${name}` };
   }

@@ -2,6 +2,7 @@ import * as v from "valibot";
 import manifest from "../../../deno.json" with { type: "json" };
 import type { JsonObject } from "../../base/json.ts";
 import { Event, Status } from "../answers.ts";
+import { BudgetEvent } from "../rest/spend_answers.ts";
 import { Components } from "./components.ts";
 import { type Described, operation, templateOf } from "./operation.ts";
 
@@ -34,7 +35,7 @@ const EVENT: Described = {
   summary: "An event, posted to ONCE_EVENTS_URL at least once",
   needs: "probe",
   headers: { "Idempotency-Key": "The same on every delivery.", ...SIGNATURE },
-  body: Event,
+  body: v.union([Event, BudgetEvent]),
 };
 const TAKEN = { "2XX": { description: "Taken. After any other answer it is posted again." } };
 
