@@ -1,6 +1,6 @@
 import { messageOf, StartError } from "./base/errors.ts";
 import { Log } from "./base/log.ts";
-import { type Runtime, systemRuntime, within } from "./base/runtime.ts";
+import { systemRuntime, within } from "./base/runtime.ts";
 import { openStdout } from "./base/stdout.ts";
 import { type Config, keepLoopbackFromProxy } from "./config.ts";
 import type { Handler } from "./api/app.ts";
@@ -17,8 +17,6 @@ export interface Serving {
   stop(): Promise<void>;
 }
 
-/** A remote KV's client would try for ever. */
-const OPEN_MS = 15_000;
 /** After the last send, the time for other requests to be answered. */
 const ANSWER_MS = 3000;
 /** The time for the last lines of the log to be read. */
@@ -30,21 +28,17 @@ const CONNECTIONS = { ONCE_PORT: FOR_CALLERS, ONCE_WEBHOOK_PORT: FOR_WEBHOOKS };
 export async function serve(config: Config): Promise<Serving> {
   keepLoopbackFromProxy();
   const isTraced = /^(true|1)$/i.test(Deno.env.get("OTEL_DENO") ?? "");
-  const runtime = isTraced ? await tracedRuntime() : systemRuntime;
+  const tracing = isTraced ? await import("./server/tracing.ts") : undefined;
+  const runtime = {
+    ...systemRuntime,
+    http: tracing?.withSpans(systemRuntime.http) ?? systemRuntime.http,
+  };
   const log = new Log(runtime, {
     level: config.logLevel,
     readable: Deno.stdout.isTerminal(),
     write: openStdout(isTraced),
   });
-  const { kv, shared, close } = await within(
-    runtime,
-    OPEN_MS,
-    openKv(config.kv),
-    () =>
-      Promise.reject(
-        new StartError("ONCE_KV does not answer. Check its URL and that its server runs."),
-      ),
-  );
+  const { kv, shared, location, close } = await openKv(config.kv);
   const sidecar = await createSidecar(config, { runtime, log, kv, shared });
 
   const listeners: Listener[] = [];
@@ -53,7 +47,8 @@ export async function serve(config: Config): Promise<Serving> {
     port: number,
     handler: Handler,
   ): Promise<string> => {
-    const listener = await listen(config.host, port, handler, log, CONNECTIONS[setting]).catch(
+    const served = tracing?.inRequestSpan(handler) ?? handler;
+    const listener = await listen(config.host, port, served, log, CONNECTIONS[setting]).catch(
       (error) => {
         throw new StartError(
           `Cannot listen on ${config.host} port ${port} (${messageOf(error)}). ` +
@@ -67,7 +62,12 @@ export async function serve(config: Config): Promise<Serving> {
   const url = await open("ONCE_PORT", config.port, sidecar.api);
   const webhookUrl = sidecar.webhooks &&
     await open("ONCE_WEBHOOK_PORT", config.webhookPort, sidecar.webhooks) + WEBHOOK_PATH;
-  log.write("info", "listening", { url, webhook_url: webhookUrl, records: sidecar.countRecords() });
+  log.write("info", "listening", {
+    url,
+    webhook_url: webhookUrl,
+    store: location,
+    records: sidecar.countRecords(),
+  });
   for (const warning of config.warnings) log.write("warn", warning);
   sidecar.start();
   await within(runtime, LOG_MS, log.flush(), () => {});
@@ -86,11 +86,6 @@ export async function serve(config: Config): Promise<Serving> {
       await within(runtime, LOG_MS, log.flush(), () => {});
     },
   };
-}
-
-async function tracedRuntime(): Promise<Runtime> {
-  const { withSpans } = await import("./base/tracing.ts");
-  return { ...systemRuntime, http: withSpans(systemRuntime.http) };
 }
 
 /** The HTTP server prints to the console when a download breaks off, and the console can block. */

@@ -125,9 +125,9 @@ class Exchange implements HttpCall, Dispatcher.DispatchHandler, AsyncIterableIte
 }
 
 function decode(body: AsyncIterable<Uint8Array>, decoder: Transform): AsyncIterable<Uint8Array> {
-  // A failure reaches the reader through the decoder, and a reader that leaves ends the body.
-  pipeline(body, decoder, () => void body[Symbol.asyncIterator]().return?.());
-  return decoder;
+  // A failure reaches the reader through the decoder, so the pipeline's callback has no work.
+  pipeline(body, decoder, () => {});
+  return decoder.once("close", () => body[Symbol.asyncIterator]().return?.());
 }
 
 class HeaderRecord implements ReplyHeaders {

@@ -8,6 +8,7 @@ const EXAMPLES = {
   curl: ["sh", "submit.sh"],
   Python: ["python3", "submit.py"],
   Node: ["node", "submit.mjs"],
+  Java: ["java", "Submit.java"],
   Go: ["go", "run", "submit.go"],
 };
 

@@ -7,6 +7,8 @@ import {
   PAID_PATH,
   type Sidecar,
   startRig,
+  until,
+  WEBHOOK_SECRET,
 } from "../support/mod.ts";
 import { memoryCap, peakMiB } from "./machine_programs.ts";
 
@@ -72,4 +74,45 @@ Deno.test("1,000 stalled connections hold up no caller and no stop, and send not
   for (const text of Object.values(STALLS)) await connect(stack, sidecar, text);
   assert.equal((await sidecar.terminate()).code, 0);
   assert.deepEqual(sume.sends({ key: "stalled" }), []);
+});
+
+for (const port of ["url", "webhookUrl"] as const) {
+  Deno.test(`1,100 idle connections to ${port}, with 1,024 descriptors, hold up no send`, async () => {
+    await using rig = await startRig({
+      wrapper: ["prlimit", "--nofile=1024"],
+      env: { SUME_WEBHOOK_SECRET: WEBHOOK_SECRET },
+    });
+    const { sume, sidecar } = rig;
+    using stack = new DisposableStack();
+    const address = { hostname: "127.0.0.1", port: Number(new URL(sidecar[port]).port) };
+    const idle = await Promise.all(
+      Array.from({ length: 1100 }, async () => stack.use(await Deno.connect(address))),
+    );
+    const keys = Array.from({ length: 100 }, (_, n) => `key-${n}`);
+    await Promise.all(
+      keys.map(async (key) => assertOneCharge(sume, key, await sidecar.ask("proxy", key))),
+    );
+    assert.equal((await sidecar.webhook({ event: "unknown" })).status, 200);
+    // The sidecar closes each of them in the end.
+    await Promise.all(idle.map(({ readable }) => Array.fromAsync(readable).catch(() => {})));
+    assert.equal((await sidecar.terminate()).code, 0);
+  });
+}
+
+Deno.test("1,100 waiting callers, with 1,024 descriptors, are served or refused unpaid", async () => {
+  await using rig = await startRig({ wrapper: ["prlimit", "--nofile=1024"] });
+  const { sume, sidecar } = rig;
+  sume.addFaults({ kind: "hold", times: "always" });
+  let refused = 0;
+  const asked = Array.from({ length: 1100 }, async (_, n) => {
+    const answer = await sidecar.ask("proxy", `key-${n}`).catch(() => undefined);
+    if (answer?.status === 202) return assertOneCharge(sume, `key-${n}`, answer);
+    refused++;
+    assert.deepEqual([answer?.code ?? "overloaded", sume.charges(`key-${n}`)], ["overloaded", []]);
+  });
+  await until(() => refused >= 1100 - 512 && sume.held > 0);
+  sume.clearFaults();
+  sume.release();
+  await Promise.all(asked);
+  assert(sume.charges().length > 400, `${sume.charges().length} were served`);
 });

@@ -33,30 +33,36 @@ async function assertFlatMemory(
   assert(peak - before < MAX_RISE_MB, `From ${before} MB to ${peak} MB`);
 }
 
-Deno.test("a 1 GiB upload streams through whole, with its Content-Length", async () => {
-  await using rig = await startRig();
-  const { sume, sidecar } = rig;
-  await assertFlatMemory(sidecar, async (moved) => {
-    const upload = request(`${sidecar.url}/v1/files/upload`, {
-      method: "POST",
-      headers: { "content-type": "application/octet-stream", "content-length": GIB },
+for (const length of [`${GIB}`, undefined]) {
+  const framing = length ? "with its Content-Length" : "in chunks";
+  Deno.test(`a 1 GiB upload streams through whole, ${framing}`, async () => {
+    await using rig = await startRig();
+    const { sume, sidecar } = rig;
+    await assertFlatMemory(sidecar, async (moved) => {
+      const upload = request(`${sidecar.url}/v1/files/upload`, {
+        method: "POST",
+        headers: {
+          "content-type": "application/octet-stream",
+          ...length && { "content-length": length },
+        },
+      });
+      const answered = once(upload, "response");
+      const hash = createHash("sha256");
+      for (let n = 0; n < GIB / CHUNK.length; n++) {
+        // Numbered, so that chunks out of order would show.
+        const chunk = CHUNK.slice();
+        new DataView(chunk.buffer).setUint32(0, n);
+        hash.update(chunk);
+        if (!upload.write(chunk)) await once(upload, "drain");
+        await moved(chunk);
+      }
+      upload.end();
+      const { data }: Json = await json((await answered)[0]);
+      assert.deepEqual(data, { size: GIB, sha256: hash.digest("hex") });
     });
-    const answered = once(upload, "response");
-    const hash = createHash("sha256");
-    for (let n = 0; n < GIB / CHUNK.length; n++) {
-      // Numbered, so that chunks out of order would show.
-      const chunk = CHUNK.slice();
-      new DataView(chunk.buffer).setUint32(0, n);
-      hash.update(chunk);
-      if (!upload.write(chunk)) await once(upload, "drain");
-      await moved(chunk);
-    }
-    upload.end();
-    const { data }: Json = await json((await answered)[0]);
-    assert.deepEqual(data, { size: GIB, sha256: hash.digest("hex") });
+    assert.deepEqual(sume.sends().map(({ headers }) => headers["content-length"]), [length]);
   });
-  assert.deepEqual(sume.sends().map(({ headers }) => headers["content-length"]), [`${GIB}`]);
-});
+}
 
 Deno.test("a 1 GiB download streams through whole, with its Content-Length", async () => {
   await using rig = await startRig();
