@@ -11,6 +11,9 @@ import { addDashboard } from "./dashboard/routes.ts";
 import { createApi, type Handler } from "./api/app.ts";
 import type { Services } from "./api/services.ts";
 import { createWebhookApp } from "./api/webhooks/webhook_app.ts";
+import { JobEvents } from "./jobs/job_events.ts";
+import { LookUp } from "./jobs/look_up.ts";
+import { Searcher } from "./jobs/searcher.ts";
 import { Outbox } from "./jobs/outbox.ts";
 import { Poller } from "./jobs/poller.ts";
 import { Tracker } from "./jobs/tracker.ts";
@@ -19,8 +22,12 @@ import { Spend } from "./spend/spend.ts";
 import { Payloads } from "./store/payloads.ts";
 import { Store } from "./store/store.ts";
 import { Stats } from "./submits/stats.ts";
-import { Engine } from "./submits/engine.ts";
-import { Operator } from "./submits/operator.ts";
+import { Callers } from "./submits/callers.ts";
+import { decisionContexts } from "./submits/key_window.ts";
+import { SubmitService } from "./submits/service.ts";
+import { Stops } from "./submits/stops.ts";
+import { Backlog } from "./scheduler/backlog.ts";
+import { Workers } from "./scheduler/workers.ts";
 import { SubmitRepository } from "./submits/repository.ts";
 import { startRetention } from "./submits/retention.ts";
 import { STATES } from "./submits/submit.ts";
@@ -65,7 +72,9 @@ export async function createSidecar(
   const context = { runtime, clock, log, tasks };
 
   const store = await Store.open(context, kv, { shared, upstream: config.upstream });
-  const records = new SubmitRepository(store, new Payloads(store));
+  const payloads = new Payloads(store);
+  const { eventsUrl: url, eventsSecret: secret } = config;
+  const outbox = new Outbox(store, payloads, url === undefined ? undefined : { url, secret });
 
   const pauses = new Pauses(
     store,
@@ -77,29 +86,28 @@ export async function createSidecar(
   const jobs = new JobReader(relay);
   await limiter.start();
 
-  const spend = await Spend.open(context, { store, relay, config, addEvent: undefined });
-
-  const engine = new Engine(context, {
-    records,
-    client,
-    limiter,
-    jobs,
-    keyWindowMs: config.keyWindowMs,
-  });
-  const operator = new Operator(context, engine, records, jobs);
+  const addEvent = outbox.isOn ? outbox.add.bind(outbox) : undefined;
+  const spend = await Spend.open(context, { store, relay, config, addEvent });
+  const records = new SubmitRepository({ store, payloads, spend, events: outbox });
+  const stops = await Stops.open(store);
   const stats = new Stats(context, records);
-  engine.sender.onSend = (verdict, tookMs) => stats.sent(verdict, tookMs);
+  const decide = decisionContexts(context, config.keyWindowMs, pauses.credential);
 
+  const lookUp = new LookUp(context, jobs, payloads);
   const poller = new Poller(context, records, jobs);
-  const outbox = config.eventsUrl === undefined
-    ? undefined
-    : new Outbox(records, { url: config.eventsUrl, secret: config.eventsSecret });
-  const tracker = new Tracker(context, {
-    records,
+  const jobEvents = new JobEvents(context, records, outbox);
+  const tracker = new Tracker(context, { records, poller, lookUp, jobEvents });
+  const searcher = new Searcher(context, records, lookUp, decide);
+
+  const core = { records, spend, stops, stats, jobs, decide, callers: new Callers() };
+  const workers = new Workers(context, { ...core, client, limiter, lookUp });
+  const backlog = new Backlog(context, { records, limiter, workers, spend });
+  const submits = new SubmitService(context, {
+    ...core,
+    dispatcher: workers,
     poller,
-    lookUp: engine.lookUp,
-    operator,
-    outbox,
+    repeatWindowMs: config.repeatWindowMs,
+    owesEvents: outbox.isOn,
   });
 
   const intake = new Semaphore(LIMITS.intakeBytes);
@@ -108,8 +116,10 @@ export async function createSidecar(
     config,
     tokens: await Tokens.open(context, store, config.token !== undefined),
     records,
-    engine,
-    operator,
+    submits,
+    stops,
+    jobs,
+    jobEvents,
     limiter,
     relay,
     poller,
@@ -125,7 +135,9 @@ export async function createSidecar(
     countRecords: () => STATES.reduce((sum, state) => sum + store.count(state), 0),
     start(): void {
       tasks.track("noting the Sume key", warnIfKeyChanged(store, pauses.credential));
-      for (const part of [engine.workers, records.payloads, tracker, outbox, spend]) part?.start();
+      for (const part of [workers, backlog, payloads, tracker, searcher, outbox, spend]) {
+        part.start();
+      }
       watchAccount(context, limiter, relay);
       startRetention(records, config.retentionMs);
     },

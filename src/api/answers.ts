@@ -1,16 +1,43 @@
 // The shapes of what the sidecar answers and posts. The views, the command line and the OpenAPI
 // document take their types from here. Nothing is validated against them at run time.
 import * as v from "valibot";
-import { PARK_REASONS, STATES } from "../submits/submit.ts";
+import { CHARGE_STATES } from "../spend/charge.ts";
+import { CANCEL_OUTCOMES } from "../submits/service.ts";
+import { HISTORY_EVENTS, PARK_REASONS, STATES } from "../submits/submit.ts";
 import { JOB_STATUSES } from "../sume/answer.ts";
-import { SCOPES } from "../scheduler/pauses.ts";
+import { SCOPES } from "../sume/traffic.ts";
 import { about, named } from "./schemas.ts";
 
 export const Time = v.pipe(v.string(), v.isoTimestamp());
 export const Integer = v.pipe(v.number(), v.integer());
 const State = v.picklist(STATES);
 const ParkReason = v.picklist(Object.keys(PARK_REASONS));
-const job = { id: v.string(), status: v.picklist(JOB_STATUSES) };
+const job = {
+  id: v.string(),
+  status: v.picklist(JOB_STATUSES),
+  unreadable_since: v.optional(about(Time, "Set while Sume keeps refusing to show the job.")),
+};
+
+/** Whose a submit is and what it has cost. Every view and every event has these. */
+const facts = {
+  tenant: v.nullable(v.string()),
+  batch: v.nullable(v.string()),
+  run: v.optional(
+    v.object({ tenant: v.string(), order: v.string(), format: v.string(), version: v.string() }),
+  ),
+  message: v.optional(
+    v.object({ id: v.string(), item: v.union([Integer, v.string()]), purpose: v.string() }),
+  ),
+  charges: about(
+    v.array(v.object({
+      attempt: Integer,
+      job_id: v.nullable(v.string()),
+      state: v.picklist(CHARGE_STATES),
+      usd: about(v.nullable(v.string()), "Dollars as a decimal, or null if unknown."),
+    })),
+    "One entry for each job that exists or may exist, in any attempt.",
+  ),
+};
 
 export type ErrorView = v.InferOutput<typeof ErrorView>;
 export const ErrorView = v.looseObject({
@@ -30,8 +57,12 @@ const summary = {
   job: v.nullable(v.object({
     ...job,
     artifacts: v.optional(about(v.array(v.unknown()), "Once the job has completed.")),
+    result: v.optional(
+      about(v.looseObject({}), "Sume's whole result, if it has more than artifacts."),
+    ),
     error: v.optional(about(v.unknown(), "Once the job has failed or been canceled.")),
   })),
+  ...facts,
   next_attempt: v.optional(about(Integer, "The attempt to ask for, since this one is spent.")),
   url: v.string(),
   created_at: Time,
@@ -82,8 +113,45 @@ export const SubmitAnswer = named(
   }),
 );
 
+export type DryRunView = v.InferOutput<typeof DryRunView>;
+export const DryRunView = named(
+  "DryRun",
+  v.object({
+    dry_run: v.literal(true),
+    key: v.nullable(v.string()),
+    would: v.picklist(["send", "replay", "refuse"]),
+    price_usd: about(v.nullable(v.string()), "Null if no price can be found."),
+    error: v.nullable(ErrorView),
+  }),
+);
+
+export type HistoryView = v.InferOutput<typeof HistoryView>;
+const HistoryView = v.array(
+  v.object({
+    at: Time,
+    attempt: Integer,
+    event: v.picklist(HISTORY_EVENTS),
+    reason: v.nullable(v.string()),
+  }),
+);
+
 export type SubmitDetail = v.InferOutput<typeof SubmitDetail>;
-export const SubmitDetail = named("SubmitDetail", v.object({ ...detail, receipt }));
+export const SubmitDetail = named(
+  "SubmitDetail",
+  v.object({ ...detail, history: HistoryView, receipt }),
+);
+
+export type CancelAnswer = v.InferOutput<typeof CancelAnswer>;
+export const CancelAnswer = named(
+  "Cancellation",
+  v.object({
+    outcome: about(
+      v.picklist(CANCEL_OUTCOMES),
+      "`in_doubt` means that sending has stopped, and a job may exist.",
+    ),
+    submit: DetailView,
+  }),
+);
 
 export const NextCursor = about(
   v.nullable(v.string()),
@@ -123,6 +191,7 @@ export const Event = named(
       "job.canceled",
       "submit.rejected",
       "submit.parked",
+      "submit.withdrawn",
     ]),
     status: v.picklist(["OK", "ERROR"]),
     job_id: v.optional(v.string()),
@@ -130,6 +199,6 @@ export const Event = named(
     payload: v.optional(v.looseObject({ artifacts: v.array(v.unknown()) })),
     error: v.optional(v.unknown()),
     reason: v.optional(ParkReason),
-    submit: v.optional(v.object({ key: v.string(), attempt: Integer })),
+    submit: v.optional(v.object({ key: v.string(), attempt: Integer, ...facts })),
   }),
 );

@@ -1,25 +1,37 @@
-// Turns a request at either door into the same `Call`.
-import { invalid, refuse } from "../base/errors.ts";
+// Turns a request at either door into the same `Call`. The rules of identity are the service's.
+import { invalid } from "../base/errors.ts";
 import { isObject, type JsonObject, objectOf, type Span, spans, tryParse } from "../base/json.ts";
 import { jsonProblem } from "../base/json_problem.ts";
 import { LIMITS } from "../base/limits.ts";
 import { type Bytes, toBytes, toText } from "../base/text.ts";
-import { draft } from "../submits/draft.ts";
+import { parseUsd } from "../spend/money.ts";
 import type { Call } from "../submits/call.ts";
-import { givenKey, type Identity, messageKey, runKey } from "../submits/keys.ts";
+import { draft } from "../submits/draft.ts";
+import { type Given, identify } from "../submits/identity.ts";
 import { type Body, checkShape, readBody } from "../submits/sameness.ts";
 import { normalisePaidPath } from "../sume/paths.ts";
 import { tooLarge } from "./body.ts";
 import { check, Envelope } from "./schemas.ts";
 import { singleValue } from "./single_value.ts";
 
-/** What a call's headers add to its body. */
+/** A call's own headers, and those of them that go to Sume. */
 export interface CallHeaders {
-  idempotencyKey: string | null;
+  given: Pick<Headers, "get">;
   forSume: Record<string, string>;
 }
 
 const JSON_TYPE = "application/json";
+const TENANT = "Once-Tenant";
+const MAX_SPEND = "Once-Max-Spend-Usd";
+
+const NAME_THE_SUBMIT =
+  "Say which logical request this is, so that a repeat is not a second bill. Add one of " +
+  '"run": {"tenant", "order", "format", "version"}, "message": {"id", "item", "purpose"}, ' +
+  'or "key": "order-77" (an Idempotency-Key header works too).';
+const ADD_A_KEY =
+  "This POST may be paid, so it needs a key that stays the same on every retry. Add an " +
+  "Idempotency-Key header, such as Idempotency-Key: order-77, or idempotency_key in the " +
+  "body; or use POST /submits with run or message.";
 
 /** A request body that must be one JSON object, as text and as a value. */
 export function readObject(bytes: Bytes): { text: string; value: JsonObject } {
@@ -33,118 +45,127 @@ export function readObject(bytes: Bytes): { text: string; value: JsonObject } {
 }
 
 /** A call to the submit API. */
-export function readEnvelope(bytes: Bytes, headers: CallHeaders): Call {
+export function readEnvelope(bytes: Bytes, headers: CallHeaders): Call & { dryRun: boolean } {
   const { text, value } = readObject(bytes);
   const given = check(Envelope, value);
   const top = spans(text, 0, "");
+  const idAt = (name: "key" | "tenant" | "batch"): string | undefined =>
+    (given[name] ?? null) === null ? undefined : idText(name, given[name], text, top.get(name));
   const idsIn = (name: string, ids: JsonObject): (field: string) => string => {
-    const inner = spans(text, top.get(name)!.start, `${name}.`);
+    const inner = spans(text, top.get(name)?.start, `${name}.`);
     return (field) => idText(`${name}.${field}`, ids[field], text, inner.get(field));
   };
-  const span = top.get("body")!;
-  const body = given.body ? text.slice(span.start, span.end) : undefined;
+  const span = top.get("body");
+  const body = given.body && span ? text.slice(span.start, span.end) : undefined;
   if (body && bytes.length > LIMITS.bodyBytes && toBytes(body).length > LIMITS.bodyBytes) {
     throw tooLarge(LIMITS.bodyBytes);
   }
 
-  const ways = (["run", "message", "key"] as const).filter((way) => (given[way] ?? null) !== null);
-  if (ways.length > 1) {
-    throw invalid(ways[1], `cannot be given together with ${ways[0]}. Keep one.`);
-  }
-  let identity: Identity | null;
-  if (given.run) {
-    const id = idsIn("run", given.run);
-    identity = {
-      key: runKey({
-        tenant: id("tenant"),
-        order: id("order"),
-        format: id("format"),
-        version: id("version"),
-      }),
-    };
-  } else if (given.message) {
-    const { item, purpose } = given.message;
-    const id = idsIn("message", given.message);
-    identity = {
-      key: messageKey({ id: id("id"), item: item ? id("item") : "0", purpose: purpose ?? "gen" }),
-    };
-  } else if (ways.length > 0) {
-    identity = givenKey("key", idText("key", given.key, text, top.get("key")));
-  } else identity = suppliedKey(headers, body, given.body);
-  if (!identity) {
-    throw refuse(
-      "identity_required",
-      "Say which logical request this is, so that a repeat is not a second bill. Add one of " +
-        '"run": {"tenant", "order", "format", "version"}, "message": {"id", "item", "purpose"}, ' +
-        'or "key": "order-77" (an Idempotency-Key header works too). Nothing was sent.',
-    );
-  }
+  const [inRun, inMessage] = [
+    given.run && idsIn("run", given.run),
+    given.message && idsIn("message", given.message),
+  ];
+  const tenant = idAt("tenant");
+  const identity = identify({
+    run: inRun
+      ? {
+        tenant: inRun("tenant"),
+        order: inRun("order"),
+        format: inRun("format"),
+        version: inRun("version"),
+      }
+      : undefined,
+    message: inMessage
+      ? {
+        id: inMessage("id"),
+        item: given.message?.item ? inMessage("item") : "0",
+        purpose: given.message?.purpose ?? "gen",
+      }
+      : undefined,
+    key: idAt("key"),
+    fallbackKey: () => suppliedKey(headers, body, given.body),
+    attempt: given.attempt ?? undefined,
+    tenant: tenant === undefined ? tenantIn(headers) : { field: "tenant", value: tenant },
+    batch: idAt("batch"),
+  }, NAME_THE_SUBMIT);
 
-  const attempt = given.attempt ?? identity.attempt;
-  if (identity.attempt !== undefined && attempt !== identity.attempt) {
-    throw invalid("attempt", `contradicts the key, which asks for attempt ${identity.attempt}.`);
-  }
   const path = typeof given.path === "string" ? normalisePaidPath(given.path) : undefined;
-  if (attempt === undefined) {
+  if (identity.attempt === undefined) {
     if (given.force) throw invalid("force", "applies only to a new attempt. Add attempt: N.");
     if (path === undefined) throw invalid("path", "is required, such as /v1/video-1.0/generate.");
     if (body === undefined) throw invalid("body", "is required: the JSON that Sume is to receive.");
   }
   const forSume = { ...headers.forSume, "content-type": JSON_TYPE };
+  const maxSpend = given.max_spend_usd ?? null;
   return {
-    key: identity.key,
-    keyIsGiven: !given.run && !given.message,
-    attempt,
+    ...identity,
     force: given.force ?? false,
+    reopen: given.reopen ?? false,
+    dryRun: given.dry_run ?? false,
+    maxSpendMicros: maxSpend === null ? maxSpendIn(headers) : parseUsd("max_spend_usd", maxSpend),
     request: path === undefined || body === undefined
-      ? { path, headers: forSume, body }
-      : draft(path, forSume, body),
+      ? { path, headers: forSume, body, value: given.body }
+      : draft(path, forSume, body, given.body),
   };
 }
 
 /** A paid POST to the proxy. */
-export function readProxied(path: string, bytes: Bytes, headers: CallHeaders): Call {
+export function readProxied(
+  path: string,
+  bytes: Bytes,
+  headers: CallHeaders,
+  byContent = false,
+): Call {
   const { body, value } = readBody(bytes);
-  const identity = suppliedKey(headers, body, value);
-  if (!identity) {
-    throw refuse(
-      "identity_required",
-      "This POST may be paid, so it needs a key that stays the same on every retry. Add an " +
-        "Idempotency-Key header, such as Idempotency-Key: order-77, or idempotency_key in the " +
-        "body; or use POST /submits with run or message. Nothing was sent.",
-    );
-  }
+  const fallbackKey = (): Given | null => suppliedKey(headers, body, value);
+  const identity = identify({ fallbackKey, tenant: tenantIn(headers), byContent }, ADD_A_KEY);
   const forSume = typeof body === "string"
     ? { "content-type": JSON_TYPE, ...headers.forSume }
     : headers.forSume;
   return {
-    key: identity.key,
-    keyIsGiven: true,
-    attempt: identity.attempt,
-    force: false,
-    request: draft(path, forSume, body),
+    ...identity,
+    maxSpendMicros: maxSpendIn(headers),
+    request: draft(path, forSume, body, value),
   };
 }
 
 /** The key in the header, else the one in Sume's own body. */
-function suppliedKey(
-  { idempotencyKey }: CallHeaders,
-  body: Body | undefined,
-  value: unknown,
-): Identity | null {
-  if (idempotencyKey !== null) {
-    return givenKey("Idempotency-Key", singleValue("Idempotency-Key", idempotencyKey));
-  }
+function suppliedKey(headers: CallHeaders, body: Body | undefined, value: unknown): Given | null {
+  const header = valueOf(headers, "Idempotency-Key");
+  if (header !== null) return { field: "Idempotency-Key", value: header };
   const key = objectOf(value).idempotency_key ?? null;
   if (key === null || typeof body !== "string") return null;
   const field = "body.idempotency_key";
-  return givenKey(field, idText(field, key, body, spans(body).get("idempotency_key")));
+  return { field, value: idText(field, key, body, spans(body).get("idempotency_key")) };
+}
+
+function tenantIn(headers: CallHeaders): Given | undefined {
+  const header = valueOf(headers, TENANT);
+  if (header === null) return undefined;
+  const problem = "must be percent-encoded UTF-8, such as caf%C3%A9. Write a percent sign as %25.";
+  // A header's other bytes have no agreed encoding, so one tenant could come to have two names.
+  if (/[^\x20-\x7e]/.test(header)) throw invalid(TENANT, problem);
+  try {
+    return { field: TENANT, value: decodeURIComponent(header) };
+  } catch {
+    throw invalid(TENANT, problem);
+  }
+}
+
+function maxSpendIn(headers: CallHeaders): number | undefined {
+  const header = valueOf(headers, MAX_SPEND);
+  return header === null ? undefined : parseUsd(MAX_SPEND, header);
+}
+
+function valueOf({ given }: CallHeaders, name: string): string | null {
+  const header = given.get(name);
+  return header === null ? null : singleValue(name, header);
 }
 
 /** An id as a string. A number is taken from the text, where all its digits are. */
 function idText(field: string, value: unknown, text: string, span: Span | undefined): string {
   if (typeof value === "string") return value;
-  const digits = /^(-?\d+)(\.0+)?$/.exec(text.slice(span!.start, span!.end))?.[1];
+  const digits = span && /^(-?\d+)(\.0+)?$/.exec(text.slice(span.start, span.end))?.[1];
   // A form such as 1.8e19 has probably lost digits already, and might be shared by other ids.
   if (digits === undefined) {
     throw invalid(field, "must be a string, or an integer written in full.");

@@ -3,7 +3,9 @@ import * as v from "valibot";
 import { invalid } from "../base/errors.ts";
 import { isObject } from "../base/json.ts";
 import { LIMITS } from "../base/limits.ts";
+import type { Filter } from "../submits/filter.ts";
 import { STATES } from "../submits/submit.ts";
+import { JOB_STATUSES } from "../sume/answer.ts";
 
 const MAX_ATTEMPT = 999_999_999;
 const FLAGS = new Map([["true", true], ["false", false]]);
@@ -93,6 +95,20 @@ export const Envelope = named(
       "Pays for another job, if attempt N - 1 is dead. Repeating it replays attempt N.",
     ),
     force: about(v.nullish(Flag), "Allows `attempt` after any settled attempt."),
+    tenant: about(
+      v.nullish(Id),
+      "Whose it is. `run.tenant` implies it. It is not part of the key.",
+    ),
+    batch: about(
+      v.nullish(Id),
+      "The batch that it belongs to. The first one that makes it counts.",
+    ),
+    max_spend_usd: about(
+      v.nullish(v.union([v.string(), v.number()], "must be an amount of dollars, such as 0.50")),
+      "Send only if the price is at most this.",
+    ),
+    dry_run: about(v.nullish(Flag), "Says what the call would do, and stores and creates nothing."),
+    reopen: about(v.nullish(Flag), "Sends again what a person withdrew or abandoned."),
   }),
 );
 
@@ -148,15 +164,36 @@ export const PAGING = {
   cursor: about(v.optional(Text), "The `next_cursor` of the page before."),
 };
 
-export const ListQuery = fields({
+/** The filters that pick submits. Ids are as people write them. */
+export const FILTERS = {
   state: about(
     v.optional(v.picklist(STATES, `must be one of ${STATES.join(", ")}`)),
     "Only submits in this state.",
   ),
   prefix: about(v.optional(Text), "Only keys that begin with this."),
   job_id: about(v.optional(Text), "Only the submit that has this job."),
-  ...PAGING,
-});
+  tenant: about(v.optional(Text), "Only this tenant's submits."),
+  batch: about(v.optional(Text), "Only this batch's submits."),
+  order: about(v.optional(Text), "Only submits with this `run.order`."),
+  message_id: about(v.optional(Text), "Only submits with this `message.id`."),
+  job_status: about(
+    v.optional(v.picklist(JOB_STATUSES, `must be one of ${JOB_STATUSES.join(", ")}`)),
+    "Only submits whose job was last seen in this status.",
+  ),
+  code: about(
+    v.optional(Text),
+    "Only submits that ended, or whose job failed, with this error code.",
+  ),
+};
+
+export const ListQuery = fields({ ...FILTERS, ...PAGING });
+
+/** Checked filters, and whatever came with them, under the names that the service uses. */
+export function filterOf<Given extends v.InferOutput<Fields<typeof FILTERS>>>(
+  { job_id: jobId, message_id: messageId, job_status: jobStatus, ...rest }: Given,
+): Filter & Omit<Given, "job_id" | "message_id" | "job_status"> {
+  return { ...rest, jobId, messageId, jobStatus };
+}
 
 /** The value as `schema` reads it, or a 400 that names the field. */
 export function check<S extends v.GenericSchema>(schema: S, value: unknown): v.InferOutput<S> {

@@ -1,14 +1,15 @@
 // Records as callers see them.
-import type { Failure } from "../base/errors.ts";
-import { objectOf, tryParse } from "../base/json.ts";
+import { errorView } from "../base/error_view.ts";
 import { isoTime, toText } from "../base/text.ts";
-import type { JobResult } from "../jobs/poller.ts";
+import { isTimed, type Pause } from "../scheduler/pause.ts";
+import { toUsd } from "../spend/money.ts";
 import type { Payloads } from "../store/payloads.ts";
-import type { Standing } from "../submits/call.ts";
+import type { DryRun, Snapshot } from "../submits/call.ts";
+import { factsOf } from "../submits/facts.ts";
+import { type JobResult, readResult } from "../submits/job_result.ts";
 import { sentKey } from "../submits/keys.ts";
-import { failureOf, jobOf, nextAttempt, type Submit } from "../submits/submit.ts";
-import type { DetailView, ErrorView, PauseView, SubmitView } from "./answers.ts";
-import type { Pause } from "../scheduler/pauses.ts";
+import { failureOf, type Job, jobOf, nextAttempt, type Submit } from "../submits/submit.ts";
+import type { DetailView, DryRunView, HistoryView, PauseView, SubmitView } from "./answers.ts";
 
 /** The fields that every answer about a submit has. */
 export function submitView(
@@ -23,7 +24,8 @@ export function submitView(
     idempotency_key: sentKey(submit),
     state: submit.state,
     replayed,
-    job: job && { id: job.id, status: job.status, ...result },
+    job: job && jobView(job, result),
+    ...factsOf(submit),
     next_attempt: nextAttempt(submit),
     url: `/submits/${encodeURIComponent(submit.key)}`,
     created_at: isoTime(submit.createdAt),
@@ -35,7 +37,7 @@ export function submitView(
 export async function detailView(submit: Submit, payloads: Payloads): Promise<DetailView> {
   const failure = failureOf(submit);
   return {
-    ...submitView(submit, await readResult(submit, payloads)),
+    ...submitView(submit, await readResult(jobOf(submit), payloads)),
     path: submit.request.path,
     deadline: submit.deadline === null ? null : isoTime(submit.deadline),
     reason: submit.state === "parked" ? submit.reason : undefined,
@@ -51,21 +53,57 @@ export async function detailView(submit: Submit, payloads: Payloads): Promise<De
       attempt,
       idempotency_key: sentKey({ key: submit.key, attempt }),
       state,
-      job,
+      job: job && jobView(job),
       code: code ?? null,
       updated_at: isoTime(endedAt),
     })),
   };
 }
 
+export function historyView({ history }: Submit): HistoryView {
+  return history.map(({ at, attempt, event, reason }) => ({
+    at: isoTime(at),
+    attempt,
+    event,
+    reason: reason ?? null,
+  }));
+}
+
+export function dryRunView({ key, would, priceMicros, failure }: DryRun): DryRunView {
+  const price = priceMicros === null ? null : toUsd(priceMicros);
+  return {
+    dry_run: true,
+    key,
+    would,
+    price_usd: price,
+    error: failure ? errorView(failure) : null,
+  };
+}
+
+function jobView(
+  { id, status, unreadable }: Job,
+  ended: JobResult = {},
+): NonNullable<SubmitView["job"]> {
+  const { artifacts, error, ...rest } = ended;
+  const result = Object.keys(rest).length > 0 ? { ...rest, artifacts } : undefined;
+  return {
+    id,
+    status,
+    artifacts,
+    result,
+    error,
+    unreadable_since: unreadable && isoTime(unreadable.since),
+  };
+}
+
 /** The view as JSON, with the receipt set in as Sume wrote it, so that no digit is lost. */
-export function withReceipt(view: SubmitView, receipt: string | null): string {
+export function withReceipt<View extends SubmitView>(view: View, receipt: string | null): string {
   return `${JSON.stringify(view).slice(0, -1)},"receipt":${receipt ?? "null"}}`;
 }
 
 /** Sume's success body, from memory if it has only just come. */
 export async function readReceipt(
-  { submit, reply }: Standing,
+  { submit, reply }: Snapshot,
   payloads: Payloads,
 ): Promise<string | null> {
   if (submit.state !== "accepted") return null;
@@ -74,29 +112,9 @@ export async function readReceipt(
   return bytes && toText(bytes);
 }
 
-export async function readResult(
-  submit: Submit,
-  payloads: Payloads,
-): Promise<JobResult | undefined> {
-  const stored = jobOf(submit)?.result;
-  const bytes = stored && await payloads.read(stored);
-  return bytes ? objectOf(tryParse(toText(bytes))) : undefined;
-}
-
-export function errorView({ error, source }: Failure): ErrorView {
-  const retryable = error.retryable === true;
-  const seconds = typeof error.retry_after_seconds === "number" ? error.retry_after_seconds : 1;
-  return {
-    ...error,
-    retryable,
-    retry_after_seconds: retryable ? seconds : null,
-    source,
-    details: error.details ?? {},
-  };
-}
-
-export function pauseView({ scope, until, cause }: Pause, now: number): PauseView {
-  const timed = scope !== "account";
+export function pauseView(pause: Pause, now: number): PauseView {
+  const { scope, until, cause } = pause;
+  const timed = isTimed(pause);
   return {
     scope,
     until: timed ? isoTime(until) : null,

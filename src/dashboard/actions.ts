@@ -1,10 +1,7 @@
-// What a person can do to a submit. The engine and the operator decide; this only offers and asks.
+// What a person can do to a submit. The service decides; this only offers and asks.
 import type { Services } from "../api/services.ts";
 import { readResolution } from "../api/rest/submit_routes.ts";
-import { admit } from "../submits/admit.ts";
-import type { Call } from "../submits/call.ts";
-import { jobOf, type Submit } from "../submits/submit.ts";
-import { stopSending } from "../submits/transitions.ts";
+import { hasNoJobComing, isOpen, nextAttempt, type Submit } from "../submits/submit.ts";
 
 export interface Action {
   label(submit: Submit): string;
@@ -12,7 +9,7 @@ export interface Action {
   effect: string;
   /** Whether it can lead to a charge. */
   costs: boolean;
-  isOffered(submit: Submit, services: Services): boolean;
+  isOffered(submit: Submit): boolean;
   run(submit: Submit, services: Services, jobId: string): Promise<unknown>;
 }
 
@@ -24,8 +21,8 @@ export const ACTIONS = {
     effect: "Stops sending. If a send is in doubt, the sidecar looks for its job first, and " +
       "parks the submit if it finds none. A job that Sume already has is not canceled.",
     costs: false,
-    isOffered: (submit, { runtime }) => stopSending(submit, runtime.now()) !== submit,
-    run: ({ key }, { operator }) => operator.withdraw(key),
+    isOffered: (submit) => isOpen(submit) && !submit.stopped,
+    run: ({ key }, { submits }) => submits.withdraw(key),
   },
   adopt: {
     label: () => "Adopt a job",
@@ -33,7 +30,7 @@ export const ACTIONS = {
       "key, and records it as this submit's job.",
     costs: false,
     isOffered: isParked,
-    run: ({ key }, { operator }, jobId) => operator.resolve(key, readResolution({ job_id: jobId })),
+    run: ({ key }, { submits }, jobId) => submits.resolve(key, readResolution({ job_id: jobId })),
   },
   resend: {
     label: () => "Send again",
@@ -41,7 +38,7 @@ export const ACTIONS = {
       "one. If Sume has the job but has forgotten the key, you pay twice.",
     costs: true,
     isOffered: isParked,
-    run: ({ key }, { operator }) => operator.resolve(key, "resend"),
+    run: ({ key }, { submits }) => submits.resolve(key, "resend"),
   },
   abandon: {
     label: () => "Abandon",
@@ -49,35 +46,17 @@ export const ACTIONS = {
       "the job, it stays charged, and a later attempt pays again.",
     costs: true,
     isOffered: isParked,
-    run: ({ key }, { operator }) => operator.resolve(key, "abandon"),
+    run: ({ key }, { submits }) => submits.resolve(key, "abandon"),
   },
   attempt: {
     label: ({ attempt }) => `Start attempt ${attempt + 1}`,
     effect: "Sends the stored request under a new key. If Sume accepts it, that is a new paid job.",
     costs: true,
-    isOffered(submit, { engine }): boolean {
-      const claim = { attempt: submit.attempt + 1, fingerprint: submit.request.fingerprint };
-      const { kind } = admit(submit, claim, engine.world(), jobOf(submit) ?? undefined);
-      return kind !== "not_allowed" && submit.request.body !== null;
-    },
-    async run({ key, attempt }, { runtime, config, engine, stats }): Promise<void> {
-      const call: Call = {
-        key,
-        attempt: attempt + 1,
-        keyIsGiven: false,
-        force: false,
-        request: { headers: {} },
-      };
-      // It waits as a plain call does. Handed over, it would be held by the account pause that
-      // the person, having topped up, is trying to end.
-      const startedAt = runtime.now();
-      const until = startedAt + config.waitMs;
-      const outcome = await engine.wait(await engine.take(call, until), until);
-      stats.answered(
-        outcome,
-        { handsOver: false, keyIsGiven: false },
-        runtime.now() - startedAt,
-      );
+    isOffered: (submit) =>
+      submit.request.body !== null && (hasNoJobComing(submit) || nextAttempt(submit) !== undefined),
+    run({ key, attempt }, { runtime, config, submits }): Promise<unknown> {
+      const call = { key, attempt: attempt + 1, request: { headers: {} } };
+      return submits.submit(call, { until: runtime.now() + config.waitMs });
     },
   },
 } as const satisfies Record<string, Action>;

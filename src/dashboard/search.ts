@@ -1,7 +1,7 @@
 import { LIMITS } from "../base/limits.ts";
 import { isStorableKey, messageKey, runKey, submitKeyOf } from "../submits/keys.ts";
 import { listSubmits } from "../submits/listing.ts";
-import { KEYS, type SubmitRepository } from "../submits/repository.ts";
+import type { SubmitRepository } from "../submits/repository.ts";
 import { type State, STATES, type Submit } from "../submits/submit.ts";
 import { readableKey } from "./format.ts";
 
@@ -18,7 +18,7 @@ export interface Found {
 
 const SHOWN = 50;
 /** The middle of a key has no index, so words are sought in this many keys of each state. */
-export const KEYS_SCANNED = 2000;
+export const KEYS_SCANNED = 500;
 
 /** Finds submits by key, job id or message id, by tenant or another prefix, and by words in a key. */
 export async function search(records: SubmitRepository, text: string): Promise<Found> {
@@ -34,7 +34,11 @@ export async function search(records: SubmitRepository, text: string): Promise<F
     load(records, exactKeys),
     listSubmits(records, { jobId: text, limit: 1 }),
     Promise.all(prefixes.map((prefix) => listSubmits(records, { prefix, limit: SHOWN }))),
-    Promise.all(STATES.map((state) => indexedKeys(records, state, KEYS_SCANNED))),
+    Promise.all(
+      STATES.map((state) =>
+        latest(records, state, KEYS_SCANNED).then((all) => all.map(({ key }) => key))
+      ),
+    ),
   ]);
 
   const words = fold(text).split(/\s+/);
@@ -64,22 +68,11 @@ export async function latest(
   state: State,
   limit: number,
 ): Promise<Submit[]> {
-  return await load(records, await indexedKeys(records, state, limit));
-}
-
-async function indexedKeys(
-  { store }: SubmitRepository,
-  state: State,
-  limit: number,
-): Promise<string[]> {
-  const settled = state === "accepted" || state === "rejected" || state === "withdrawn";
-  const prefix = settled ? KEYS.bySettling(state) : KEYS.byState(state);
-  const entries = await store.list({ prefix, limit, reverse: settled });
-  return entries.map(({ key }) => key.at(-1) as string);
+  return (await listSubmits(records, { state, limit, newestFirst: true })).submits;
 }
 
 async function load(records: SubmitRepository, keys: string[]): Promise<Submit[]> {
-  return (await Promise.all(keys.map((key) => records.get(key)))).filter((submit) => !!submit);
+  return (await Promise.all(keys.map((key) => records.find(key)))).filter((submit) => !!submit);
 }
 
 /** An id as it stands in a run's key. */

@@ -10,8 +10,8 @@ import { toText } from "../base/text.ts";
 import { withBody } from "../api/body.ts";
 import { check, ListQuery, readQuery } from "../api/schemas.ts";
 import type { Services } from "../api/services.ts";
-import { readResult } from "../api/views.ts";
-import { waitFor } from "../jobs/wait_for.ts";
+import { readResult } from "../submits/job_result.ts";
+import { jobOf } from "../submits/submit.ts";
 import { SubmitRefusal } from "../submits/call.ts";
 import { listSubmits } from "../submits/listing.ts";
 import { SCOPES } from "../scheduler/pauses.ts";
@@ -80,7 +80,7 @@ const RECENT_SHOWN = 5;
 
 /** The dashboard's pages and forms. A GET never acts, and every POST ends in a redirect. */
 export function createSite(services: Services): Hono {
-  const { runtime, log, records, operator, poller, limiter } = services;
+  const { runtime, log, records, submits, limiter } = services;
   const site = new Hono({ strict: false });
 
   site.use(SECURE_HEADERS, (c, next) => {
@@ -128,17 +128,17 @@ export function createSite(services: Services): Hono {
   });
 
   site.get(PATHS.submit, async (c) => {
-    const stored = await operator.find(check(KeyQuery, c.req.query()).key);
+    const stored = await submits.find(check(KeyQuery, c.req.query()).key);
     // A wait of no time, which asks Sume how the job is doing if a poll is due.
-    const submit = await waitFor(records, poller, stored, "settled", runtime.now());
-    const result = await readResult(submit, records.payloads);
+    const submit = await submits.waitFor(stored, "settled", { until: 0 });
+    const result = await readResult(jobOf(submit), records.payloads);
     return show(c, <SubmitPage services={services} submit={submit} result={result} />);
   });
 
   site.get(PATHS.act, async (c) => {
     const { key, action } = check(ActionQuery, c.req.query());
-    const submit = await operator.find(key);
-    return ACTIONS[action].isOffered(submit, services)
+    const submit = await submits.find(key);
+    return ACTIONS[action].isOffered(submit)
       ? show(c, <ConfirmAction services={services} submit={submit} name={action} />)
       : c.redirect(linkTo("submit", { key }));
   });
@@ -148,7 +148,7 @@ export function createSite(services: Services): Hono {
     const form = await withBody(services, c.req.raw, LIMITS.smallBodyBytes, (bytes) => {
       return check(ActionForm, Object.fromEntries(new URLSearchParams(toText(bytes) ?? "")));
     });
-    const submit = await operator.find(key);
+    const submit = await submits.find(key);
     // A form answers for the attempt that it showed: a second click or an old tab finds another.
     if (submit.attempt === form.seen_attempt) {
       await ACTIONS[action].run(submit, services, form.job_id);

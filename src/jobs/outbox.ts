@@ -1,10 +1,11 @@
 import { sha256 } from "../base/crypto.ts";
 import { toBytes } from "../base/text.ts";
 import type { Change } from "../store/change.ts";
-import type { Payload } from "../store/payloads.ts";
+import type { Payload, Payloads } from "../store/payloads.ts";
+import type { Store } from "../store/store.ts";
 import { type Again, TaskQueue } from "../store/task_queue.ts";
-import type { SubmitRepository } from "../submits/repository.ts";
-import { backOffMs } from "../sume/waits.ts";
+import type { EventSink, NewEvent } from "../submits/events.ts";
+import { backOffMs, MAX_WAIT_MS } from "../sume/waits.ts";
 import { type EventReceiver, postEvent } from "./post_event.ts";
 
 export interface Undelivered {
@@ -23,50 +24,48 @@ const MAX_BACK_OFF_MS = 5 * 60_000;
 const DELIVERIES_AT_ONCE = 32;
 const INLINE_CHARS = 4096;
 
-/** Delivers events to the app, each at least once and each on its own schedule. */
-export class Outbox {
+/**
+ * Stores events, and delivers each at least once and on its own schedule. A sidecar that has no
+ * receiver stores them all the same, for one that has.
+ */
+export class Outbox implements EventSink {
   #queue: TaskQueue<Undelivered>;
+  /** The time before which the receiver has asked for no more events. */
+  #quietUntil = 0;
 
-  constructor(private readonly records: SubmitRepository, private readonly options: EventReceiver) {
-    this.#queue = new TaskQueue(records.store, {
-      name: "event",
-      atOnce: DELIVERIES_AT_ONCE,
-      run: (id, event, change) => this.#deliver(id, event, change),
-    });
-    // Nobody is waiting to hear how a handed-over submit ends, so its bad endings are events.
-    records.follow((change, before, after) => {
-      if (after.deadline !== null || before?.state === after.state) return;
-      if (after.state !== "rejected" && after.state !== "parked") return;
-      const { key, attempt, state, failure, updatedAt } = after;
-      const event = `submit.${state}`;
-      const reason = after.state === "parked" ? after.reason : undefined;
-      const body = {
-        event,
-        status: "ERROR",
-        error: failure?.error,
-        reason,
-        submit: { key, attempt },
-      };
-      this.#add(change, [key, attempt, updatedAt], event, key, JSON.stringify(body));
-    });
+  constructor(
+    private readonly store: Store,
+    private readonly payloads: Payloads,
+    private readonly receiver: EventReceiver | undefined,
+  ) {
+    const options = { name: "event", atOnce: DELIVERIES_AT_ONCE, longestDelayMs: MAX_WAIT_MS };
+    this.#queue = new TaskQueue(store, options);
+  }
+
+  /** Whether this sidecar delivers events. */
+  get isOn(): boolean {
+    return this.receiver !== undefined;
   }
 
   start(): void {
-    this.#queue.start();
+    const { receiver } = this;
+    if (receiver) {
+      this.#queue.start((id, event, change) => this.#deliver(receiver, id, event, change));
+    }
   }
 
-  /** Adds the event of a job's end to `change`. */
-  async addJobEnd(
-    change: Change,
-    event: string,
-    jobId: string,
-    about: string,
-    body: string,
-  ): Promise<void> {
-    const stored = body.length <= INLINE_CHARS
-      ? body
-      : await this.records.payloads.put(change, toBytes(body));
-    this.#add(change, [jobId], event, about, stored);
+  add(change: Change, event: NewEvent): void {
+    this.#add(change, event, JSON.stringify(event.body));
+  }
+
+  /** For an event whose body may be of any size. */
+  async addLarge(change: Change, event: NewEvent): Promise<void> {
+    const body = JSON.stringify(event.body);
+    this.#add(
+      change,
+      event,
+      body.length <= INLINE_CHARS ? body : await this.payloads.put(change, toBytes(body)),
+    );
   }
 
   /** The events that are due first, and when. */
@@ -74,37 +73,32 @@ export class Outbox {
     return this.#queue.list(limit);
   }
 
-  #add(
-    change: Change,
-    subject: unknown[],
-    event: string,
-    about: string,
-    body: string | Payload,
-  ): void {
-    const createdAt = this.records.store.context.runtime.now();
+  #add(change: Change, { event, subject, about }: NewEvent, body: string | Payload): void {
+    const createdAt = this.store.context.runtime.now();
     const id = `evt_${sha256(JSON.stringify([event, ...subject])).slice(0, 32)}`;
-    this.#queue.add(change.count("events", 1), createdAt, id, {
-      event,
-      about,
-      createdAt,
-      failures: 0,
-      body,
-    });
+    const undelivered = { event, about, createdAt, failures: 0, body };
+    this.#queue.add(change.count("events", 1), createdAt, id, undelivered);
   }
 
-  async #deliver(id: string, event: Undelivered, change: Change): Promise<Again<Undelivered>> {
-    const { runtime, log } = this.records.store.context;
-    const { payloads } = this.records;
+  async #deliver(
+    receiver: EventReceiver,
+    id: string,
+    event: Undelivered,
+    change: Change,
+  ): Promise<Again<Undelivered>> {
+    const { runtime, log } = this.store.context;
+    if (runtime.now() < this.#quietUntil) return { at: this.#quietUntil, value: event };
     const body = typeof event.body === "string"
       ? toBytes(event.body)
-      : await payloads.read(event.body);
+      : await this.payloads.read(event.body);
     // A missing body means that another sidecar has delivered the event.
-    const status = body && (await postEvent(runtime, this.options, id, body)).status;
-    if (!body || (status !== null && status >= 200 && status < 300)) {
-      if (typeof event.body !== "string") payloads.drop(change, event.body);
+    const answer = body && await postEvent(runtime, receiver, id, body);
+    if (!answer || (answer.status !== null && answer.status >= 200 && answer.status < 300)) {
+      if (typeof event.body !== "string") this.payloads.drop(change, event.body);
       change.count("events", -1);
       return null;
     }
+    const { status, waitMs } = answer;
     const failures = event.failures + 1;
     log.write(failures === 1 ? "warn" : "debug", "event not delivered", {
       id,
@@ -112,7 +106,12 @@ export class Outbox {
       about: event.about,
       status,
     });
-    const at = runtime.now() + backOffMs(failures, runtime.random(), MAX_BACK_OFF_MS);
+    const at = runtime.now() +
+      Math.max(waitMs ?? 0, backOffMs(failures, runtime.random(), MAX_BACK_OFF_MS));
+    // These statuses are about the receiver and not the event, so the wait is for all events.
+    if (status === 429 || (status === 503 && waitMs !== null)) {
+      this.#quietUntil = Math.max(this.#quietUntil, runtime.now() + (waitMs ?? 1000));
+    }
     return { at, value: { ...event, failures, lastStatus: status } };
   }
 }

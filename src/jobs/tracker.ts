@@ -1,187 +1,171 @@
 import type { Context } from "../base/context.ts";
-import { type JsonObject, objectOf, tryParse } from "../base/json.ts";
-import { type Bytes, toText } from "../base/text.ts";
 import type { Change } from "../store/change.ts";
-import type { Payload } from "../store/payloads.ts";
-import { Table } from "../store/table.ts";
-import { type Again, TaskQueue } from "../store/task_queue.ts";
+import type { Again } from "../store/task_queue.ts";
+import { isFinal } from "../submits/charges.ts";
+import { type Follow, LONGEST_DELAY_MS } from "../submits/follow_ups.ts";
+import { adopt, advanceJob, lacksResult, markUnreadable } from "../submits/job_transitions.ts";
 import { sentKey, submitKeyOf } from "../submits/keys.ts";
-import type { LookUp } from "../submits/look_up.ts";
-import type { Operator } from "../submits/operator.ts";
-import { type JobLink, KEYS, type SubmitRepository } from "../submits/repository.ts";
-import { isTerminal, type JobStatus } from "../sume/answer.ts";
-import type { SumeJob } from "../sume/job_reader.ts";
-import type { Outbox } from "./outbox.ts";
-import { type Poller, resultOf } from "./poller.ts";
+import { hasDoubt } from "../submits/listing.ts";
+import type { SubmitRepository } from "../submits/repository.ts";
+import { jobsOf, type Submit } from "../submits/submit.ts";
+import { isTerminal } from "../sume/answer.ts";
+import { jobInRead, type SumeJob } from "../sume/job_reader.ts";
+import { type JobEvents, jobFromWebhook } from "./job_events.ts";
+import type { LookUp } from "./look_up.ts";
+import type { Poller, Target } from "./poller.ts";
 
-/** The webhook events that the sidecar knows, and the status that each reports. */
-export const JOB_EVENTS = new Map<unknown, JobStatus>([
-  ["job.completed", "completed"],
-  ["job.failed", "failed"],
-  ["job.canceled", "canceled"],
-]);
-
-/** Kept for good, so that a redelivery months later is still known. */
-interface JobNews {
-  /** The webhook events that have been stored. */
-  heard: string[];
-  /** Whether the job's end has been dealt with, and its event made. */
-  ended: boolean;
-}
-
-/** A task: follow one job to its end. */
-interface Follow {
-  since: number;
-  /** The webhook that began it, as it arrived. */
-  webhook?: Payload;
-  /** Whether the task has run before. */
-  again?: true;
-}
-
-export interface TrackerParts {
+export interface TrackerDeps {
   records: SubmitRepository;
   poller: Poller;
   lookUp: LookUp;
-  operator: Operator;
-  outbox: Outbox | undefined;
+  jobEvents: JobEvents;
 }
 
-const JOBS_AT_ONCE = 64;
-const FIRST_POLL_MS = 500;
+/** A job is read at Sume's suggested pace for this long, and then ever more slowly. */
+const YOUNG_MS = 10 * 60_000;
+/** Sume gives a job's final cost within a second of its end. */
+const COST_RETRY_MS = 1000;
 const JOIN_RETRY_MS = 250;
 /** How long a job that does not show its key is held back, in case a receipt names it. */
 const BLIND_JOIN_MS = 10 * 60_000;
-/** How long a job that Sume does not know is asked after. */
+/** After Sume has refused to show a job for this long, it is shown as needing a person. */
+const UNREADABLE_MS = 10 * 60_000;
+/** How long a webhook's job is asked after, if it is not one of this store's. */
 const GIVE_UP_MS = 24 * 3_600_000;
 
-/** Follows jobs to their ends, on a webhook's nudge or because the app wants events. */
-export class Tracker {
-  #news: Table<JobNews>;
-  #queue: TaskQueue<Follow>;
+/** When to read a job again that has been followed since `since`, if Sume suggests `suggestedAt`. */
+export function nextReadAt(suggestedAt: number, since: number, now: number): number {
+  const forItsAge = Math.min((now - since - YOUNG_MS) / 10, LONGEST_DELAY_MS);
+  return Math.max(suggestedAt, Math.ceil(now + forItsAge));
+}
 
-  constructor(private readonly context: Context, private readonly parts: TrackerParts) {
-    const { records, outbox } = parts;
-    this.#news = new Table(records.store, "news");
-    this.#queue = new TaskQueue(records.store, {
-      name: "job",
-      atOnce: JOBS_AT_ONCE,
-      run: (task, follow, change) => this.#follow(task.split(" ")[0], follow, change),
-    });
-    if (!outbox) return;
-    records.follow((change, before, after) => {
-      if (after.state !== "accepted" || before?.state === "accepted" || !after.job) return;
-      const since = context.runtime.now();
-      this.#queue.add(change, since + FIRST_POLL_MS, after.job.id, { since });
-    });
-  }
+/** Follows every job in the background, until it has ended and its cost is final. */
+export class Tracker {
+  constructor(private readonly context: Context, private readonly deps: TrackerDeps) {}
 
   start(): void {
-    this.#queue.start();
+    const { records } = this.deps;
+    records.followUps.jobs.start(async (task, follow, change) => {
+      const again = await this.#follow(task.split(" ")[0], follow);
+      if (!again && follow.webhook) records.payloads.drop(change, follow.webhook);
+      return again;
+    });
   }
 
-  /** Stores a verified webhook. Resolves, once it is on disk, with whether it was new. */
-  async hear(jobId: string, event: string, body: Bytes): Promise<boolean> {
-    let fresh = false;
-    await this.#news.update(jobId, async (news, change) => {
-      fresh = !news?.heard.includes(event);
-      if (!fresh) return news;
-      if (!news?.ended) {
-        const since = this.context.runtime.now();
-        const webhook = await this.parts.records.payloads.put(change, body);
-        // A job's own task and those of its webhooks must never share a place in the queue.
-        this.#queue.add(change, since, `${jobId} ${event}`, { since, webhook });
-      }
-      return { heard: [...news?.heard ?? [], event], ended: news?.ended ?? false };
-    }, true);
-    return fresh;
+  /** Takes in what a read of Sume's API showed as it passed through the proxy. It never rejects. */
+  overhear(path: string, json: unknown): Promise<void> {
+    const job = jobInRead(path, json);
+    return job ? this.context.tasks.track("job news", this.#noteStatus(job)) : Promise.resolve();
   }
 
-  async #follow(id: string, follow: Follow, change: Change): Promise<Again<Follow>> {
-    const at = await this.#advance(id, follow);
-    if (at !== null) return { at, value: { ...follow, again: true } };
-    if (follow.webhook) this.parts.records.payloads.drop(change, follow.webhook);
-    return null;
+  async #noteStatus({ id: jobId, status }: SumeJob): Promise<void> {
+    const { records } = this.deps;
+    const link = await records.linkOf(jobId);
+    if (!link) return;
+    await records.update(link.id, (current, change) => {
+      const since = this.context.runtime.now();
+      const next = advanceJob(current, { id: jobId, status }, since);
+      if (next !== current && isTerminal(status)) this.#readSoon(change, next, jobId, since);
+      return next;
+    });
   }
 
-  /** Returns when to come back, or null if there is no need. */
-  async #advance(id: string, { since, webhook, again }: Follow): Promise<number | null> {
-    const { records, poller } = this.parts;
-    const { runtime, log } = this.context;
-    if ((await this.#news.get(id))?.ended) return null;
-    // A webhook is news that is worth one poll out of turn.
-    if (webhook && !again) await poller.outwait(id);
-    else if (runtime.now() < poller.nextAt(id)) return poller.nextAt(id);
+  /** Reads the end of a job without waiting for its turn. */
+  #readSoon(change: Change, submit: Submit, jobId: string, since: number): void {
+    const statusPath = jobsOf(submit).find(({ id }) => id === jobId)?.statusPath;
+    const follow: Follow = { since, recordId: submit.id, statusPath, urgent: true };
+    this.deps.records.followUps.jobs.add(change, since, `${jobId} seen`, follow);
+  }
 
-    let link = await records.linkOf(id);
-    const poll = await poller.poll(id, link, "poll");
-    const said = webhook ? await this.#read(webhook) : {};
+  async #follow(jobId: string, task: Follow): Promise<Again<Follow>> {
+    const { records, poller, jobEvents } = this.deps;
+    const { runtime } = this.context;
+    const { urgent, ...follow } = task;
+    const again = (at: number, refusedSince?: number): Again<Follow> => (
+      { at: nextReadAt(at, follow.since, runtime.now()), value: { ...follow, refusedSince } }
+    );
+    if (follow.webhook && await jobEvents.isAnnounced(jobId)) return null;
+    if (urgent) await poller.outwait(jobId);
+    else if (runtime.now() < poller.nextAt(jobId)) {
+      return again(poller.nextAt(jobId), follow.refusedSince);
+    }
+
+    const target = await this.#targetOf(jobId, follow);
+    const poll = await poller.poll(target, "poll");
+    const webhook = follow.webhook && await jobEvents.readWebhook(follow.webhook);
     // Sume's own record of a job is the truth. A webhook stands in only where there is none.
-    const job = poll.job === "unknown" && webhook ? jobFromWebhook(id, said) : poll.job;
-    if (job === "unknown" && runtime.now() - since > GIVE_UP_MS) {
-      log.write("warn", "gave up on a job that Sume does not know", { job_id: id });
-      return null;
+    const job = poll.job ??
+      (webhook && poll.refusedWith === 404 ? jobFromWebhook(jobId, webhook) : null);
+    if (!job) {
+      const refusedWith = poll.job ? null : poll.refusedWith;
+      const refusedSince = refusedWith === null
+        ? follow.refusedSince
+        : follow.refusedSince ?? runtime.now();
+      const goesOn = await this.#unread(jobId, follow, refusedWith, refusedSince);
+      return goesOn ? again(poll.nextAt, refusedSince) : null;
     }
-    if (typeof job === "string" || !isTerminal(job.status)) return poll.nextAt;
+    if (!job.hasEnded) return again(poll.nextAt);
 
-    if (!link) {
-      if (await this.#mayBeClaimed(job, since)) {
-        return runtime.now() +
-          Math.min(Math.max(JOIN_RETRY_MS, (runtime.now() - since) / 4), 60_000);
+    let recordId = target.recordId;
+    if (recordId === undefined) {
+      if (await this.#mayBeClaimed(job, follow.since)) {
+        const waitedMs = runtime.now() - follow.since;
+        return again(runtime.now() + Math.min(Math.max(JOIN_RETRY_MS, waitedMs / 4), 60_000));
       }
-      link = await records.linkOf(id);
+      recordId = (await records.linkOf(jobId))?.id;
     }
-    if (link) await poller.note(link.key, job);
-    await this.#end(job, link, said);
-    return null;
+    const noted = poll.job ? poll.submit : null;
+    const submit = noted ?? (recordId === undefined ? null : await poller.note(recordId, job));
+    await jobEvents.announce(job, submit, webhook);
+    const lacksCost = submit?.charges.some((entry) => entry.jobId === jobId && !isFinal(entry));
+    // A webhook's task ends here, since the job's own task sees to the cost.
+    return lacksCost && !webhook
+      ? again(Math.max(poll.nextAt, runtime.now() + COST_RETRY_MS))
+      : null;
+  }
+
+  async #targetOf(jobId: string, { recordId, statusPath }: Follow): Promise<Target> {
+    const { records } = this.deps;
+    const id = recordId ?? (await records.linkOf(jobId))?.id;
+    if (recordId !== undefined || id === undefined) return { jobId, recordId, statusPath };
+    const job = jobsOf(await records.get(id)).find((job) => job.id === jobId);
+    return { jobId, recordId: id, statusPath: job?.statusPath };
+  }
+
+  /** A poll showed nothing. Returns whether the job is to be asked after again. */
+  async #unread(
+    jobId: string,
+    { recordId, since }: Follow,
+    status: number | null,
+    refusedSince: number | undefined,
+  ): Promise<boolean> {
+    const now = this.context.runtime.now();
+    if (recordId === undefined) return now - since < GIVE_UP_MS;
+    if (status === null || refusedSince === undefined) return true;
+    const submit = await this.deps.records.update(recordId, (current) => {
+      const isOverdue = now - refusedSince >= UNREADABLE_MS && lacksResult(current, jobId);
+      return isOverdue ? markUnreadable(current, jobId, { since: refusedSince, status }) : current;
+    });
+    // A webhook may have told of its end meanwhile.
+    return lacksResult(submit, jobId) ||
+      submit.charges.some((entry) => entry.jobId === jobId && !isFinal(entry));
   }
 
   /** Whether a receipt for this job may still come. A parked submit adopts its job here. */
   async #mayBeClaimed(job: SumeJob, since: number): Promise<boolean> {
-    const { records, lookUp, operator } = this.parts;
+    const { records, lookUp } = this.deps;
+    const { runtime } = this.context;
     const key = job.key === null ? null : submitKeyOf(job.key);
-    if (key === null) {
-      const blind = this.context.runtime.now() - since < BLIND_JOIN_MS;
-      return blind &&
-        (await records.store.list({ prefix: KEYS.byState("in_doubt"), limit: 1 })).length > 0;
-    }
-    const submit = await records.get(key);
+    if (key === null) return runtime.now() - since < BLIND_JOIN_MS && await hasDoubt(records);
+    const submit = await records.find(key);
     if (submit?.state === "parked" && await lookUp.belongsTo(submit, job)) {
+      const adopted = await records.update(
+        submit.id,
+        (current) => adopt(current, submit, job, "webhook", runtime.now()),
+      );
       // If the submit has moved meanwhile, the adoption does nothing and the question stays open.
-      return (await operator.adopt(submit, job)).state !== "accepted";
+      return adopted.state !== "accepted";
     }
     return submit?.state === "in_doubt" && sentKey(submit) === job.key;
   }
-
-  async #end(job: SumeJob, link: JobLink | null, said: JsonObject): Promise<void> {
-    const event = `job.${job.status}`;
-    const { artifacts = [], error } = resultOf(job);
-    // Whatever else Sume's webhook held is passed on, if it told of this same end.
-    const extra = said.event === event ? said : {};
-    const body = JSON.stringify({
-      ...extra,
-      event,
-      request_id: job.id,
-      job_id: job.id,
-      status: job.status === "completed" ? "OK" : "ERROR",
-      payload: { ...objectOf(extra.payload), artifacts },
-      error: error ?? extra.error,
-      submit: link ? { key: link.key, attempt: link.attempt } : undefined,
-    });
-    await this.#news.update(job.id, async (news, change) => {
-      if (news?.ended) return news;
-      await this.parts.outbox?.addJobEnd(change, event, job.id, link?.key ?? job.id, body);
-      return { heard: news?.heard ?? [], ended: true };
-    });
-  }
-
-  async #read(webhook: Payload): Promise<JsonObject> {
-    const bytes = await this.parts.records.payloads.read(webhook);
-    return objectOf(bytes && tryParse(toText(bytes)));
-  }
-}
-
-function jobFromWebhook(id: string, said: JsonObject): SumeJob {
-  const status = JOB_EVENTS.get(said.event) ?? "queued";
-  const result = objectOf(said.payload);
-  return { id, status, key: null, createdAt: NaN, input: null, result, error: said.error ?? null };
 }

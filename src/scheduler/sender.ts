@@ -1,248 +1,213 @@
-import { Semaphore } from "../base/semaphore.ts";
+import assert from "node:assert";
 import type { Context } from "../base/context.ts";
-import { objectOf } from "../base/json.ts";
+import type { Failure } from "../base/errors.ts";
 import { LIMITS } from "../base/limits.ts";
+import { Semaphore } from "../base/semaphore.ts";
 import type { Bytes } from "../base/text.ts";
-import type { Change } from "../store/change.ts";
-import {
-  type Answer,
-  dataOf,
-  isHit,
-  jobInReceipt,
-  type Reply,
-  requestIdOf,
-} from "../sume/answer.ts";
-import type { Client } from "../sume/client.ts";
-import type { RateLimiter } from "./rate_limiter.ts";
-import { jobPath, upstreamPath } from "../sume/paths.ts";
-import type { Permit } from "../sume/traffic.ts";
-import { judge, type Setback, type Verdict } from "../sume/verdict.ts";
-import { backOffMs } from "../sume/waits.ts";
-import type { Standing } from "../submits/call.ts";
+import type { Spend } from "../spend/spend.ts";
+import { OverLimit } from "../store/errors.ts";
+import type { Callers } from "../submits/callers.ts";
+import type { Decide } from "../submits/key_window.ts";
 import { sentKey } from "../submits/keys.ts";
+import type { HeadStart } from "../submits/ports.ts";
 import type { SubmitRepository } from "../submits/repository.ts";
-import type { InDoubt, Queued, Sending, Submit } from "../submits/submit.ts";
+import { beginSend, needsReservation, refuseToSend } from "../submits/send_transitions.ts";
+import type { Stats } from "../submits/stats.ts";
+import type { Stops } from "../submits/stops.ts";
 import {
-  accept,
-  type Acceptance,
-  beginSend,
-  cancelSend,
-  setBack,
-  withEarlierJob,
-} from "../submits/transitions.ts";
+  type InDoubt,
+  isHandedOver,
+  type Open,
+  type Queued,
+  type Sending,
+  type Submit,
+} from "../submits/submit.ts";
+import type { Client } from "../sume/client.ts";
+import type { Permit } from "../sume/traffic.ts";
+import { AnswerWriter } from "./answer_writer.ts";
+import type { RateLimiter } from "./rate_limiter.ts";
+
+export interface SenderDeps {
+  records: SubmitRepository;
+  client: Client;
+  limiter: RateLimiter;
+  spend: Spend;
+  stops: Stops;
+  callers: Callers;
+  stats: Stats;
+  decide: Decide;
+}
+
+/** A submit whose send is under way. */
+export type Begun = InDoubt & { sending: Sending };
 
 /**
  * A send that has not left this long after it was decided on is decided again. The process may
  * have been frozen meanwhile, and a peer takes over no sooner than this.
  */
 const STALE_MS = 5000;
-const RETRY_MS = 500;
 
-/** Makes one send: stores `in_doubt`, calls Sume, and stores what came of it. */
+/** Makes one send: reserves its price, stores `in_doubt`, calls Sume, and stores what came of it. */
 export class Sender {
-  onSend: (verdict: Verdict, tookMs: number) => void = () => {};
-  /** Successes that the store has failed to take so far. Callers still get their receipt. */
-  readonly unstored = new Map<string, Standing>();
+  readonly answers: AnswerWriter;
   #serial = 0;
   #underWay = new Set<number>();
   #memory = new Semaphore(LIMITS.sendingBytes);
 
-  constructor(
-    private readonly context: Context,
-    private readonly records: SubmitRepository,
-    private readonly client: Client,
-    private readonly limiter: RateLimiter,
-  ) {}
+  constructor(private readonly context: Context, private readonly deps: SenderDeps) {
+    this.answers = new AnswerWriter(context, deps);
+  }
 
-  /** Marks a send as this process's. Follow it with `finish` if it was stored, else `forget`. */
-  begin(submit: Queued | InDoubt): InDoubt {
+  /** Begins the first send of a submit that is not stored yet, if there is room for its body now. */
+  headStart(
+    submit: Queued,
+    permit: Permit,
+    body: Bytes,
+    then: (submit: Submit) => void,
+  ): HeadStart | null {
+    const counted = body.length > LIMITS.uncountedBytes ? body.length : 0;
+    if (counted > 0 && !this.#memory.tryTake(counted)) return null;
+    const begun = this.#begin(submit, null);
+    const go = async (): Promise<void> => {
+      then(await this.#finish(begun, permit, body).finally(() => this.#memory.give(counted)));
+    };
+    return {
+      begun,
+      go: () => void this.context.tasks.track("send", go()),
+      giveUp: () => {
+        this.deps.limiter.release(permit);
+        this.#memory.give(counted);
+        this.#forget(begun);
+      },
+    };
+  }
+
+  /** Marks a send as this process's. Follow it with `#finish` if it was stored, else `#forget`. */
+  #begin(submit: Open, micros: number | null): Begun {
+    const { records, spend, decide } = this.deps;
+    const { now, sumeNow, credential } = decide();
     const serial = ++this.#serial;
     this.#underWay.add(serial);
     this.context.tasks.enter();
-    return beginSend(submit, {
-      owner: this.records.store.owner,
-      serial,
-      at: this.context.runtime.now(),
-      credential: this.limiter.pauses.credential,
-    });
+    const sumeAt = sumeNow === null ? undefined : Math.floor(sumeNow);
+    const sending = { owner: records.store.owner, serial, at: now, sumeAt, credential };
+    return beginSend(submit, sending, { micros, hour: spend.hourOf(now) }) as Begun;
   }
 
-  forget(begun: InDoubt | undefined): void {
-    if (begun && this.#underWay.delete(begun.sending!.serial)) this.context.tasks.leave();
+  #forget(begun: Begun | undefined): void {
+    if (begun && this.#underWay.delete(begun.sending.serial)) this.context.tasks.leave();
   }
 
   /** Whether anyone is still waiting for this send's answer. */
   async isUnderWay({ owner, serial }: Sending): Promise<boolean> {
-    const { store } = this.records;
+    const { store } = this.deps.records;
     return owner === store.owner ? this.#underWay.has(serial) : await store.isAlive(owner);
   }
 
-  /** SubmitRepository a send whose process died as one whose answer was lost. */
-  async takeOver(key: string, sending: Sending): Promise<void> {
-    const lost = judge("lost", this.context.runtime.now()) as Setback;
-    await this.records.update(
-      key,
-      (current) => isSending(current, sending) ? this.#setBack(current, lost, "lost") : current,
-    );
-  }
-
-  /** Sends a stored submit, if `isDue` still holds for it once its body is in memory. */
+  /** Sends a stored submit, if `maySend` still holds for it once its body is in memory. */
   async send(
-    { key, request }: Submit,
+    submit: Open,
     permit: Permit,
-    isDue: (current: Submit) => current is Queued | InDoubt,
-  ): Promise<void> {
-    const send = async (): Promise<void> => {
-      const body = await this.records.payloads.read(request.body!);
-      let begun: InDoubt | undefined;
-      try {
-        const stored = await this.records.update(key, (current) => {
-          this.forget(begun);
-          if (current.request.body?.id !== request.body!.id || !isDue(current)) return current;
-          if (!body) throw new Error(`the stored body of ${key} is missing`);
-          return begun = this.begin(current);
-        });
-        if (stored === begun) await this.finish(stored, permit, body!);
-      } finally {
-        this.forget(begun);
-      }
-    };
+    maySend: (current: Submit) => current is Open,
+  ): Promise<Submit> {
+    const { body } = submit.request;
+    assert(body, "An open submit has its body");
+    const send = (): Promise<Submit> => this.#send(submit, permit, maySend);
     try {
-      const { size } = request.body!;
-      await (size > LIMITS.smallBodyBytes ? this.#memory.spend(size, send) : send());
+      return await (body.size > LIMITS.uncountedBytes
+        ? this.#memory.spend(body.size, send)
+        : send());
     } finally {
-      this.limiter.release(permit);
+      this.deps.limiter.release(permit);
     }
   }
 
   /** Makes the send that `begun`, now on disk, announces. Returns the record as it then stands. */
-  async finish(begun: InDoubt, permit: Permit, body: Bytes): Promise<Submit> {
+  async #finish(begun: Begun, permit: Permit, body: Bytes): Promise<Submit> {
+    const { client, limiter, stats, records, callers } = this.deps;
     const { runtime } = this.context;
     const { key, request } = begun;
-    const sending = begun.sending!;
     try {
       const startedAt = runtime.now();
-      if (startedAt - sending.at > STALE_MS || !this.limiter.allows(permit)) {
-        this.limiter.release(permit);
-        return await this.#store(
-          key,
-          (current) => isSending(current, sending) ? cancelSend(current, runtime.now()) : current,
-        );
-      }
+      const isUnwanted = !begun.doubt && !isHandedOver(begun) && callers.until(begun.id) === 0;
+      let isHeldBack = isUnwanted || startedAt - begun.sending.at > STALE_MS ||
+        !this.#mayLeave(begun, permit);
+      // Making a connection can take seconds, so the question is asked again just before the first byte.
+      const mayLeave = (): boolean => !(isHeldBack = !this.#mayLeave(begun, permit));
       const headers = { ...request.headers, "idempotency-key": sentKey(begun) };
-      const answer = await this.client.call({ method: "POST", path: request.path, headers, body });
-      const verdict = judge(answer, runtime.now());
-      const answerHeaders = typeof answer === "string" ? null : answer.headers;
-      const paused = this.limiter.report(permit, answerHeaders, verdict, key);
-      this.onSend(verdict, runtime.now() - startedAt);
-      if (verdict.kind === "accepted") return await this.#accepted(begun, verdict.reply);
+      const answer = isHeldBack
+        ? "unsent"
+        : await client.call({ method: "POST", path: request.path, headers, body, mayLeave });
+      if (isHeldBack) {
+        limiter.release(permit);
+        return await this.answers.neverLeft(begun);
+      }
+      const verdict = client.judge(answer);
+      const about = { key, model: request.model ?? request.path, keyWasSpent: begun.keyIsSpent };
+      const paused = limiter.report(
+        permit,
+        typeof answer === "string" ? null : answer.headers,
+        verdict,
+        about,
+      );
+      stats.sent(verdict, runtime.now() - startedAt);
+      if (verdict.kind === "accepted") return await this.answers.accepted(begun, verdict.reply);
       // The pause goes to disk first, or a restart could find the submit free to go.
       await paused;
-      return await this.#store(key, (current, change) => {
-        if (!isSending(current, sending)) return current;
-        const next = this.#setBack(current, verdict, answer);
-        if (next.state === "rejected") {
-          change.after(() => this.records.wake(key, { submit: next, reply: answer as Reply }));
-        }
-        return next;
-      });
+      return await this.answers.setBack(begun, verdict, answer);
     } finally {
-      this.unstored.delete(key);
-      this.forget(begun);
+      records.unstored.delete(key);
+      this.#forget(begun);
     }
   }
 
-  #setBack(submit: InDoubt, setback: Setback, answer: Answer): Submit {
-    const { runtime } = this.context;
-    const { source, error } = setback.failure;
-    return setBack(submit, setback, {
-      now: runtime.now(),
-      backOffMs: backOffMs(submit.failures + 1, runtime.random()),
-      sumeIsUp: !this.limiter.pauses.get("outage"),
-      send: {
-        status: typeof answer === "string" ? undefined : answer.status,
-        code: source === "sume" ? error.code : undefined,
-        apiRequestId: requestIdOf(answer) ?? undefined,
-      },
-    });
-  }
-
-  /** A 2xx is recorded however late it is, and whatever has become of the record. */
-  async #accepted(begun: InDoubt, reply: Reply): Promise<Submit> {
-    const { runtime } = this.context;
-    const { key, attempt, request } = begun;
-    const acceptance = this.#readReceipt(reply, begun.sending!.at);
-    const edit = async (current: Submit, change: Change): Promise<Submit> => {
-      if (current.attempt !== attempt) return withEarlierJob(current, attempt, acceptance.job);
-      // An earlier try at this commit was unconfirmed, but applied.
-      if (current.state === "accepted" && current.sends.at(-1)?.at === acceptance.send!.at) {
-        return current;
-      }
-      const replaced = current.request.fingerprint !== request.fingerprint;
-      if (replaced && current.state === "accepted") return current;
-      const wanted = reply.bytes.length > 0 && !(current.state === "accepted" && current.receipt);
-      const receipt = wanted ? await this.records.payloads.put(change, reply.bytes) : null;
-      // The job was made from the request that was sent, whatever has taken its place since.
-      const sent = replaced ? { ...current, request: { ...request, body: null } } : current;
-      const next = accept(sent, { ...acceptance, receipt }, runtime.now());
-      if (receipt && next.receipt !== receipt) this.records.payloads.drop(change, receipt);
-      if (current.state !== "accepted") {
-        change.after(() => this.records.wake(key, { submit: next, reply }));
-      }
-      return next;
-    };
-    return await this.#store(
-      key,
-      edit,
-      () => {
-        const fresh = { submit: accept(begun, acceptance, runtime.now()), reply };
-        this.unstored.set(key, fresh);
-        this.records.wake(key, fresh);
-      },
-    );
-  }
-
-  #readReceipt(reply: Reply, at: number): Acceptance {
-    const { json, status } = reply;
-    const data = dataOf(json);
-    const job = jobInReceipt(json);
-    const statusPath = upstreamPath(data.status_url, this.client.options.upstream);
-    const hit = isHit(json);
-    const { usd } = objectOf(data.usage);
-    const microUsd = typeof usd === "object" ? NaN : Math.round(Number(usd) * 1e6);
-    return {
-      job: job && statusPath && statusPath !== jobPath(job.id, "/status")
-        ? { ...job, statusPath }
-        : job,
-      receipt: null,
-      hit,
-      sync: status === 200 && !hit ? true : undefined,
-      microUsd: Number.isSafeInteger(microUsd) && microUsd > 0 ? microUsd : undefined,
-      send: { at, outcome: "accepted", status, apiRequestId: requestIdOf(reply) ?? undefined },
-    };
-  }
-
-  /** Keeps trying, since what Sume answered exists nowhere else. */
-  async #store(
-    key: string,
-    edit: (current: Submit, change: Change) => Submit | Promise<Submit>,
-    onFailure?: () => void,
+  async #send(
+    submit: Open,
+    permit: Permit,
+    maySend: (current: Submit) => current is Open,
   ): Promise<Submit> {
-    const { runtime, tasks, log } = this.context;
-    while (true) {
-      try {
-        return await this.records.update(key, edit);
-      } catch (error) {
-        onFailure?.();
-        if (tasks.stopping) throw error;
-        log.failure("storing an answer", error);
-        await tasks.sleep(runtime.now() + RETRY_MS);
-      }
+    const { records, spend } = this.deps;
+    const { id, tenant, maxSpendMicros, request } = submit;
+    const isAsRead = (current: Submit): current is Open =>
+      current.request.body?.id === request.body?.id && current.maxSpendMicros === maxSpendMicros &&
+      maySend(current);
+    const refuse = (failure: Failure): Promise<Submit> =>
+      records.update(
+        id,
+        (current) =>
+          isAsRead(current) ? refuseToSend(current, failure, this.context.runtime.now()) : current,
+      );
+    const needsPrice = (current: Open): boolean =>
+      needsReservation(current) && spend.needsPrice(tenant, maxSpendMicros);
+
+    const body = request.body && await records.payloads.read(request.body);
+    const quote = body && needsPrice(submit)
+      ? await spend.quote({ ...request, body, tenant, maxSpendMicros })
+      : null;
+    if (quote && "failure" in quote) return await refuse(quote.failure);
+    let begun: Begun | undefined;
+    try {
+      const stored = await records.update(id, (current) => {
+        this.#forget(begun);
+        // A budget that was set a moment ago sends the submit round again, for its price.
+        if (!isAsRead(current) || (!quote && needsPrice(current))) return current;
+        assert(body, `The stored body of ${current.key} is missing`);
+        return begun = this.#begin(current, quote?.micros ?? null);
+      });
+      return begun && stored === begun && body ? await this.#finish(begun, permit, body) : stored;
+    } catch (error) {
+      if (!(error instanceof OverLimit)) throw error;
+      return await refuse(spend.refusalFor(error, tenant, isHandedOver(submit)));
+    } finally {
+      this.#forget(begun);
     }
   }
-}
 
-function isSending(submit: Submit, { owner, serial }: Sending): submit is InDoubt {
-  return submit.state === "in_doubt" && submit.sending?.owner === owner &&
-    submit.sending.serial === serial;
+  /** Since the send was decided on, a pause may have begun, or whoever wanted it may have gone. */
+  #mayLeave(begun: Begun, permit: Permit): boolean {
+    const { limiter, stops, records } = this.deps;
+    const latest = records.peek(begun.id) ?? begun;
+    const isHalted = latest.state === "in_doubt" && latest.halt !== undefined;
+    return limiter.allows(permit) && !latest.stopped && !isHalted && !stops.covers(latest);
+  }
 }

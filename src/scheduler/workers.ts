@@ -1,209 +1,269 @@
-import { Wakeup } from "../base/wakeup.ts";
 import type { Context } from "../base/context.ts";
-import { Sweep } from "../store/sweep.ts";
-import type { RateLimiter } from "./rate_limiter.ts";
-import type { Traffic } from "../sume/traffic.ts";
-import type { LookUp } from "../submits/look_up.ts";
-import { type DecisionContext, nextStep, type Step } from "../submits/next_step.ts";
-import { KEYS, type SubmitRepository } from "../submits/repository.ts";
-import type { Sender } from "./sender.ts";
-import { type InDoubt, isOpen, type Queued, type Submit } from "../submits/submit.ts";
-import { adopt, hasSentSince, park, withdraw } from "../submits/transitions.ts";
+import { LIMITS } from "../base/limits.ts";
+import type { Bytes } from "../base/text.ts";
+import { Wakeup } from "../base/wakeup.ts";
+import type { LookUp } from "../jobs/look_up.ts";
+import { liveCharge } from "../submits/charges.ts";
+import { adopt, hasSentSince } from "../submits/job_transitions.ts";
+import { nextStep, type Step } from "../submits/next_step.ts";
+import type { Dispatcher, HeadStart } from "../submits/ports.ts";
+import { needsReservation } from "../submits/send_transitions.ts";
+import {
+  type InDoubt,
+  isDue,
+  isHandedOver,
+  isOpen,
+  isSending,
+  type Open,
+  type Queued,
+  type Submit,
+} from "../submits/submit.ts";
+import { park, withdraw, withoutWaiters } from "../submits/transitions.ts";
+import type { JobReader } from "../sume/job_reader.ts";
+import type { Permit, Traffic } from "../sume/traffic.ts";
+import { type Begun, Sender, type SenderDeps } from "./sender.ts";
 
-/** Handed-over submits in memory at once. The rest of the backlog stays on disk. */
-const BACKLOG_AT_ONCE = 128;
-const RECOVERED_AT_ONCE = 4096;
-const RETRY_MS = 1000;
+export interface WorkersDeps extends SenderDeps {
+  lookUp: LookUp;
+  jobs: JobReader;
+}
 
-/** The loop that takes one submit to its end. A process has at most one for each key. */
-interface Driver {
+/** The loop that takes one submit to its end. A process has at most one for each submit. */
+interface Worker {
   wakeup: Wakeup;
   startedAt: number;
-  /** Until when a caller of this process waits for it. */
-  callerUntil: number;
-  /** Set while it fills one of the backlog's places in memory; calling it gives the place up. */
-  leaveBacklog?: () => void;
   done: Promise<void>;
 }
 
-/**
- * Drives open submits: those that callers wait for, the backlog, and whatever a dead process left.
- * Several processes may drive one submit, as each step is a checked commit.
- */
-export class Workers {
-  #workers = new Map<string, Driver>();
-  #backlog: Sweep<unknown>;
-  #recovery: Sweep<unknown>[];
+/** Whether a worker goes on with its submit, or leaves it to whoever has it now. */
+type Next = "go_on" | "leave";
 
-  constructor(
-    private readonly context: Context,
-    private readonly records: SubmitRepository,
-    private readonly sender: Sender,
-    private readonly lookUp: LookUp,
-    private readonly limiter: RateLimiter,
-    private readonly world: () => DecisionContext,
-  ) {
-    const { store } = records;
-    this.#backlog = new Sweep(store, {
-      name: "backlog",
-      prefix: KEYS.backlog,
-      timed: true,
-      atOnce: BACKLOG_AT_ONCE,
-      run: (_, key) => new Promise((leave) => this.drive(key, 0, leave)),
-    });
-    this.#recovery = [KEYS.byState("in_doubt"), KEYS.awaited].map((prefix) =>
-      new Sweep(store, {
-        name: "recovery",
-        prefix,
-        timed: false,
-        atOnce: RECOVERED_AT_ONCE,
-        run: (_, key) => this.drive(key),
-      })
-    );
-    records.follow((change, _, after) => {
-      if (after.state === "queued" && after.deadline === null) change.after(this.#backlog.wake);
-    });
+const RECOVERED_AT_ONCE = 4096;
+const RETRY_MS = 1000;
+const ASK_TIME_MS = 2000;
+
+/**
+ * Works on open submits: those that callers wait for, those in doubt, and whatever a dead process
+ * left. Several processes may work on one submit, as each step is a checked commit. What is queued
+ * and handed over stays on disk, until the backlog gives it a turn.
+ */
+export class Workers implements Dispatcher {
+  #sender: Sender;
+  #workers = new Map<string, Worker>();
+  #askingTime: Promise<void> | undefined;
+
+  constructor(private readonly context: Context, private readonly deps: WorkersDeps) {
+    this.#sender = new Sender(context, deps);
   }
 
   start(): void {
-    for (const sweep of [...this.#recovery, this.#backlog]) sweep.start();
+    this.deps.records.sweepUnfinished(RECOVERED_AT_ONCE, (id) => this.workOn(id));
   }
 
-  /** Makes sure that the submit is being driven. Resolves when its driver ends. */
-  drive(key: string, callerUntil = 0, leaveBacklog?: () => void): Promise<void> {
+  headStart(submit: Queued, body: Bytes): HeadStart | null {
+    const { limiter, spend } = this.deps;
+    const isReady = body.length <= LIMITS.smallBodyBytes &&
+      isDue(submit, this.context.runtime.now()) &&
+      !spend.needsPrice(submit.tenant, submit.maxSpendMicros);
+    const permit = isReady && limiter.tryAcquire(awaitedTraffic(submit));
+    if (!permit) return null;
+    const started = this.#sender.headStart(submit, permit, body, (after) => {
+      if (isOpen(after)) this.workOn(after.id);
+    });
+    if (!started) limiter.release(permit);
+    return started;
+  }
+
+  /** Resolves when the submit's worker ends. */
+  workOn(id: string): Promise<void> {
     const { runtime, tasks } = this.context;
-    let driver = this.#workers.get(key);
-    if (driver) {
-      driver.callerUntil = Math.max(driver.callerUntil, callerUntil);
-      if (driver.leaveBacklog) leaveBacklog?.();
-      else driver.leaveBacklog = leaveBacklog;
-      driver.wakeup.wake();
-      return driver.done;
+    const running = this.#workers.get(id);
+    if (running) {
+      running.wakeup.wake();
+      return running.done;
     }
-    const wakeup = new Wakeup(runtime);
-    driver = { wakeup, startedAt: runtime.now(), callerUntil, leaveBacklog, done: undefined! };
-    this.#workers.set(key, driver);
-    return driver.done = tasks.track(
-      "driver",
-      tasks.withWakeup(() => this.#run(key, driver), wakeup),
+    const worker = {
+      wakeup: new Wakeup(runtime),
+      startedAt: runtime.now(),
+      done: Promise.resolve(),
+    };
+    this.#workers.set(id, worker);
+    return worker.done = tasks.track(
+      "worker",
+      tasks.withWakeup(() => this.#run(id, worker), worker.wakeup),
     );
   }
 
-  /** Withdraws a queued submit whose time is up, and returns the record as it then stands. */
-  expire(key: string, traffic: Traffic): Promise<Submit> {
-    return this.records.update(key, (current) => {
-      const step = this.#stepFor(current, traffic);
-      return step?.kind === "withdraw" ? withdraw(current, this.world().now, step.held) : current;
+  /** Uses the permit for a submit of the backlog, unless it has left the backlog since it was chosen. */
+  async sendQueued(id: string, permit: Permit): Promise<void> {
+    try {
+      const submit = await this.#applyStops(await this.deps.records.get(id));
+      const isInBacklog = (current: Submit): current is Open =>
+        current.state === "queued" && isHandedOver(current) && this.#maySend(current);
+      if (!isInBacklog(submit)) return;
+      const after = await this.#sender.send(submit, permit, isInBacklog);
+      if (after.state === "in_doubt") this.workOn(id);
+    } catch (error) {
+      // The commit that began the send may have been stored all the same.
+      this.workOn(id);
+      throw error;
+    } finally {
+      this.deps.limiter.release(permit);
+    }
+  }
+
+  withdrawIfUnwanted(id: string): Promise<Submit> {
+    const { records } = this.deps;
+    return records.update(id, async (current) => {
+      if (current.state !== "queued" || isHandedOver(current)) return current;
+      const gone = this.#hasCaller(current) ? [] : await this.#absentWaiters(current);
+      const wanted = withoutWaiters(current, gone);
+      const step = this.#stepFor(wanted, awaitedTraffic(wanted));
+      return step?.kind === "withdraw"
+        ? withdraw(wanted, this.context.runtime.now(), step.held)
+        : wanted;
     });
   }
 
-  async #run(key: string, driver: Driver): Promise<void> {
+  async #run(id: string, worker: Worker): Promise<void> {
     const { runtime, tasks, log } = this.context;
-    const unwatch = this.records.watch(key, driver.wakeup.wake);
+    const { records } = this.deps;
+    const unwatch = records.watch(id, worker.wakeup.wake);
     while (!tasks.stopping) {
-      driver.wakeup.reset();
+      worker.wakeup.reset();
       try {
-        const submit = await this.records.get(key);
-        const again = submit && isOpen(submit) && await this.#step(submit, driver);
-        if (!again && !driver.wakeup.woken) break;
+        const submit = await this.#applyStops(await records.get(id));
+        const next = isOpen(submit) ? await this.#step(submit, worker) : "leave";
+        if (next === "leave" && !worker.wakeup.woken) break;
       } catch (error) {
-        log.failure("driver", error);
+        log.failure("worker", error);
         await tasks.sleep(runtime.now() + RETRY_MS);
       }
     }
     unwatch();
-    driver.leaveBacklog?.();
-    this.#workers.delete(key);
+    this.#workers.delete(id);
   }
 
-  /** Takes one step, and returns whether this driver should take another. */
-  async #step(submit: Queued | InDoubt, driver: Driver): Promise<boolean> {
-    const { key } = submit;
-    const { wakeup, callerUntil } = driver;
+  async #step(submit: Open, worker: Worker): Promise<Next> {
+    if (isSending(submit)) return await this.#followSend(submit, worker);
+    const hasCaller = this.#hasCaller(submit);
+    if (submit.state === "queued" && !hasCaller) {
+      // It is the backlog's to send, or that of a sidecar in which a caller waits, or nobody's.
+      if (!isHandedOver(submit)) await this.withdrawIfUnwanted(submit.id);
+      return "leave";
+    }
+    const traffic = hasCaller ? awaitedTraffic(submit) : "doubt";
+    if (submit.state === "in_doubt") await this.#learnSumesTime(submit);
+    const step = this.#stepFor(submit, traffic);
+    if (step?.kind === "send") await this.#sendWhenAllowed(submit, worker, traffic, step.before);
+    else if (step?.kind === "look_up") await this.#lookUp(submit);
+    else await this.withdrawIfUnwanted(submit.id);
+    return "go_on";
+  }
+
+  /** Whoever makes a send goes on from it. If that process dies, the recovery sweep comes back here. */
+  async #followSend(submit: Begun, worker: Worker): Promise<Next> {
+    if (!await this.#sender.isUnderWay(submit.sending)) {
+      await this.#sender.answers.lost(submit);
+      return "go_on";
+    }
+    if (!this.#hasCaller(submit)) return "leave";
+    await this.#rest(worker, this.deps.callers.until(submit.id));
+    return "go_on";
+  }
+
+  async #sendWhenAllowed(
+    submit: Open,
+    worker: Worker,
+    traffic: Traffic,
+    before: number,
+  ): Promise<void> {
+    const { limiter, callers, spend } = this.deps;
     const now = this.context.runtime.now();
-    const called = now < callerUntil;
-    const look = (until: number): number =>
-      Math.min(until, called ? callerUntil : Infinity, this.records.nextLook(driver.startedAt));
-
-    if (submit.state === "in_doubt" && submit.sending) {
-      if (!await this.sender.isUnderWay(submit.sending)) {
-        await this.sender.takeOver(key, submit.sending);
-        return true;
-      }
-      // Whoever makes the send drives on from it. If it dies, the recovery sweep comes back here.
-      if (called) await wakeup.wait(look(Infinity));
-      return called;
-    }
-
-    const awaited = called || now < (submit.deadline ?? 0);
-    const traffic: Traffic = awaited
-      ? submit.failures === 0 ? "first" : "resend"
-      : submit.state === "queued"
-      ? "backlog"
-      : "doubt";
-    if (submit.state === "in_doubt") {
-      driver.leaveBacklog?.();
-      driver.leaveBacklog = undefined;
-    }
-    const step = this.#stepFor(submit, traffic)!;
-    if (step.kind === "withdraw") {
-      await this.expire(key, traffic);
-      return true;
-    }
-    if (step.kind === "look_up") {
-      await this.#lookUp(submit as InDoubt);
-      return true;
-    }
-
-    const due = Math.floor(submit.dueAt) <= now;
-    if (traffic === "backlog" && !(due && driver.leaveBacklog)) {
-      this.#backlog.wake();
-      return false;
-    }
     // When the callers have gone, it is a different kind of traffic.
-    const until = Math.min(
-      step.before,
-      awaited ? Math.max(callerUntil, submit.deadline ?? 0) : Infinity,
-    );
-    if (!due) {
-      await wakeup.wait(look(Math.min(submit.dueAt, until)));
-      return true;
-    }
-    const impatient = submit.state === "queued" && until === submit.deadline;
-    const permit = await this.limiter.acquire(traffic, {
+    const until = Math.min(before, traffic === "doubt" ? Infinity : callers.until(submit.id));
+    if (!isDue(submit, now)) return await this.#rest(worker, Math.min(submit.dueAt, until));
+    const isOverBudget = submit.failure?.error.code === "budget_exceeded" &&
+      needsReservation(submit) &&
+      spend.blockedUntil(submit.tenant) > now;
+    if (isOverBudget) return await this.#rest(worker, Math.min(now + RETRY_MS, until));
+    const permit = await limiter.acquire(traffic, {
       until,
-      impatient,
+      impatient: submit.state === "queued" && until === submit.deadline,
       since: submit.dueAt,
-      wakeup,
+      wakeup: worker.wakeup,
     });
-    if (!permit) return true;
-    await this.sender.send(
-      submit,
-      permit,
-      (current): current is Queued | InDoubt =>
-        this.#stepFor(current, null)?.kind === "send" &&
-        Math.floor((current as Queued | InDoubt).dueAt) <= this.context.runtime.now(),
-    );
-    return true;
+    if (permit) await this.#sender.send(submit, permit, (current) => this.#maySend(current));
   }
 
-  async #lookUp(submit: InDoubt): Promise<void> {
-    const finding = await this.lookUp.find(submit);
+  async #lookUp(sought: Submit): Promise<void> {
+    const { lookUp, records, decide } = this.deps;
+    const finding = await lookUp.findOwn(sought, liveCharge(sought), "read");
     // A stop cuts a look-up short. The next start does it again.
     if (finding === "unreadable" && this.context.tasks.stopping) return;
-    await this.records.update(submit.key, (current) => {
-      const { now } = this.world();
-      if (typeof finding !== "string") return adopt(current, submit, finding, now);
+    await records.update(sought.id, (current) => {
+      const context = decide();
+      if (typeof finding !== "string") {
+        return adopt(current, sought, finding, "look_up", context.now);
+      }
       const step = this.#stepFor(current, null);
-      return step?.kind === "look_up" && !hasSentSince(current, submit)
-        ? park(current as InDoubt, step.reason, finding, now)
-        : current;
+      if (step?.kind !== "look_up" || hasSentSince(current, sought)) return current;
+      if (current.state !== "in_doubt" || !current.doubt) return current;
+      return park({ ...current, doubt: current.doubt }, step.reason, finding, context);
     });
   }
 
-  /** The next step, or null if there is none to take. Holds count only if `traffic` is given. */
-  #stepFor(submit: Submit, traffic: Traffic | null): Step | null {
-    if (!isOpen(submit) || (submit.state === "in_doubt" && submit.sending)) return null;
-    return nextStep(submit, this.world(), traffic && this.limiter.blocker(traffic));
+  /**
+   * This machine's clock may have been set back since an earlier process recorded the doubt, which
+   * would make the key window look wider than it is. So Sume is asked the time before a resend.
+   */
+  #learnSumesTime({ doubt }: InDoubt): Promise<void> | undefined {
+    const { clock, runtime } = this.context;
+    if (clock.sumeNow() !== null || doubt?.sumeSince === undefined) return;
+    return this.#askingTime ??= this.deps.jobs.askTime(runtime.now() + ASK_TIME_MS)
+      .finally(() => this.#askingTime = undefined);
   }
+
+  #rest({ wakeup, startedAt }: Worker, until: number): Promise<void> {
+    return wakeup.wait(Math.min(until, this.deps.records.nextLook(startedAt)));
+  }
+
+  async #applyStops(submit: Submit): Promise<Submit> {
+    const { stops, records } = this.deps;
+    if (stops.apply(submit) === submit) return submit;
+    return await records.update(submit.id, (current) => stops.apply(current));
+  }
+
+  /** The sidecars named as having a caller that are dead, and this one, which has none. */
+  async #absentWaiters({ waiters }: Open): Promise<string[]> {
+    const { store } = this.deps.records;
+    const present = await Promise.all(
+      waiters.map((owner) => owner !== store.owner && store.isAlive(owner)),
+    );
+    return waiters.filter((_, index) => !present[index]);
+  }
+
+  #hasCaller({ id }: Submit): boolean {
+    return this.context.runtime.now() < this.deps.callers.until(id);
+  }
+
+  #maySend(submit: Submit): submit is Open {
+    if (!isOpen(submit) || this.deps.stops.covers(submit)) return false;
+    const isWanted = submit.state === "in_doubt" || isHandedOver(submit) || this.#hasCaller(submit);
+    return isWanted && this.#stepFor(submit, null)?.kind === "send" &&
+      isDue(submit, this.context.runtime.now());
+  }
+
+  /** The next step, or null if there is none to take. Blockers count only if `traffic` is given. */
+  #stepFor(submit: Submit, traffic: Traffic | null): Step | null {
+    if (!isOpen(submit) || isSending(submit)) return null;
+    return nextStep(submit, this.deps.decide(), traffic && this.deps.limiter.blocker(traffic));
+  }
+}
+
+/** The kind of traffic that a submit is while a caller waits for it. */
+function awaitedTraffic({ failures, attempt, keyIsSpent }: Open): Traffic {
+  if (failures > 0) return "resend";
+  // An empty balance holds neither back: one was asked for by number, and the other has nothing to lose.
+  return attempt > 1 || keyIsSpent ? "attempt" : "first";
 }

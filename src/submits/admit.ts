@@ -1,24 +1,38 @@
 import { LIMITS } from "../base/limits.ts";
 import { isDead, type JobStatus } from "../sume/answer.ts";
-import { type DecisionContext, whyKeyIsUnsafe } from "./next_step.ts";
-import { isSettled, jobOf, type Submit } from "./submit.ts";
+import { type DecisionContext, whyKeyIsUnsafe } from "./key_window.ts";
+import {
+  type EarlierAttempt,
+  hasNoJobComing,
+  isOpen,
+  isSettled,
+  jobOf,
+  type Submit,
+} from "./submit.ts";
 
+/** What a call asks for. */
 export interface Claim {
+  fingerprint: string;
   attempt?: number;
   force?: boolean;
-  fingerprint: string;
+  reopen?: boolean;
+  handsOver?: boolean;
 }
 
 /** What a call does to the record under its key. */
 export type Admission =
-  /** Shares the live attempt as it stands. */
+  /** Shares the live attempt, and keeps it wanted. */
   | { kind: "join" }
+  /** Gets the result, but neither starts a send nor keeps one wanted. */
+  | { kind: "watch" }
   /** Starts sending a parked submit again. */
   | { kind: "unpark" }
   /** Starts sending the call's request as this attempt. */
   | { kind: "open"; attempt: number }
   /** Starts sending the live attempt's stored request again. */
-  | { kind: "reopen" }
+  | { kind: "resubmit" }
+  /** A person has stopped it, and the call does not ask to reopen it. */
+  | { kind: "stopped" }
   | { kind: "conflict" }
   | { kind: "not_allowed"; why: string }
   /** It depends on how Sume reports this job now. */
@@ -33,47 +47,80 @@ export interface Report {
 export function admit(
   live: Submit | null,
   claim: Claim,
-  world: DecisionContext,
+  context: DecisionContext,
   reported?: Report,
 ): Admission {
-  if (!live) return { kind: "open", attempt: claim.attempt ?? 1 };
+  const attempt = claim.attempt ?? 1;
+  if (!live) return { kind: "open", attempt };
+  if (attempt > live.attempt) return admitNewAttempt(live, attempt, claim, reported);
 
-  if (claim.attempt !== undefined && claim.attempt > live.attempt) {
-    const no = (why: string): Admission => ({ kind: "not_allowed", why });
-    const last = `Attempt ${live.attempt}`;
-    if (claim.attempt > live.attempt + 1) {
-      return no(`${last} is the latest, so the next is ${live.attempt + 1}.`);
-    }
-    if (!isSettled(live)) {
-      return no(
-        `${last} is ${live.state}, so it may yet have a job. Withdraw or resolve it first.`,
-      );
-    }
-    if (live.earlier.length + 1 >= LIMITS.attemptsKept) {
-      return no(`A key takes at most ${LIMITS.attemptsKept} attempts. Use a new key.`);
-    }
-    if (!claim.force && (live.state === "accepted" || live.keyOwner)) {
-      const orForce = "To pay for another job all the same, add force: true.";
-      const jobId = jobOf(live)?.id ?? live.keyOwner?.jobId;
-      if (!jobId) return no(`${last}'s key has a job that Sume did not name. ${orForce}`);
-      if (reported?.id !== jobId) return { kind: "ask", jobId };
-      if (reported.status === null || !isDead(reported.status)) {
-        return no(`${last}'s job ${jobId} is ${reported.status ?? "unknown to Sume"}. ${orForce}`);
-      }
-    }
-    return { kind: "open", attempt: claim.attempt };
-  }
-
-  const meansLive = (claim.attempt ?? 1) === live.attempt;
+  const namesLive = attempt === live.attempt;
   const isLive = claim.fingerprint === live.request.fingerprint;
-  const isEarlier = !meansLive && live.earlier.some((old) => old.fingerprint === claim.fingerprint);
+  const isEarlier = !namesLive && matchesEarlier(live, claim.fingerprint);
+  // A request that has no job coming may be replaced, but only by a call that names its attempt.
+  if (!isLive && !isEarlier && !(namesLive && hasNoJobComing(live))) return { kind: "conflict" };
 
-  if (live.state === "rejected" || live.state === "withdrawn") {
-    if (meansLive || isLive) return { kind: "open", attempt: live.attempt };
-    // A call for a superseded attempt never replaces a later attempt's body.
-    if (isEarlier) return { kind: live.request.body ? "reopen" : "join" };
+  if (live.state === "accepted") return { kind: "join" };
+
+  // The order has been paid for once, or may have been. Only a call for attempt N starts attempt N.
+  if (!namesLive && earlierWithJob(live)) {
+    return { kind: isEarlier || isOpen(live) ? "watch" : "conflict" };
   }
-  if (!isLive && !isEarlier) return { kind: "conflict" };
-  const resends = live.state === "parked" && !whyKeyIsUnsafe(live.doubt, world);
-  return { kind: resends ? "unpark" : "join" };
+
+  if (live.stopped && !claim.reopen) {
+    // The send that is under way may yet bring a job, and a caller who waits should hear of it.
+    return { kind: live.state === "in_doubt" && !claim.handsOver ? "watch" : "stopped" };
+  }
+
+  if (hasNoJobComing(live)) {
+    if (namesLive || isLive) return { kind: "open", attempt: live.attempt };
+    // A call for a superseded attempt never replaces a later attempt's body.
+    return { kind: live.request.body ? "resubmit" : "watch" };
+  }
+
+  if (live.state !== "parked") return { kind: "join" };
+  return { kind: whyKeyIsUnsafe(live.doubt, context) ? "watch" : "unpark" };
+}
+
+/** Whether a superseded attempt had this request, or was found at Sume and may have had any. */
+export function matchesEarlier({ earlier }: Submit, fingerprint: string): boolean {
+  return earlier.some((old) => old.fingerprint === fingerprint || old.fingerprint === "");
+}
+
+/** The latest superseded attempt that has a job or may have one. */
+export function earlierWithJob({ earlier, charges }: Submit): EarlierAttempt | undefined {
+  return earlier.findLast(({ attempt, state, job }) =>
+    state === "accepted" || job !== null ||
+    charges.some((entry) => entry.attempt === attempt && entry.state !== "refunded")
+  );
+}
+
+function admitNewAttempt(
+  live: Submit,
+  attempt: number,
+  claim: Claim,
+  reported?: Report,
+): Admission {
+  const no = (why: string): Admission => ({ kind: "not_allowed", why });
+  const last = `Attempt ${live.attempt}`;
+  if (attempt > live.attempt + 1) {
+    return no(`${last} is the latest, so the next is ${live.attempt + 1}.`);
+  }
+  if (!isSettled(live)) {
+    return no(`${last} is ${live.state}, so it may yet have a job. Withdraw or resolve it first.`);
+  }
+  if (live.earlier.length + 1 >= LIMITS.attemptsKept) {
+    return no(`A key takes at most ${LIMITS.attemptsKept} attempts. Use a new key.`);
+  }
+  if (!claim.force && (live.state === "accepted" || live.keyOwner)) {
+    const orForce = "To pay for another job all the same, add force: true.";
+    const job = jobOf(live);
+    const jobId = job?.id ?? live.keyOwner?.jobId;
+    if (!jobId) return no(`${last}'s key has a job that Sume did not name. ${orForce}`);
+    if (reported?.id !== jobId) return { kind: "ask", jobId };
+    if (reported.status === null || !isDead(reported.status)) {
+      return no(`${last}'s job ${jobId} is ${reported.status ?? "unknown to Sume"}. ${orForce}`);
+    }
+  }
+  return { kind: "open", attempt };
 }

@@ -1,180 +1,249 @@
 import type { Context } from "../base/context.ts";
-import { draining, failure, Refusal, refuse, retryableIn } from "../base/errors.ts";
+import { draining, failure, Refusal, retryableIn } from "../base/errors.ts";
 import { LIMITS } from "../base/limits.ts";
-import type { Bytes } from "../base/text.ts";
-import type { Change } from "../store/change.ts";
-import type { RateLimiter } from "../scheduler/rate_limiter.ts";
-import type { JobReader } from "../sume/job_reader.ts";
-import type { Permit } from "../sume/traffic.ts";
-import { type Admission, admit, type Claim, type Report } from "./admit.ts";
-import { type Call, SubmitRefusal, type Taken } from "./call.ts";
-import { bytesOf, completeDraft, conflict, type Draft, draft } from "./draft.ts";
-import type { Workers } from "../scheduler/workers.ts";
-import type { DecisionContext } from "./next_step.ts";
+import { Change } from "../store/change.ts";
+import { type Admission, admit, type Claim } from "./admit.ts";
+import type { Admitter, PendingCall } from "./admitter.ts";
+import type { Call, Snapshot, Wait } from "./call.ts";
+import type { Callers } from "./callers.ts";
+import { bytesOf, draftOfBytes, recognise } from "./draft.ts";
+import { advanceJob } from "./job_transitions.ts";
+import type { Decide } from "./key_window.ts";
+import type { Location } from "./locator.ts";
+import type { Dispatcher, HeadStart } from "./ports.ts";
 import type { SubmitRepository } from "./repository.ts";
-import { readBody } from "./sameness.ts";
-import type { Sender } from "../scheduler/sender.ts";
-import { type InDoubt, isOpen, jobOf, type Parked, type Submit } from "./submit.ts";
-import { advanceJob, extend, open, unpark } from "./transitions.ts";
+import type { Stops } from "./stops.ts";
+import { isHandedOver, isOpen, type Submit } from "./submit.ts";
+import { extend, type Interest, open, unpark } from "./transitions.ts";
 
-export interface IntakeParts {
+export interface IntakeDeps {
   records: SubmitRepository;
-  limiter: RateLimiter;
-  jobs: JobReader;
-  sender: Sender;
-  workers: Workers;
-  world(): DecisionContext;
+  admitter: Admitter;
+  stops: Stops;
+  callers: Callers;
+  dispatcher: Dispatcher;
+  decide: Decide;
+  owesEvents: boolean;
 }
 
-/** One call on its way to the store. */
-interface Entry extends Claim {
-  key: string;
-  request: Draft;
-  deadline: number | null;
-  reported?: Report;
+/** The record as a call left it, and what the call did to it. It holds no body. */
+export interface Taken extends Snapshot {
+  kind: Admission["kind"];
+  claim: Claim;
+  wait: Wait;
+}
+
+/** One try at committing what a call does. */
+interface Round {
+  pending: PendingCall;
+  wait: Wait;
+  location: Location;
   admission?: Admission;
-  /** A first send, announced in the same commit that stores its submit. */
-  headStart?: { begun: InDoubt; permit: Permit; body: Bytes };
+  headStart?: HeadStart | null;
 }
 
-/** Sume is asked about a job for this long at most, even by a call that would wait longer. */
-const ASK_MS = 10_000;
 const FULL_RETRY_MS = 30_000;
+/** A wrong guess that a key is new spoils a whole group commit, so the next keys are read first. */
+const CAUTIOUS_READS = 200;
 
-/** Commits what a call does to the record under its key, and sets the record going. */
+/** Commits what a call does to its record, and sets the record going. */
 export class Intake {
   #lastPlace = 0;
+  #cautiousReads = 0;
+  /** The calls that are creating a record, so that equal ones wait for it and do not race it. */
+  #creating = new Map<string, Promise<unknown>>();
 
-  constructor(private readonly context: Context, private readonly parts: IntakeParts) {}
+  constructor(private readonly context: Context, private readonly deps: IntakeDeps) {}
 
-  /** A null deadline hands the submit over. */
-  async take(call: Call, deadline: number | null): Promise<Taken> {
-    const { records, sender, world } = this.parts;
+  async take(call: Call, wait: Wait): Promise<Taken> {
+    const { records, admitter, decide } = this.deps;
     if (this.context.tasks.stopping) throw draining();
-    const { key, attempt, force } = call;
-    const request = "fingerprint" in call.request
-      ? call.request
-      : await completeDraft(call.request, await records.get(key), records.payloads);
-    const entry: Entry = {
-      key,
-      attempt,
-      force,
-      fingerprint: request.fingerprint,
-      request,
-      deadline,
-    };
+    const pending = await admitter.prepare(call, wait);
+    const { claim } = pending;
 
-    const fresh = sender.unstored.get(key);
-    if (fresh && admit(fresh.submit, entry, world()).kind === "join") {
-      return { ...fresh, kind: "join" };
+    const fresh = call.key === null ? undefined : records.unstored.get(call.key);
+    if (fresh && admit(fresh.submit, claim, decide()).kind === "join") {
+      admitter.checkTenant(call, fresh.submit);
+      return { ...fresh, kind: "join", claim, wait };
     }
 
+    let taken = this.#isLikelyNew(pending) ? await this.#createUnread(pending, wait) : null;
+    while (!taken) {
+      const round = { pending, wait, location: await admitter.locate(pending) };
+      const { id, needsKeys } = round.location;
+      if (id === null) {
+        taken = await this.#create(round);
+        if (this.#cautiousReads > 0) this.#cautiousReads--;
+      } else if (!needsKeys || await records.addKeys(id, pending.keys)) {
+        taken = await this.#repeat(round, id);
+      }
+    }
+    return taken;
+  }
+
+  /** Most keys are new, and then the commit's own check can take the place of a read. */
+  #isLikelyNew({ call, request, keys }: PendingCall): boolean {
     // A large body is worth a read first: it would be written before the check could fail.
-    const likelyNew = attempt === undefined && request.body!.length <= LIMITS.smallBodyBytes;
-    while (true) {
-      let submit: Submit;
-      try {
-        submit = await records.upsert(
-          key,
-          (live, change) => this.#edit(entry, live, change),
-          likelyNew,
-        );
-      } catch (error) {
-        this.#giveUpHeadStart(entry);
-        throw error;
+    return this.#cautiousReads === 0 && call.attempt === undefined && !call.byContent &&
+      (request.body?.length ?? 0) <= LIMITS.smallBodyBytes && !this.deps.records.remembers(keys[0]);
+  }
+
+  async #createUnread(pending: PendingCall, wait: Wait): Promise<Taken | null> {
+    const taken = await this.#create({ pending, wait, location: { id: null } }).catch(
+      async (error) => {
+        // What stops a new submit, such as a full disk, need not stop a replay.
+        const found = await this.deps.admitter.locate(pending).catch(() => null);
+        if (!found?.id) throw error;
+        return null;
+      },
+    );
+    if (!taken) this.#cautiousReads = CAUTIOUS_READS;
+    return taken;
+  }
+
+  /** Returns null if another call has made the record first. */
+  async #create(round: Round): Promise<Taken | null> {
+    const { call, keys, request } = round.pending;
+    const name = call.byContent ? `${request.fingerprint} ${call.tenant}` : keys[keys.length - 1];
+    const rival = this.#creating.get(name);
+    if (rival) return await rival.then(() => null, () => null);
+    const creating = this.#commitNew(round);
+    this.#creating.set(name, creating);
+    try {
+      return await creating;
+    } finally {
+      this.#creating.delete(name);
+    }
+  }
+
+  async #commitNew(round: Round): Promise<Taken | null> {
+    const { records, admitter } = this.deps;
+    const { pending } = round;
+    const id = records.newId();
+    let taken: Taken | null = null;
+    try {
+      await admitter.enforce(pending, null, round.admission = admitter.admit(pending, null));
+      const change = new Change();
+      const submit = await this.#open(round, id, pending.call.attempt ?? 1, null, change);
+      const keys = pending.keys.length > 0 ? pending.keys : [submit.key];
+      if (await records.create(submit, keys, change)) taken = this.#setGoing(round, submit, "open");
+      return taken;
+    } finally {
+      if (!taken) this.#undo(round, id);
+    }
+  }
+
+  /** Returns null if the call is to be tried again, now that Sume has been asked about a job. */
+  async #repeat(round: Round, id: string): Promise<Taken | null> {
+    const { records, admitter } = this.deps;
+    let taken: Taken | null = null;
+    try {
+      const submit = await records.update(id, (live, change) => this.#edit(round, live, change));
+      const { admission } = round;
+      if (admission && await admitter.enforce(round.pending, submit, admission)) {
+        taken = this.#setGoing(round, submit, admission.kind);
       }
-      const admission = entry.admission!;
-      switch (admission.kind) {
-        case "ask":
-          entry.reported = await this.#ask(admission.jobId, submit);
-          continue;
-        case "conflict":
-          throw new SubmitRefusal(await conflict(request, submit, records.payloads), submit);
-        case "not_allowed": {
-          const why = `Attempt ${attempt} is not allowed. ${admission.why}`;
-          throw new SubmitRefusal(refuse("attempt_not_allowed", why), submit);
-        }
-      }
-      this.#setGoing(entry, submit);
-      return { submit, kind: admission.kind };
+      return taken;
+    } finally {
+      if (!taken) this.#undo(round, id);
     }
   }
 
   /** Runs again whenever the record turns out to have moved. */
-  #edit(entry: Entry, live: Submit | null, change: Change): Submit | null | Promise<Submit> {
-    this.#giveUpHeadStart(entry);
-    const world = this.parts.world();
-    const admission = entry.admission = admit(live, entry, world, entry.reported);
+  async #edit(round: Round, stored: Submit, change: Change): Promise<Submit> {
+    const { records, admitter, stops } = this.deps;
+    const { pending } = round;
+    this.#undo(round, stored.id);
+    admitter.checkTenant(pending.call, stored);
+    const live = stops.apply(await recognise(stored, pending.request, records.payloads));
+    const admission = round.admission = admitter.admit(pending, live);
+    const now = this.context.runtime.now();
     switch (admission.kind) {
       case "join":
-        return isOpen(live!) ? extend(live, entry.deadline) : live;
+        return isOpen(live) ? extend(live, this.#attend(round, live.id, live), now) : live;
       case "unpark":
-        return extend(unpark(live as Parked, world.now), entry.deadline);
-      case "reopen":
-        return open(live, { ...entry, attempt: live!.attempt }, live!.request, this.#placeInLine());
+        return live.state === "parked"
+          ? unpark(live, this.#attend(round, live.id, live), now)
+          : live;
+      case "resubmit": {
+        const interest = this.#attend(round, live.id, live);
+        return open(live, { ...live, ...interest, placeInLine: this.#placeInLine() });
+      }
       case "open":
-        return this.#open(entry, admission.attempt, live, change);
+        return await this.#open(round, live.id, admission.attempt, live, change);
       default:
         return live;
     }
   }
 
-  async #open(entry: Entry, attempt: number, live: Submit | null, change: Change): Promise<Submit> {
-    const { records: { payloads }, limiter, sender } = this.parts;
-    const { key, request, deadline, reported } = entry;
-    const place = this.#placeInLine();
-    const body = await bytesOf(request, live, payloads);
+  async #open(
+    round: Round,
+    id: string,
+    number: number,
+    live: Submit | null,
+    change: Change,
+  ): Promise<Submit> {
+    const { records, dispatcher } = this.deps;
+    const { call, request, reported } = round.pending;
+    const placeInLine = this.#placeInLine();
+    const body = await bytesOf(request, live, records.payloads);
     // A body left to the record is the one that it holds now, which may have changed since the draft.
     const current = request.body === null
-      ? draft(request.path, request.headers, readBody(body).body)
+      ? draftOfBytes(request.path, request.headers, body)
       : request;
-    const stored = { ...current, body: await payloads.put(change, body) };
+    const stored = { ...current, body: await records.payloads.put(change, body) };
     const before = live && reported?.status
-      ? advanceJob(live, { id: reported.id, status: reported.status }, Math.floor(place))
+      ? advanceJob(live, { id: reported.id, status: reported.status }, Math.floor(placeInLine))
       : live;
-    const queued = open(before, { key, attempt, deadline }, stored, place);
-
-    const ready = deadline !== null && body.length <= LIMITS.smallBodyBytes &&
-      queued.dueAt <= place;
-    const permit = ready && limiter.tryAcquire("first");
-    if (!permit) return queued;
-    entry.headStart = { begun: sender.begin(queued), permit, body };
-    return entry.headStart.begun;
+    const queued = open(before, {
+      ...this.#attend(round, id, live),
+      id,
+      key: call.key ?? `content-${id}`,
+      tenant: call.tenant,
+      batch: call.batch,
+      ids: call.ids,
+      attempt: number,
+      request: stored,
+      placeInLine,
+    });
+    const content = { tenant: queued.tenant, fingerprint: stored.fingerprint, take: call.take };
+    records.linkContent(change, content, id, live ? undefined : round.location.seenLink);
+    round.headStart = isHandedOver(queued) ? null : dispatcher.headStart(queued, body);
+    return round.headStart?.begun ?? queued;
   }
 
-  #giveUpHeadStart(entry: Entry): void {
-    if (!entry.headStart) return;
-    this.parts.limiter.release(entry.headStart.permit);
-    this.parts.sender.forget(entry.headStart.begun);
-    entry.headStart = undefined;
-  }
-
-  #setGoing({ key, deadline, headStart }: Entry, submit: Submit): void {
-    const { sender, workers } = this.parts;
-    const drive = (submit: Submit): void => {
-      // The backlog's own sweep finds what is handed over and queued.
-      if (submit.state === "in_doubt" || (submit.state === "queued" && deadline !== null)) {
-        workers.drive(key, deadline ?? 0);
-      }
+  /** Counts the caller as waiting. That comes before the commit, or a worker could find it unwanted. */
+  #attend({ pending: { call }, wait }: Round, id: string, live: Submit | null): Interest {
+    const { records, callers, stops, owesEvents } = this.deps;
+    if (!wait.handsOver) callers.add(id, wait);
+    return {
+      deadline: wait.handsOver ? null : wait.until,
+      owner: records.store.owner,
+      owesEvents,
+      maxSpendMicros: call.maxSpendMicros,
+      exemptFrom: stops.inForce(live?.batch ?? call.batch),
     };
-    if (!headStart) return drive(submit);
-    const { begun, permit, body } = headStart;
-    this.context.tasks.track("send", sender.finish(begun, permit, body).then(drive));
   }
 
-  async #ask(id: string, live: Submit): Promise<Report> {
-    try {
-      const until = this.context.runtime.now() + ASK_MS;
-      const progress = await this.parts.jobs.progress(id, jobOf(live)?.statusPath, "read", until);
-      return { id, status: progress?.job.status ?? null };
-    } catch (error) {
-      throw error instanceof Refusal ? new SubmitRefusal(error, live) : error;
-    }
+  /** Takes back what a try did in memory, since its commit was not made. */
+  #undo(round: Round, id: string): void {
+    round.headStart?.giveUp();
+    round.headStart = null;
+    this.deps.callers.remove(id, round.wait);
+  }
+
+  #setGoing({ pending, wait, headStart }: Round, submit: Submit, kind: Admission["kind"]): Taken {
+    // The backlog finds by itself what is handed over and queued.
+    const needsWorker = submit.state === "in_doubt" ||
+      (submit.state === "queued" && !wait.handsOver);
+    if (headStart) headStart.go();
+    else if (needsWorker) this.deps.dispatcher.workOn(submit.id);
+    return { submit, kind, claim: pending.claim, wait };
   }
 
   /** The time, with a fraction that keeps submits of one millisecond in order. Throws if the line is full. */
   #placeInLine(): number {
-    if (this.parts.records.store.count("queued") >= LIMITS.queuedSubmits) {
+    if (this.deps.records.store.count("queued") >= LIMITS.queuedSubmits) {
       const message =
         `${LIMITS.queuedSubmits} submits are queued. This call sent nothing; repeat it later.`;
       throw new Refusal(retryableIn(failure("overloaded", message), FULL_RETRY_MS));

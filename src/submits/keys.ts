@@ -1,6 +1,7 @@
 // Keys are part of the stored format, and Sume remembers them: a change here can charge twice.
 import { sha256 } from "../base/crypto.ts";
 import { invalid } from "../base/errors.ts";
+import { normaliseId } from "../base/ids.ts";
 import { LIMITS } from "../base/limits.ts";
 
 export interface Run {
@@ -16,6 +17,9 @@ export interface Message {
   item: string;
   purpose: string;
 }
+
+/** The ids from which a key was derived, as the caller gave them. */
+export type GivenIds = { run: Run; message?: never } | { message: Message; run?: never };
 
 /** A key, and the attempt that it asks for, if any. */
 export interface Identity {
@@ -40,6 +44,17 @@ export function messageKey({ id, item, purpose }: Message): string {
   checkId("message.id", id);
   checkKey("message.purpose", purpose, LIMITS.keyChars - MESSAGE_DIGITS - 1);
   return `${purpose}-${sha256(`${id}|${item}`).slice(0, MESSAGE_DIGITS)}`;
+}
+
+/** The key that these ids would have in their usual spelling, which all look-alike ids share. */
+export function lookAlikeKey({ run, message }: GivenIds): string {
+  if (!run) return messageKey({ ...message, id: normaliseId(message.id) });
+  return runKey({
+    tenant: normaliseId(run.tenant),
+    order: normaliseId(run.order),
+    format: normaliseId(run.format),
+    version: normaliseId(run.version),
+  });
 }
 
 /** Reads a key that the caller gave in `field`. */
@@ -80,7 +95,7 @@ function runPart(field: string, id: string): string {
   return id.replace(/[%:]|[^\x20-\x7e]|^ | $/gu, encodeURIComponent);
 }
 
-function checkId(field: string, id: string): void {
+export function checkId(field: string, id: string): void {
   if (id.trim() === "") throw invalid(field, "must not be empty or blank.");
   if (
     id.length > LIMITS.idChars && [...id.slice(0, 2 * LIMITS.idChars + 1)].length > LIMITS.idChars

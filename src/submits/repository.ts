@@ -1,155 +1,253 @@
-import type { Change, Key } from "../store/change.ts";
+import assert from "node:assert";
+import { LRUCache } from "lru-cache";
+import { idToken } from "../base/ids.ts";
+import { risingId } from "../base/rising_ids.ts";
+import type { Spend } from "../spend/spend.ts";
+import { Change, type Key } from "../store/change.ts";
 import type { Payloads } from "../store/payloads.ts";
+import type { Entry } from "../store/reader.ts";
 import type { Store } from "../store/store.ts";
-import { type Edit, Table } from "../store/table.ts";
-import type { Standing } from "./call.ts";
-import { isSettled, type Job, jobOf, payloadsOf, type State, type Submit } from "./submit.ts";
+import { Sweep } from "../store/sweep.ts";
+import { Table } from "../store/table.ts";
+import type { Snapshot } from "./call.ts";
+import { addEndingEvent, type EventSink } from "./events.ts";
+import { FollowUps } from "./follow_ups.ts";
+import { type ContentLink, type JobLink, KEYS, writeIndexes } from "./indexes.ts";
+import { isStorableKey } from "./keys.ts";
+import { Lines } from "./lines.ts";
+import { isSending, payloadsOf, type Submit } from "./submit.ts";
+import { addToBatch, addToCounts } from "./tallies.ts";
 
-/** Key prefixes. With the record itself, they are the stored format. */
-export const KEYS = {
-  /** `[…, key]`: the record. */
-  submits: "submit",
-  /** `[…, key]`: every state but `accepted`, which nearly all records have. */
-  byState: (state: State): Key => ["state", state],
-  /** `[…, settledAt, key]`. */
-  bySettling: (state: State): Key => ["settled", state],
-  /** `[…, dueAt, key]`: queued and handed over. */
-  backlog: ["backlog"] as Key,
-  /** `[…, key]`: queued with a deadline. */
-  awaited: ["awaited"] as Key,
-  /** Holds a `JobLink`. */
-  job: (id: string): Key => ["job", id],
-} as const;
-
-export interface JobLink {
-  key: string;
-  attempt: number;
-  /** Kept here because a superseded attempt's job must still be followed. */
-  statusPath?: string;
+export interface RepositoryDeps {
+  store: Store;
+  payloads: Payloads;
+  spend: Spend;
+  events: EventSink;
 }
 
-/** Called for each change of a record, before its commit, to add writes or effects to it. */
-export type Follower = (change: Change, before: Submit | null, after: Submit) => void;
+/** Returns the next record, or `current` itself to leave it alone. It may run more than once. */
+export type Edit = (current: Submit, change: Change) => Submit | Promise<Submit>;
+
+/** Hears of each change that this process has committed. */
+export type Listener = (before: Submit | null, after: Submit) => void;
 
 /** `fresh` is a record that an answer has just settled, with that answer. */
-type Watcher = (fresh?: Standing) => void;
+type Watcher = (fresh?: Snapshot) => void;
 
+const KEYS_CACHED = 10_000;
 /** Another sidecar's commits make no sound, so a waiter on a shared store looks this often. */
 const FIRST_LOOK_MS = 10;
 const SLOWEST_LOOK_MS = 250;
 
-/** The stored submits, with their indexes and counts kept in step. */
+/** The stored submits. Every change to one goes through `writeAlongside`, which shows all it writes. */
 export class SubmitRepository {
+  readonly store: Store;
+  readonly payloads: Payloads;
+  readonly followUps: FollowUps;
+  readonly lines: Lines;
+  /** Successes that the store has failed to take so far, by key. Callers still get their receipt. */
+  readonly unstored = new Map<string, Snapshot>();
   #table: Table<Submit>;
-  #followers: Follower[] = [];
+  #ids = new LRUCache<string, string>({ max: KEYS_CACHED });
+  #listeners: Listener[] = [];
   #watchers = new Map<string, Watcher[]>();
 
-  constructor(readonly store: Store, readonly payloads: Payloads) {
-    this.#table = new Table<Submit>(store, KEYS.submits, {
-      derive: (change, before, after) => {
-        this.#derive(change.after(() => this.wake(after!.key)), before, after!);
-        for (const follower of this.#followers) follower(change, before, after!);
-      },
+  constructor(private readonly deps: RepositoryDeps) {
+    const { store } = deps;
+    this.store = store;
+    this.payloads = deps.payloads;
+    this.followUps = new FollowUps(store);
+    this.lines = new Lines(store);
+    this.#table = new Table<Submit>(store, KEYS.records, {
       // Most are never asked for again, and keeping them all costs a fifth of the throughput.
       isAtRest: ({ state }) => state !== "in_doubt",
     });
-    store.onReturn(() => this.#watchers.forEach((_, key) => this.wake(key)));
+    store.onReturn(() => this.#watchers.forEach((_, id) => this.wake(id)));
   }
 
-  follow(follower: Follower): void {
-    this.#followers.push(follower);
+  newId(): string {
+    return risingId(this.store.context.runtime.now(), this.store.owner);
   }
 
-  peek(key: string): Submit | undefined {
-    return this.#table.peek(key);
+  /** The record, if memory is sure to have its latest value. */
+  peek(id: string): Submit | undefined {
+    return this.#table.peek(id);
   }
 
-  get(key: string): Promise<Submit | null> {
-    return this.#table.get(key);
+  async get(id: string): Promise<Submit> {
+    return existing(await this.#table.get(id));
   }
 
-  /** For a key that may have no record yet. `edit` must return one or throw. */
-  upsert(key: string, edit: Edit<Submit>, likelyNew: boolean): Promise<Submit> {
-    return this.#table.update(key, edit, likelyNew) as Promise<Submit>;
+  /** The id of the record that has this key. */
+  async idOf(key: string): Promise<string | null> {
+    const cached = this.#ids.get(key);
+    if (cached || !isStorableKey(key)) return cached ?? null;
+    const id = (await this.store.get<string>([...KEYS.keys, key]))?.value;
+    if (id) this.#ids.set(key, id);
+    return id ?? null;
   }
 
-  /** For a key that has a record. Records are never deleted. */
-  update(
-    key: string,
-    edit: (current: Submit, change: Change) => Submit | Promise<Submit>,
-  ): Promise<Submit> {
-    return this.upsert(key, (current, change) => edit(current!, change), false);
+  /** Whether the key is known to have a record, without a read. */
+  remembers(key: string): boolean {
+    return this.#ids.has(key);
+  }
+
+  async find(key: string): Promise<Submit | null> {
+    const id = await this.idOf(key);
+    return id === null ? null : await this.get(id);
   }
 
   async linkOf(jobId: string): Promise<JobLink | null> {
     return (await this.store.get<JobLink>(KEYS.job(jobId)))?.value ?? null;
   }
 
+  /** The submit that was last opened for this content. The entry's version can be checked. */
+  contentLink(content: Content): Promise<Entry<ContentLink> | null> {
+    return this.store.get(contentKey(content));
+  }
+
+  /** Makes `change` name `id` as the submit for this content, if the link is still `seen`. */
+  linkContent(
+    change: Change,
+    content: Content,
+    id: string,
+    seen?: Entry<ContentLink> | null,
+  ): void {
+    const key = contentKey(content);
+    if (seen !== undefined) change.expect(key, seen?.versionstamp ?? null);
+    change.set(key, { id, at: this.store.context.runtime.now() } satisfies ContentLink);
+  }
+
+  /** Stores a new record under all of `keys`. Returns false, and stores nothing, if one is taken. */
+  create(submit: Submit, keys: string[], change = new Change()): Promise<boolean> {
+    for (const key of keys) addKey(change, key, submit.id);
+    this.writeAlongside(change, null, submit);
+    return this.#table.insert(submit.id, submit, change);
+  }
+
+  /** Gives a record more keys. Returns false, and stores nothing, if one is taken. */
+  async addKeys(id: string, keys: string[]): Promise<boolean> {
+    const change = new Change();
+    for (const key of keys) addKey(change, key, id);
+    return await this.store.commit(change) !== null;
+  }
+
+  /** Applies `edit` in a checked commit, and returns the record as it then stands. */
+  async update(id: string, edit: Edit): Promise<Submit> {
+    const stored = await this.#table.update(id, async (current, change) => {
+      const before = existing(current);
+      const after = await edit(before, change);
+      if (after !== before) this.writeAlongside(change, before, after);
+      return after;
+    });
+    return existing(stored);
+  }
+
+  /** Adds to `change` all that must be committed together with the record itself. */
+  writeAlongside(change: Change, before: Submit | null, after: Submit): void {
+    const { payloads, spend, events } = this.deps;
+    writeIndexes(change, before, after);
+    linkJobs(change, before, after);
+    dropPayloads(change, payloads, before, after);
+    addToCounts(change, before, after);
+    if (after.batch !== undefined) addToBatch(change, batchKey(after.batch), before, after);
+    const charges = before?.charges ?? [];
+    const reserves = isSending(after) && !(before && isSending(before)) &&
+      after.charges.length > charges.length;
+    spend.record(
+      change,
+      after.tenant,
+      charges,
+      after.charges,
+      reserves ? after.charges.at(-1) : undefined,
+    );
+    this.followUps.add(change, before, after);
+    addEndingEvent(change, events, before, after);
+    change.after(() => {
+      this.wake(after.id);
+      for (const listener of this.#listeners) listener(before, after);
+    });
+  }
+
+  /** Starts handing `run` each submit that is in doubt or that callers wait for, again and again. */
+  sweepUnfinished(atOnce: number, run: (id: string) => Promise<void>): void {
+    const options = { name: "recovery", timed: false, atOnce };
+    const inDoubt = KEYS.byState("in_doubt");
+    new Sweep<string>(this.store, { ...options, prefix: inDoubt, run: ({ value }) => run(value) })
+      .start();
+    new Sweep(this.store, { ...options, prefix: KEYS.awaited, run: (_, id) => run(id) }).start();
+  }
+
+  /** For keeping memory in step, such as the statistics. A listener cannot write. */
+  onChange(listener: Listener): void {
+    this.#listeners.push(listener);
+  }
+
   /** Calls `watcher` at each change that this process makes to the record, until the result is called. */
-  watch(key: string, watcher: Watcher): () => void {
-    const watchers = this.#watchers.get(key) ?? [];
-    if (watchers.push(watcher) === 1) this.#watchers.set(key, watchers);
+  watch(id: string, watcher: Watcher): () => void {
+    const watchers = this.#watchers.get(id) ?? [];
+    if (watchers.push(watcher) === 1) this.#watchers.set(id, watchers);
     return () => {
       // Emptied in place: a map's outgrown tables keep their values until a full collection.
       watchers.splice(watchers.indexOf(watcher), 1);
-      if (watchers.length === 0) this.#watchers.delete(key);
+      if (watchers.length === 0) this.#watchers.delete(id);
     };
   }
 
-  wake(key: string, fresh?: Standing): void {
-    for (const watcher of this.#watchers.get(key) ?? []) watcher(fresh);
+  wake(id: string, fresh?: Snapshot): void {
+    for (const watcher of this.#watchers.get(id) ?? []) watcher(fresh);
   }
 
-  /** When a watcher that began at `since` should read again, if no wakeup rings first. */
+  /** When a watcher that began at `since` should read again, if nothing wakes it first. */
   nextLook(since: number): number {
     if (!this.store.shared) return Infinity;
     const now = this.store.context.runtime.now();
-    return now + Math.min(FIRST_LOOK_MS + (now - since) / 4, SLOWEST_LOOK_MS);
-  }
-
-  #derive(change: Change, before: Submit | null, after: Submit): void {
-    const [old, fresh] = [indexKeys(before), indexKeys(after)];
-    for (const key of old) if (!fresh.some((other) => sameKey(key, other))) change.delete(key);
-    for (const key of fresh) if (!old.some((other) => sameKey(key, other))) change.set(key);
-
-    const link = (job: Job | null, known: Job | null, attempt: number): void => {
-      if (!job || job.id === known?.id) return;
-      change.set(KEYS.job(job.id), { key: after.key, attempt, statusPath: job.statusPath });
-    };
-    link(jobOf(after), jobOf(before), after.attempt);
-    after.earlier.forEach(({ job, attempt }, index) =>
-      link(job, before!.earlier[index]?.job ?? jobOf(before), attempt)
-    );
-
-    const kept = payloadsOf(after);
-    for (const payload of payloadsOf(before)) {
-      if (!kept.some(({ id }) => id === payload.id)) this.payloads.drop(change, payload);
-    }
-
-    if (before?.state !== after.state) {
-      change.count(after.state, 1);
-      if (before) change.count(before.state, -1);
-    }
-    if (after.state === "accepted" && after.microUsd) {
-      const counted = before?.state === "accepted" ? before.microUsd ?? 0 : 0;
-      change.count("micro_usd", after.microUsd - counted);
-    }
+    return now + Math.min(FIRST_LOOK_MS + Math.max(now - since, 0) / 4, SLOWEST_LOOK_MS);
   }
 }
 
-function indexKeys(submit: Submit | null): Key[] {
-  if (!submit) return [];
-  const { state, key } = submit;
-  const keys: Key[] = state === "accepted" ? [] : [[...KEYS.byState(state), key]];
-  if (isSettled(submit)) keys.push([...KEYS.bySettling(state), submit.settledAt, key]);
-  if (submit.state === "queued") {
-    keys.push(
-      submit.deadline === null ? [...KEYS.backlog, submit.dueAt, key] : [...KEYS.awaited, key],
-    );
-  }
-  return keys;
+/** What makes two requests the same for a caller that cannot keep a key. */
+export interface Content {
+  tenant: string | undefined;
+  fingerprint: string;
+  take?: number;
 }
 
-function sameKey(a: Key, b: Key): boolean {
-  return a.length === b.length && a.every((part, index) => part === b[index]);
+/** The key of a batch's total. */
+export function batchKey(batch: string): Key {
+  return [...KEYS.batches, idToken(batch)];
+}
+
+function contentKey({ tenant, fingerprint, take }: Content): Key {
+  return KEYS.content(tenant, fingerprint, take);
+}
+
+function existing(submit: Submit | null): Submit {
+  assert(submit, "Records are never deleted, so every id has one");
+  return submit;
+}
+
+function addKey(change: Change, key: string, id: string): void {
+  const row = [...KEYS.keys, key];
+  change.expect(row, null).set(row, id);
+}
+
+function linkJobs(change: Change, before: Submit | null, after: Submit): void {
+  if (before?.charges === after.charges) return;
+  for (const { jobId, attempt } of after.charges) {
+    if (jobId === null || before?.charges.some((entry) => entry.jobId === jobId)) continue;
+    change.set(KEYS.job(jobId), { id: after.id, attempt } satisfies JobLink);
+  }
+}
+
+function dropPayloads(
+  change: Change,
+  payloads: Payloads,
+  before: Submit | null,
+  after: Submit,
+): void {
+  const kept = payloadsOf(after);
+  for (const payload of payloadsOf(before)) {
+    if (!kept.some(({ id }) => id === payload.id)) payloads.drop(change, payload);
+  }
 }

@@ -1,7 +1,7 @@
 import { LRUCache } from "lru-cache";
 import type { Context } from "../base/context.ts";
 import type { Verdict } from "../sume/verdict.ts";
-import type { Outcome } from "./call.ts";
+import type { SubmitResult } from "./call.ts";
 import type { SubmitRepository } from "./repository.ts";
 import { failureOf, isOpen, jobOf } from "./submit.ts";
 
@@ -35,7 +35,7 @@ export interface Minute {
   rateLimited: number;
 }
 
-/** One request that came under several caller-given keys within minutes. */
+/** One request that came under several keys within minutes. */
 export interface Suspect {
   path: string;
   /** The first key and the latest. */
@@ -55,7 +55,7 @@ export class Stats {
   readonly startedAt: number;
   readonly calls = zeros(CALL_OUTCOMES);
   readonly sends = zeros(SEND_VERDICTS);
-  /** Requests that repeated a recent one under another caller-given key. */
+  /** Requests that repeated a recent one under another key. */
   suspectKeys = 0;
   onCall: (tookMs: number) => void = () => {};
   onSend: (tookMs: number) => void = () => {};
@@ -65,17 +65,15 @@ export class Stats {
 
   constructor(private readonly context: Context, records: SubmitRepository) {
     this.startedAt = context.runtime.now();
-    records.follow((change, before, after) => {
+    records.onChange((before, after) => {
       if (isOpen(after) || before?.state === after.state) return;
-      change.after(() =>
-        context.log.write(after.state === "parked" ? "warn" : "info", after.state, {
-          key: after.key,
-          attempt: after.attempt,
-          job_id: jobOf(after)?.id,
-          code: failureOf(after)?.error.code,
-          reason: after.state === "parked" ? after.reason : undefined,
-        })
-      );
+      context.log.write(after.state === "parked" ? "warn" : "info", after.state, {
+        key: after.key,
+        attempt: after.attempt,
+        job_id: jobOf(after)?.id,
+        code: failureOf(after)?.error.code,
+        reason: after.state === "parked" ? after.reason : undefined,
+      });
     });
   }
 
@@ -97,8 +95,8 @@ export class Stats {
   }
 
   answered(
-    { submit, replayed }: Outcome,
-    { handsOver, keyIsGiven }: { handsOver: boolean; keyIsGiven: boolean },
+    { submit, replayed }: SubmitResult,
+    handsOver: boolean,
     tookMs: number,
   ): void {
     const taken = submit.state === "accepted" || (handsOver && isOpen(submit));
@@ -109,7 +107,7 @@ export class Stats {
     );
     if (replayed) return;
     this.#minute().submits++;
-    if (keyIsGiven) this.#watchForFreshKeys(submit.key, submit.request);
+    this.#watchForFreshKeys(submit.key, submit.request);
   }
 
   sent(verdict: Verdict, tookMs: number): void {

@@ -1,305 +1,291 @@
-// Pure functions from one record to the next. docs/promises.md draws them.
+// Pure functions from one record to the next, for what callers and people do to a submit.
+// What a send does is in send_transitions.ts, and what news of a job does in job_transitions.ts.
 import type { Failure } from "../base/errors.ts";
-import { objectOf } from "../base/json.ts";
-import type { Payload } from "../store/payloads.ts";
-import { idOf, isTerminal, JOB_STATUSES, type JobSighting } from "../sume/answer.ts";
-import type { Setback } from "../sume/verdict.ts";
+import { withHistory } from "./history.ts";
+import { type DecisionContext, whyKeyIsUnsafe, withClockNoted } from "./key_window.ts";
 import {
-  type Accepted,
   type Common,
-  type Doubt,
+  type EarlierAttempt,
   failureOf,
+  type Held,
   type InDoubt,
+  isFromFuture,
+  isHandedOver,
   type Job,
   jobOf,
+  type Lasting,
+  type Open,
   type Parked,
   type ParkReason,
   type Queued,
-  type Send,
-  type Sending,
+  type Rejected,
   type Settled,
   type StoredRequest,
   type Submit,
   type Withdrawn,
 } from "./submit.ts";
 
-const SENDS_KEPT = 20;
+/** How a call wants a submit: it waits until `deadline` in the sidecar `owner`, or hands it over. */
+export interface Interest {
+  deadline: number | null;
+  owner: string;
+  owesEvents: boolean;
+  maxSpendMicros?: number;
+  exemptFrom?: string[];
+}
+
+/** All that a call gives to the attempt that it opens. */
+export interface Opening
+  extends Interest, Pick<Lasting, "id" | "key" | "tenant" | "batch" | "ids"> {
+  attempt: number;
+  request: StoredRequest;
+  /** The time, with a fraction that keeps the submits of one millisecond in order. */
+  placeInLine: number;
+}
 
 /** The start of a submit, of a new attempt, or of a resubmit after a refusal or a withdrawal. */
-export function open(
-  before: Submit | null,
-  call: { key: string; attempt: number; deadline: number | null },
-  request: StoredRequest,
-  placeInLine: number,
-): Queued {
+export function open(before: Submit | null, opening: Opening): Queued {
+  const { attempt, placeInLine, deadline } = opening;
   const now = Math.floor(placeInLine);
-  const same = before?.attempt === call.attempt ? before : null;
-  const earlier = before?.earlier ?? [];
-  const job = jobOf(before);
+  const same = before?.attempt === attempt ? before : null;
+  const notBefore = before && !isFromFuture(before, now) ? before.notBefore : undefined;
+  const event = !same ? "attempt_started" : same.stopped ? "reopened" : "resubmitted";
   return {
     state: "queued",
-    key: call.key,
-    attempt: call.attempt,
-    request,
-    deadline: call.deadline,
-    sends: same?.sends ?? [],
-    earlier: !before || same ? earlier : [...earlier, {
-      attempt: before.attempt,
-      state: before.state,
-      fingerprint: before.request.fingerprint,
-      job: job && { id: job.id, status: job.status },
-      code: failureOf(before)?.error.code,
-      abandoned: before.abandoned,
-      endedAt: before.updatedAt,
-    }],
-    notBefore: before?.notBefore,
-    keyOwner: same?.keyOwner,
-    abandoned: same?.abandoned,
+    id: opening.id,
+    key: before?.key ?? opening.key,
+    // Charges stay in the books under the tenant that they were made for.
+    tenant: before?.charges.length ? before.tenant : before?.tenant ?? opening.tenant,
+    batch: before?.batch ?? opening.batch,
+    ids: before?.ids ?? opening.ids,
+    owesEvents: before?.owesEvents || opening.owesEvents || undefined,
+    earlier: before && !same ? [...before.earlier, asEarlier(before)] : before?.earlier ?? [],
+    charges: before?.charges ?? [],
+    history: before ? withHistory({ history: before.history, attempt }, event, now) : [],
     createdAt: before?.createdAt ?? now,
+    attempt,
+    request: opening.request,
+    deadline,
+    maxSpendMicros: opening.maxSpendMicros,
+    sends: same?.sends ?? [],
+    notBefore,
+    keyOwner: same?.keyOwner,
+    keyIsSpent: same?.keyIsSpent,
+    exemptFrom: opening.exemptFrom,
+    abandoned: same?.abandoned,
     updatedAt: now,
-    dueAt: Math.max(placeInLine, before?.notBefore ?? 0),
+    dueAt: Math.max(placeInLine, notBefore ?? 0),
     failures: 0,
-    failure: before && (before.notBefore ?? 0) > now ? failureOf(before) : undefined,
+    failure: before && (notBefore ?? 0) > now ? failureOf(before) : undefined,
+    waiters: deadline === null ? [] : [opening.owner],
+  };
+}
+
+export function asEarlier(submit: Submit): EarlierAttempt {
+  const job = jobOf(submit);
+  return {
+    attempt: submit.attempt,
+    state: submit.state,
+    fingerprint: submit.request.fingerprint,
+    // The path can be long, and the task that follows the job has it.
+    job: job && { ...job, statusPath: undefined },
+    code: failureOf(submit)?.error.code,
+    abandoned: submit.abandoned,
+    endedAt: submit.updatedAt,
   };
 }
 
 /** Another caller wants the same request. Returns `submit` itself if that changes nothing. */
-export function extend(submit: Queued | InDoubt, deadline: number | null): Queued | InDoubt {
-  // A hand-over is a resubmit, so it overrides a withdrawal that still waits for a send's answer.
-  if (
-    deadline === null && submit.state === "in_doubt" && submit.stop === "withdrawal" &&
-    !submit.doubt
-  ) {
-    return { ...submit, deadline, stop: undefined };
-  }
-  if (submit.deadline === null || (deadline !== null && deadline <= submit.deadline)) return submit;
-  return { ...submit, deadline };
+export function extend(submit: Open, interest: Interest, now: number): Open {
+  const { deadline, owner } = interest;
+  let next = submit;
+  if (next.stopped) next = { ...next, ...reopened(next, interest, now) };
+  if (next.state === "in_doubt" && next.halt === "caller_left") next = { ...next, halt: undefined };
+  if (interest.owesEvents && !next.owesEvents) next = { ...next, owesEvents: true };
+  if (next.deadline === null) return next;
+  if (deadline === null) return { ...next, deadline, waiters: [] };
+  if (!next.waiters.includes(owner)) next = { ...next, waiters: [...next.waiters, owner] };
+  return deadline > (next.deadline ?? Infinity) ? { ...next, deadline } : next;
 }
 
-export function beginSend(submit: Queued | InDoubt, sending: Sending): InDoubt {
-  const doubt = submit.state === "in_doubt" ? submit.doubt : null;
-  return { ...submit, state: "in_doubt", sending, doubt, updatedAt: sending.at };
+/** No caller waits in these sidecars any more. */
+export function withoutWaiters(submit: Open, gone: string[]): Open {
+  const waiters = submit.waiters.filter((owner) => !gone.includes(owner));
+  return waiters.length === submit.waiters.length ? submit : { ...submit, waiters };
 }
 
-/** The send that was begun never left the process. */
-export function cancelSend(submit: InDoubt, now: number): Submit {
-  return resume({ ...submit, sending: null, updatedAt: now });
+/** The last caller in the sidecar `owner` has hung up on a submit that is in doubt. */
+export function hangUp(submit: InDoubt, owner: string): Open {
+  const next = withoutWaiters(submit, [owner]);
+  if (isHandedOver(next) || next.waiters.length > 0 || submit.halt) return next;
+  return { ...submit, waiters: [], halt: "caller_left" };
 }
 
-export interface SetbackFacts {
-  now: number;
-  /** The back-off, should Sume have named no wait. */
-  backOffMs: number;
-  sumeIsUp: boolean;
-  send: Omit<Send, "at" | "outcome">;
-}
-
-/** The send under way did not succeed. */
-export function setBack(submit: InDoubt, setback: Setback, facts: SetbackFacts): Submit {
-  const { now } = facts;
-  const { failure, failedJob, waitMs } = setback;
-  const { at, credential } = submit.sending!;
-  const final = setback.kind === "rejected";
-  const outcome = setback.doubt ? "doubt" : final ? "rejected" : "nothing_created";
-  // A 429 is waited out by its pause, and the submit keeps its place in line.
-  const paused = failure.status === 429 && setback.pause !== "read";
-  const notBefore = waitMs === null || paused ? submit.notBefore : now + waitMs;
-
-  let { doubt } = submit;
-  if (setback.doubt) {
-    doubt ??= { firstAt: at, since: at, credential, streak: 0 };
-    doubt = { ...doubt, streak: doubt.streak + (facts.sumeIsUp ? 1 : 0) };
-  }
-  const next: InDoubt = {
-    ...submit,
-    sends: withSend(submit, { at, outcome, ...facts.send }),
-    notBefore,
-    // Whatever a 409 is called, something else at Sume holds this key.
-    keyOwner: final && failure.status === 409
-      ? { jobId: idOf(objectOf(failure.error.details).job_id) }
-      : submit.keyOwner,
-    updatedAt: now,
-    dueAt: paused ? submit.dueAt : now + Math.max(waitMs ?? 0, facts.backOffMs),
-    failures: submit.failures + (paused ? 0 : 1),
-    failure,
-    sending: null,
-    doubt,
-  };
-  // No refusal clears doubt: Sume may refuse before it looks at the key.
-  if (failedJob || (final && !doubt)) {
-    return {
-      ...common(next, now),
-      state: "rejected",
-      settledAt: now,
-      failure,
-      job: failedJob ?? null,
-    };
-  }
-  return resume(setback.kind === "retry" ? next : { ...next, stop: submit.stop ?? "refusal" });
-}
-
-/** Where a submit rests between sends. */
-function resume(submit: InDoubt): Submit {
-  if (submit.doubt) return submit;
-  if (submit.stop) return withdraw(submit, submit.updatedAt);
-  const { dueAt, failures, failure } = submit;
-  return { ...common(submit, submit.updatedAt), state: "queued", dueAt, failures, failure };
-}
-
-export interface Acceptance {
-  job: Job | null;
-  receipt: Payload | null;
-  hit: boolean;
-  sync?: true;
-  microUsd?: number;
-  send?: Send;
-}
-
-/** Sume has the job: a 2xx said so, or a look-up or an operator found it. */
-export function accept(submit: Submit, acceptance: Acceptance, now: number): Accepted {
-  const { job, receipt, hit, sync, microUsd, send } = acceptance;
-  const sends = send ? withSend(submit, send) : submit.sends;
-  // A late 2xx brings the receipt that an adoption lacked.
-  if (submit.state === "accepted") {
-    const completes = !submit.receipt && submit.request.body && submit.job?.id === job?.id;
-    return { ...submit, sends, ...(completes ? { receipt, sync, microUsd } : {}) };
-  }
-  const doubted = submit.state !== "in_doubt" || submit.doubt !== null;
+/** With `held`, its callers have gone. Without, a person has asked for it. */
+export function withdraw(submit: Submit, now: number, held?: Held): Withdrawn {
   return {
     ...common(submit, now),
-    sends,
-    keyOwner: undefined,
-    state: "accepted",
+    state: "withdrawn",
     settledAt: now,
-    job,
-    receipt,
-    sync,
-    origin: !hit ? "created" : doubted ? "recovered" : "found",
-    microUsd,
+    held,
+    stopped: held ? undefined : true,
+    history: withHistory(submit, "withdrawn", now, held?.cause.error.code ?? "on_request"),
   };
 }
 
-/** A job was found for the request that `sought` held. It counts only while that is still in doubt. */
-export function adopt(
-  submit: Submit,
-  sought: Submit,
-  { id, status }: JobSighting,
-  now: number,
-): Submit {
-  const doubtful = submit.state === "parked" || submit.state === "in_doubt";
-  const same = submit.attempt === sought.attempt &&
-    submit.request.fingerprint === sought.request.fingerprint;
-  if (!doubtful || !same || hasSentSince(submit, sought)) return submit;
-  return accept(submit, { job: { id, status }, receipt: null, hit: true }, now);
+export function reject(submit: Submit, failure: Failure, now: number, job: Job | null): Rejected {
+  const history = withHistory(submit, "rejected", now, failure.error.code);
+  return { ...common(submit, now), state: "rejected", settledAt: now, failure, job, history };
 }
 
-/** Such a send may have created another job, so what a look-up found for `sought` is out of date. */
-export function hasSentSince(submit: Submit, sought: Submit): boolean {
-  return (submit.state === "in_doubt" && submit.sending !== null) ||
-    submit.sends.at(-1)?.at !== sought.sends.at(-1)?.at;
-}
-
-export function withdraw(
-  submit: Submit,
-  now: number,
-  held?: { cause: Failure; until: number },
-): Withdrawn {
-  return { ...common(submit, now), state: "withdrawn", settledAt: now, held };
-}
-
-/** Someone asks for sending to stop. Only what Sume surely lacks can be withdrawn outright. */
+/**
+ * A person asks for sending to stop. Only what Sume surely lacks can be withdrawn outright, but the
+ * stop is noted on anything that a repeated call would otherwise send.
+ */
 export function stopSending(submit: Submit, now: number): Submit {
+  if (submit.state === "accepted" || submit.stopped) return submit;
   if (submit.state === "queued") return withdraw(submit, now);
-  if (submit.state !== "in_doubt" || submit.stop) return submit;
-  return { ...submit, stop: "withdrawal", updatedAt: now };
+  const history = withHistory(submit, "withdrawal_asked", now);
+  const stopped = { ...submit, stopped: true as const, history, updatedAt: now };
+  return stopped.state === "withdrawn" ? { ...stopped, held: undefined } : stopped;
+}
+
+/** An operator gives a parked submit up. Its charge stays `possible` until more is known. */
+export function abandon(submit: Parked, now: number): Withdrawn {
+  const history = withHistory(submit, "abandoned", now);
+  return { ...withdraw(submit, now), abandoned: true, history };
 }
 
 export function park(
-  submit: InDoubt,
+  submit: InDoubt & Pick<Parked, "doubt">,
   reason: ParkReason,
   lookUp: Parked["lookUp"],
-  now: number,
+  context: DecisionContext,
 ): Parked {
-  const { failure, doubt } = submit;
-  return { ...common(submit, now), state: "parked", doubt: doubt!, reason, lookUp, failure };
-}
-
-/** Sending starts again, still in doubt. An operator's order passes a new window in `doubt`. */
-export function unpark(submit: Parked, now: number, doubt: Partial<Doubt> = {}): InDoubt {
   return {
-    ...common(submit, now),
-    state: "in_doubt",
-    dueAt: Math.max(now, submit.notBefore ?? 0),
-    failures: 0,
+    ...common(submit, context.now),
+    state: "parked",
+    doubt: withClockNoted(submit.doubt, context),
+    reason,
+    lookUp,
     failure: submit.failure,
-    sending: null,
-    doubt: { ...submit.doubt, streak: 0, ...doubt },
+    history: withHistory(submit, "parked", context.now, reason),
   };
 }
 
-/** News of a job, which may be an earlier attempt's. A status never moves backwards. */
-export function advanceJob(
-  submit: Submit,
-  seen: JobSighting,
-  now: number,
-  result?: Payload,
-): Submit {
-  const ahead = (job: JobSighting): boolean =>
-    !isTerminal(job.status) && JOB_STATUSES.indexOf(seen.status) > JOB_STATUSES.indexOf(job.status);
-  if (submit.state === "accepted" && submit.job?.id === seen.id) {
-    const { job } = submit;
-    if (!ahead(job) && (!result || job.result !== undefined)) return submit;
-    const status = ahead(job) ? seen.status : job.status;
-    // Retention has passed this record already, and must come by again for the result.
-    const settledAt = result && !submit.request.body ? now : submit.settledAt;
-    const advanced = { ...job, status, result: job.result ?? result };
-    return { ...submit, job: advanced, settledAt, updatedAt: now };
-  }
-  const old = submit.earlier.find(({ job }) => job?.id === seen.id && ahead(job));
-  return old ? withEarlierJob(submit, old.attempt, seen) : submit;
+/** A caller has come for a parked submit, so sending starts again, still in doubt. */
+export function unpark(submit: Parked, interest: Interest, now: number): InDoubt {
+  const deadline = submit.deadline === null ? null : interest.deadline;
+  return {
+    ...common(submit, now),
+    state: "in_doubt",
+    history: withHistory(submit, "resent", now, "called_again"),
+    ...submit.stopped ? reopened(submit, interest, now) : {},
+    owesEvents: submit.owesEvents || interest.owesEvents || undefined,
+    deadline,
+    waiters: deadline === null ? [] : [interest.owner],
+    dueAt: isFromFuture(submit, now) ? now : Math.max(now, submit.notBefore ?? 0),
+    failures: 0,
+    failure: submit.failure,
+    sending: null,
+    doubt: { ...submit.doubt, streak: 0 },
+  };
 }
 
-/** Notes the job of an attempt that has been superseded. */
-export function withEarlierJob(submit: Submit, attempt: number, seen: JobSighting | null): Submit {
-  const job = seen && { id: seen.id, status: seen.status };
-  const earlier = submit.earlier.map((old) =>
-    old.attempt === attempt ? { ...old, state: "accepted" as const, job } : old
-  );
-  return { ...submit, earlier };
+/**
+ * An operator orders a resend, which is handed over. If Sume may have lost the key, it may make a
+ * second job, so it starts a new key window and needs a reservation of its own.
+ */
+export function resend(submit: Parked, interest: Interest, context: DecisionContext): InDoubt {
+  const { now, sumeNow, credential } = context;
+  const unparked = {
+    ...unpark(submit, { ...interest, deadline: null }, now),
+    exemptFrom: interest.exemptFrom,
+    history: withHistory(submit, "resent", now, "on_request"),
+  };
+  if (!whyKeyIsUnsafe(submit.doubt, context)) return unparked;
+  const sumeSince = sumeNow ?? undefined;
+  return {
+    ...unparked,
+    doubt: { since: now, sumeSince, credential, streak: 0, resend: "ordered" },
+  };
 }
 
 /** Retention: what is left is enough to recognise the request and name its job. */
 export function trim(submit: Settled): Settled {
-  const request = { ...submit.request, headers: {}, body: null };
-  const trimmed = { ...submit, request, sends: [] };
-  if (trimmed.state === "accepted") {
-    const { job } = trimmed;
-    return { ...trimmed, receipt: null, job: job?.result ? { ...job, result: null } : job };
+  const trimmed = {
+    ...submit,
+    request: { ...submit.request, headers: {}, body: null },
+    sends: [],
+    earlier: submit.earlier.map((old) => ({ ...old, job: withoutResult(old.job) })),
+    lateResultAt: undefined,
+  };
+  switch (trimmed.state) {
+    case "accepted":
+      return { ...trimmed, receipt: null, job: withoutResult(trimmed.job) };
+    case "rejected":
+      return { ...trimmed, failure: withoutDetails(trimmed.failure) };
+    case "withdrawn": {
+      const { held } = trimmed;
+      return { ...trimmed, held: held && { ...held, cause: withoutDetails(held.cause) } };
+    }
   }
-  if (trimmed.state === "withdrawn") return trimmed;
-  // An error's details can quote the request.
-  const { failure } = trimmed;
-  return { ...trimmed, failure: { ...failure, error: { ...failure.error, details: undefined } } };
 }
 
-function common(submit: Common, updatedAt: number): Common {
-  const { key, attempt, request, deadline, sends, earlier, notBefore, keyOwner } = submit;
-  const { abandoned, createdAt } = submit;
+/** Erasure: as retention, and the given ids go too, and any message that might quote the request. */
+export function erase(submit: Settled, now: number): Settled {
+  if (submit.erased) return submit;
+  const history = withHistory(submit, "erased", now);
+  const erased = { ...trim(submit), ids: undefined, erased: true as const, history };
+  const bare = ({ error: { code, retryable }, ...failure }: Failure): Failure => (
+    { ...failure, error: { code, retryable, message: "The error's message was erased." } }
+  );
+  if (erased.state === "rejected") return { ...erased, failure: bare(erased.failure) };
+  if (erased.state === "accepted" || !erased.held) return erased;
+  return { ...erased, held: { ...erased.held, cause: bare(erased.held.cause) } };
+}
+
+/** The fields that every state has, with none that belongs to the state that is being left. */
+export function common(submit: Common, updatedAt: number): Common {
   return {
-    key,
-    attempt,
-    request,
-    deadline,
-    sends,
-    earlier,
-    notBefore,
-    keyOwner,
-    abandoned,
-    createdAt,
+    id: submit.id,
+    key: submit.key,
+    tenant: submit.tenant,
+    batch: submit.batch,
+    ids: submit.ids,
+    owesEvents: submit.owesEvents,
+    earlier: submit.earlier,
+    charges: submit.charges,
+    history: submit.history,
+    createdAt: submit.createdAt,
+    attempt: submit.attempt,
+    request: submit.request,
+    deadline: submit.deadline,
+    maxSpendMicros: submit.maxSpendMicros,
+    sends: submit.sends,
+    notBefore: submit.notBefore,
+    keyOwner: submit.keyOwner,
+    keyIsSpent: submit.keyIsSpent,
+    stopped: submit.stopped,
+    exemptFrom: submit.exemptFrom,
+    abandoned: submit.abandoned,
     updatedAt,
   };
 }
 
-function withSend({ sends }: Common, send: Send): Send[] {
-  return sends.length < SENDS_KEPT ? [...sends, send] : [sends[0], ...sends.slice(2), send];
+function reopened(
+  submit: Submit,
+  { exemptFrom }: Interest,
+  now: number,
+): Pick<Common, "stopped" | "exemptFrom" | "history"> {
+  return { stopped: undefined, exemptFrom, history: withHistory(submit, "reopened", now) };
+}
+
+function withoutResult(job: Job | null): Job | null {
+  return job?.result ? { ...job, result: null } : job;
+}
+
+/** An error's details can quote the request. */
+function withoutDetails(failure: Failure): Failure {
+  return { ...failure, error: { ...failure.error, details: undefined } };
 }

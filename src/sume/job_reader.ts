@@ -1,17 +1,28 @@
-import { refuse } from "../base/errors.ts";
+import { Refusal, refuse } from "../base/errors.ts";
 import { isObject, type JsonObject, objectOf } from "../base/json.ts";
 import { dataOf, idOf, isTerminal, type JobSighting, type JobStatus, statusOf } from "./answer.ts";
 import { jobPath } from "./paths.ts";
-import type { Relay } from "./relay.ts";
+import { AnswerTooLarge, type Relay } from "./relay.ts";
 import { secondsToMs } from "./waits.ts";
+
+/** What a job costs so far, in millionths of a dollar. Only `held` can still change. */
+export interface Cost {
+  state: "held" | "charged" | "refunded";
+  /** Null if Sume gives no figure. */
+  micros: number | null;
+}
 
 /** A job as Sume's read routes show it. */
 export interface SumeJob extends JobSighting {
+  /** Whether it is over and its result, if it completed, is there to be read. */
+  hasEnded: boolean;
   key: string | null;
+  model: string | null;
   createdAt: number;
   input: unknown;
   result: JsonObject;
   error: unknown;
+  cost?: Cost;
 }
 
 export interface Progress {
@@ -20,17 +31,23 @@ export interface Progress {
   pollAfterMs: number;
 }
 
-const USUAL_POLL_MS = 2000;
+type Traffic = "read" | "poll";
+
+export const USUAL_POLL_MS = 2000;
 const MIN_POLL_MS = 100;
 const MAX_POLL_MS = 300_000;
 const PAGE_SIZE = 100;
+/** Jobs echo their input, so a page can be huge. One past this size is asked for again in parts. */
+const PAGE_BYTES = 16 * 1024 * 1024;
+const MICROS_IN_CENT = 10_000;
+const JOB_READ = /^\/v1\/jobs\/([^/?]+)(\/status)?(\?|$)/;
 
 /** Reads jobs from Sume. Each method throws a `Refusal` if Sume cannot be read by `until`. */
 export class JobReader {
   constructor(private readonly relay: Relay) {}
 
   /** The job, or null if Sume does not know it. */
-  async job(id: string, traffic: "read" | "poll", until: number): Promise<SumeJob | null> {
+  async job(id: string, traffic: Traffic, until: number): Promise<SumeJob | null> {
     const json = await this.relay.read(jobPath(id), traffic, until);
     return json === null ? null : readJob(id, dataOf(json));
   }
@@ -39,7 +56,7 @@ export class JobReader {
   async progress(
     id: string,
     statusPath: string | undefined,
-    traffic: "read" | "poll",
+    traffic: Traffic,
     until: number,
   ): Promise<Progress | null> {
     const json = await this.relay.read(statusPath ?? jobPath(id, "/status"), traffic, until);
@@ -47,26 +64,36 @@ export class JobReader {
     let job = json === null ? null : readJob(id, data);
     if (!job || isTerminal(job.status)) job = await this.job(id, traffic, until) ?? job;
     if (!job) return null;
-    if (job.status === "completed" && !Array.isArray(job.result.artifacts)) {
-      const result = await this.relay.read(jobPath(id, "/result"), traffic, until);
-      job.result = { ...job.result, ...objectOf(dataOf(result).result) };
+    if (job.status === "completed" && !job.hasEnded && data.result_ready !== false) {
+      job = await this.#withResult(job, traffic, until);
     }
-    const askedMs = secondsToMs(data.next_poll_after_seconds);
-    const pollAfterMs = Math.min(
-      Math.max(askedMs >= 0 ? askedMs : USUAL_POLL_MS, MIN_POLL_MS),
-      MAX_POLL_MS,
-    );
-    return { job, pollAfterMs };
+    return { job, pollAfterMs: pollAfterMs(data) ?? USUAL_POLL_MS };
+  }
+
+  /** Asks Sume to cancel a job, and returns the status that the job then has. */
+  async cancel(id: string, until: number): Promise<JobStatus> {
+    const json = await this.relay.post(jobPath(id, "/cancel"), null, until).catch((error) => {
+      // Sume refuses for good to cancel a job that has gone too far.
+      if (error instanceof Refusal && [400, 409].includes(error.failure.status)) return null;
+      throw error;
+    });
+    return readJob(id, dataOf(json)).status;
+  }
+
+  /** Makes a small free call, whose answer shows the time at Sume. It never rejects. */
+  async askTime(until: number): Promise<void> {
+    await this.relay.read(jobPath("none", "/status"), "read", until).catch(() => {});
   }
 
   /** Every job, newest first. */
-  async *list(until: number): AsyncGenerator<SumeJob> {
+  async *list(until: number, traffic: Traffic = "read"): AsyncGenerator<SumeJob> {
     const seen = new Set<string>();
-    for (let cursor = "";;) {
-      const after = cursor && `&starting_after=${encodeURIComponent(cursor)}`;
-      const page = dataOf(
-        await this.relay.read(`/v1/jobs?limit=${PAGE_SIZE}${after}`, "read", until),
-      );
+    for (let cursor = "", size = PAGE_SIZE;;) {
+      const page = await this.#page(cursor, size, traffic, until);
+      if (page === "too_large") {
+        size = Math.ceil(size / 10);
+        continue;
+      }
       if (!Array.isArray(page.jobs) || seen.has(cursor)) {
         throw refuse("sume_unreachable", "Sume's list of jobs has an unknown shape.");
       }
@@ -77,21 +104,90 @@ export class JobReader {
       }
       if (typeof page.next_cursor !== "string" || page.next_cursor === "") return;
       cursor = page.next_cursor;
+      size = Math.min(2 * size, PAGE_SIZE);
+    }
+  }
+
+  async #page(
+    cursor: string,
+    size: number,
+    traffic: Traffic,
+    until: number,
+  ): Promise<JsonObject | "too_large"> {
+    const after = cursor && `&starting_after=${encodeURIComponent(cursor)}`;
+    const maxBytes = size > 1 ? PAGE_BYTES : undefined;
+    try {
+      return dataOf(
+        await this.relay.read(`/v1/jobs?limit=${size}${after}`, traffic, until, maxBytes),
+      );
+    } catch (error) {
+      if (error instanceof AnswerTooLarge && size > 1) return "too_large";
+      throw error;
+    }
+  }
+
+  /** A completed job that shows no artifacts may have them on its result route, now or later. */
+  async #withResult(job: SumeJob, traffic: Traffic, until: number): Promise<SumeJob> {
+    try {
+      const data = dataOf(await this.relay.read(jobPath(job.id, "/result"), traffic, until));
+      const result = { ...job.result, ...objectOf(data.result) };
+      return { ...job, result, hasEnded: data.result_ready !== false };
+    } catch (error) {
+      if (error instanceof Refusal && error.failure.status === 409) return job;
+      throw error;
     }
   }
 }
 
+/** Sume's suggested wait before the next poll, in a receipt's or a status's `data`, if it gives one. */
+export function pollAfterMs(data: JsonObject): number | undefined {
+  const askedMs = secondsToMs(data.next_poll_after_seconds);
+  return askedMs >= 0
+    ? Math.ceil(Math.min(Math.max(askedMs, MIN_POLL_MS), MAX_POLL_MS))
+    : undefined;
+}
+
+/** The job that an answer to a GET of `path` shows, if that is a job's own route or its status. */
+export function jobInRead(path: string, json: unknown): SumeJob | null {
+  const id = idOf(JOB_READ.exec(path)?.[1]);
+  return id === null ? null : readJob(id, dataOf(json));
+}
+
 function readJob(id: string, data: JsonObject): SumeJob {
   const job = isObject(data.job) ? data.job : data;
-  const status: JobStatus = statusOf(data.sume_status) ?? statusOf(job.status) ??
-    statusOf(data.status) ?? "queued";
+  const named = statusOf(data.sume_status) ?? statusOf(job.status) ?? statusOf(data.status);
+  // What Sume says has ended has ended, even under a word that is new.
+  const status = named ?? (data.terminal === true ? "failed" : "queued");
+  const result = objectOf(job.result);
+  const hasArtifacts = Array.isArray(result.artifacts) && result.artifacts.length > 0;
   return {
     id,
     status,
+    hasEnded: status === "completed" ? hasArtifacts : isTerminal(status),
     key: typeof job.idempotency_key === "string" ? job.idempotency_key : null,
+    model: typeof job.model === "string" ? job.model : null,
     createdAt: typeof job.created_at === "string" ? Date.parse(job.created_at) : NaN,
     input: job.input,
-    result: objectOf(job.result),
+    result,
     error: job.error ?? null,
+    cost: costOf(job.usage_summary, status),
   };
+}
+
+/** `reserved_usd_cents` keeps its value after a capture, so the two are never added. */
+function costOf(summary: unknown, status: JobStatus): Cost | undefined {
+  // Some kinds of job show no summary. A completed one then costs what its receipt held.
+  if (!isObject(summary)) {
+    return status === "completed" ? { state: "charged", micros: null } : undefined;
+  }
+  const micros = (name: string): number | null => {
+    const cents = summary[`${name}_usd_cents`];
+    return typeof cents === "number" && cents >= 0 ? Math.round(cents * MICROS_IN_CENT) : null;
+  };
+  if (summary.final !== true) return { state: "held", micros: micros("reserved") };
+  const isRefund = summary.status === "refunded" ||
+    (summary.status !== "captured" && status !== "completed");
+  return isRefund
+    ? { state: "refunded", micros: micros("refunded") || micros("reserved") }
+    : { state: "charged", micros: micros("captured") };
 }

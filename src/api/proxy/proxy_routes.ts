@@ -1,18 +1,15 @@
 import * as v from "valibot";
 import type { Permission } from "../../access/permissions.ts";
 import { LIMITS } from "../../base/limits.ts";
-import { sentKey } from "../../submits/keys.ts";
-import type { Accepted } from "../../submits/submit.ts";
-import { isTerminal } from "../../sume/answer.ts";
-import { isFreePost, jobPath, normalisePath } from "../../sume/paths.ts";
-import { targetOf } from "../base_url.ts";
-import { Door } from "../door.ts";
+import { isFreePost, normalisePath } from "../../sume/paths.ts";
+import { baseUrlOf, targetOf } from "../base_url.ts";
+import { answerPaidCall, type Door } from "../paid_call.ts";
 import { PREFER_WAIT } from "../prefer.ts";
 import { type Route, route } from "../route.ts";
 import { STORED_WITH_BODY } from "../headers.ts";
 import { passOn } from "./pass_on.ts";
 import { readProxied } from "../read_call.ts";
-import { rewrite } from "./rewrite.ts";
+import { proxyReceipt } from "./receipts.ts";
 import type { Services } from "../services.ts";
 
 /** The methods that never pay. Those that change something at Sume are for the owner. */
@@ -26,17 +23,15 @@ const RELAYED: [Route["method"], Permission][] = [
 
 /** Sume's own API, for clients that change only their base URL. */
 export function proxyRoutes(services: Services): Route[] {
-  const door = new Door(services, {
+  const door: Door = {
     maxBytes: LIMITS.bodyBytes,
     storedHeaders: STORED_WITH_BODY,
     allowsHandOver: false,
-    success: (submit, receipt, replayed, origin) => ({
-      status: submit.sync && receipt !== null ? 200 : 202,
-      body: receipt === null
-        ? receiptFromJob(submit, replayed, origin)
-        : rewrite(receipt, services.config.upstream, origin, replayed),
+    render: (success, request) => ({
+      status: success.submit.sync && success.receipt !== null ? 200 : 202,
+      body: proxyReceipt(success, services.config.upstream, baseUrlOf(request)),
     }),
-  });
+  };
 
   const relay = async (request: Request, path: string): Promise<Response> => {
     const response = await passOn(services, request, path);
@@ -58,13 +53,23 @@ export function proxyRoutes(services: Services): Route[] {
       id: "postSume",
       description: "Paid, and so in need of a key, unless it is one of Sume's free routes.",
       needs: "submit",
-      headers: { "Prefer": PREFER_WAIT, "Idempotency-Key": "The same on every retry." },
+      headers: {
+        "Prefer": PREFER_WAIT,
+        "Idempotency-Key": "The same on every retry.",
+        "Once-Tenant": "Whose it is, percent-encoded.",
+        "Once-Max-Spend-Usd": "Send only if the price is at most this.",
+      },
       body: v.unknown(),
       statuses: { 200: "Sume's answer.", 202: "Sume's receipt, for a replay too." },
       handle({ request }) {
         const path = normalisePath(targetOf(request));
         if (isFreePost(path)) return relay(request, path);
-        return door.enter(request, (bytes, headers) => readProxied(path, bytes, headers));
+        return answerPaidCall(
+          services,
+          door,
+          request,
+          (bytes, forSume) => readProxied(path, bytes, { given: request.headers, forSume }),
+        );
       },
     }),
     ...RELAYED.map(([method, needs]) =>
@@ -79,23 +84,4 @@ export function proxyRoutes(services: Services): Route[] {
       })
     ),
   ];
-}
-
-/** Stands in for a receipt that never arrived, or that retention has dropped. */
-function receiptFromJob(submit: Accepted, replayed: boolean, origin: string): string {
-  const { job } = submit;
-  if (!job) return JSON.stringify({ data: { idempotency_hit: replayed, job: null } });
-  const urls = ["status", "result", "events", "cancel"]
-    .map((name) => [`${name}_url`, origin + jobPath(job.id, `/${name}`)]);
-  return JSON.stringify({
-    data: {
-      request_id: job.id,
-      idempotency_hit: replayed,
-      terminal: isTerminal(job.status),
-      result_ready: job.status === "completed",
-      job: { id: job.id, status: job.status, idempotency_key: sentKey(submit) },
-      ...Object.fromEntries(urls),
-      ...(job.statusPath ? { status_url: origin + job.statusPath } : {}),
-    },
-  });
 }

@@ -11,7 +11,7 @@ export function rewrite(json: string, upstream: string, origin: string, hit?: bo
   const start = data && json[data.start] === "{" ? data.start : skipSpace(json, 0);
   const members = start === data?.start ? spans(json, start) : top;
 
-  const edits: [Span, string][] = [];
+  const edits: Edit[] = [];
   for (const [name, span] of members) {
     if (!(name as string).endsWith("_url") || json[span.start] !== '"') continue;
     const url: string = JSON.parse(json.slice(span.start, span.end));
@@ -27,7 +27,13 @@ export function rewrite(json: string, upstream: string, origin: string, hit?: bo
       edits.push([{ start: at, end: at }, `"idempotency_hit":true${members.size > 0 ? "," : ""}`]);
     }
   }
+  return withEdits(json, edits);
+}
 
+/** A part of a text, and what to put in its place. */
+export type Edit = [Span, string];
+
+export function withEdits(json: string, edits: Edit[]): string {
   let [text, done] = ["", 0];
   for (const [span, replacement] of edits.sort(([a], [b]) => a.start - b.start)) {
     text += json.slice(done, span.start) + replacement;

@@ -1,6 +1,5 @@
 import { Counter, Gauge, Histogram, Registry } from "@prometheus-io/client";
-import { backlogAgeMs } from "../../submits/listing.ts";
-import { STATES } from "../../submits/submit.ts";
+import { JOB_UNREADABLE, STATES } from "../../submits/submit.ts";
 import { SCOPES } from "../../scheduler/pauses.ts";
 import type { Services } from "../services.ts";
 import { addSpendMetrics } from "./spend_metrics.ts";
@@ -70,7 +69,7 @@ export function createMetrics(services: Services): Registry {
   );
   counter(
     "once_suspect_keys_total",
-    "Requests that repeated a recent one under another caller-given key.",
+    "Requests that repeated a recent one under another key.",
     "",
     () => ({ all: stats.suspectKeys }),
   );
@@ -98,9 +97,14 @@ export function createMetrics(services: Services): Registry {
   single(
     "once_backlog_oldest_age_seconds",
     "How long the first handed-over submit in line has been due.",
-    () => backlogAgeMs(records).then((ms) => ms / 1000, () => NaN),
+    () => records.lines.oldestAgeMs().then((ms) => ms / 1000, () => NaN),
   );
   single("once_parked", "Submits that need a person.", () => store.count("parked"));
+  single(
+    "once_unreadable_jobs",
+    "Submits with a job that Sume keeps refusing to show.",
+    () => store.count(JOB_UNREADABLE),
+  );
   single(
     "once_outbox_events",
     "Events that the app has not taken yet.",

@@ -1,12 +1,11 @@
-import { invalid } from "../../base/errors.ts";
+import * as v from "valibot";
+import { invalid, refuse } from "../../base/errors.ts";
 import { LIMITS } from "../../base/limits.ts";
-import { type Until, waitFor } from "../../jobs/wait_for.ts";
-import { listSubmits } from "../../submits/listing.ts";
-import type { Resolution } from "../../submits/operator.ts";
+import type { Resolution, Until } from "../../submits/service.ts";
 import type { Submit } from "../../submits/submit.ts";
 import { idOf } from "../../sume/answer.ts";
-import { SubmitAnswer, SubmitDetail, SubmitPage } from "../answers.ts";
-import { Door } from "../door.ts";
+import { CancelAnswer, DryRunView, SubmitAnswer, SubmitDetail, SubmitPage } from "../answers.ts";
+import { answerPaidCall, type Door } from "../paid_call.ts";
 import { STORED } from "../headers.ts";
 import { PREFER_WAIT, readPrefer } from "../prefer.ts";
 import { readEnvelope } from "../read_call.ts";
@@ -16,6 +15,7 @@ import {
   check,
   Envelope,
   fields,
+  filterOf,
   KeyParam,
   KeysQuery,
   ListQuery,
@@ -24,34 +24,33 @@ import {
   Resolve,
 } from "../schemas.ts";
 import type { Services } from "../services.ts";
-import { detailView, readReceipt, readResult, submitView, withReceipt } from "../views.ts";
+import { detailView, historyView, readReceipt, submitView, withReceipt } from "../views.ts";
 
 /** Room for the envelope around a body of the greatest size. */
 const ENVELOPE_BYTES = 64 * 1024;
 
-export function submitRoutes(services: Services): Route[] {
-  const { runtime, config, records, operator, poller } = services;
-  const { payloads } = records;
+const DOOR: Door = {
+  maxBytes: LIMITS.bodyBytes + ENVELOPE_BYTES,
+  storedHeaders: STORED,
+  allowsHandOver: true,
+  render: ({ submit, receipt, result, replayed }) => (
+    { status: 200, body: withReceipt(submitView(submit, result, replayed), receipt) }
+  ),
+};
 
-  const door = new Door(services, {
-    maxBytes: LIMITS.bodyBytes + ENVELOPE_BYTES,
-    storedHeaders: STORED,
-    allowsHandOver: true,
-    async success(submit, receipt, replayed) {
-      const view = submitView(submit, await readResult(submit, payloads), replayed);
-      return { status: 200, body: withReceipt(view, receipt) };
-    },
-  });
+export function submitRoutes(services: Services): Route[] {
+  const { runtime, config, submits } = services;
+  const { payloads } = services.records;
 
   /** Waits as the request asks: not at all, unless it has `Prefer: wait` or `until`. */
   const waiter = (request: Request, until?: Until): (submit: Submit) => Promise<Submit> => {
     const waitMs = readPrefer(request.headers.get("prefer")).waitMs ?? (until ? config.waitMs : 0);
-    const deadline = runtime.now() + waitMs;
-    return (submit) => waitFor(records, poller, submit, until ?? "settled", deadline);
+    const wait = { until: runtime.now() + waitMs, signal: waitMs > 0 ? request.signal : undefined };
+    return (submit) => submits.waitFor(submit, until ?? "settled", wait);
   };
   const show = async (submit: Submit): Promise<Response> => {
     const body = withReceipt(
-      await detailView(submit, payloads),
+      { ...await detailView(submit, payloads), history: historyView(submit) },
       await readReceipt({ submit }, payloads),
     );
     return new Response(body, { headers: JSON_HEADERS });
@@ -81,11 +80,20 @@ export function submitRoutes(services: Services): Route[] {
         body: { prompt: "A kite over a beach" },
       },
       raw: ["body"],
-      answer: SubmitAnswer,
-      statuses: { 200: "Sume has the job.", 202: "Stored and handed over. See `Location`." },
+      answer: v.union([SubmitAnswer, DryRunView]),
+      statuses: {
+        200: "Sume has the job, or this was a dry run.",
+        202: "Stored and handed over. See `Location`.",
+      },
       refusals: [409, 422, 429],
       asksSume: true,
-      handle: ({ request }) => door.enter(request, readEnvelope),
+      handle: ({ request }) =>
+        answerPaidCall(
+          services,
+          DOOR,
+          request,
+          (bytes, forSume) => readEnvelope(bytes, { given: request.headers, forSume }),
+        ),
     }),
     route({
       method: "GET",
@@ -97,16 +105,16 @@ export function submitRoutes(services: Services): Route[] {
       query: fields({ ...ListQuery.entries, ...KeysQuery.entries }),
       answer: SubmitPage,
       refusals: [404],
-      async handle({ request, query: { key: keys, until, job_id: jobId, ...filters } }) {
+      async handle({ request, caller, query: { key: keys, until, ...filters } }) {
         if (keys === undefined) {
           if (until) throw invalid("until", "applies only to the submits that key names.");
-          const page = await listSubmits(records, { ...filters, jobId });
+          const page = await submits.list(filterOf(filters), caller.tenant);
           return await showAll(page.submits, page.nextCursor);
         }
         // With keys, a filter is refused like any other unknown parameter.
         readQuery(KeysQuery, request.url);
         const wait = waiter(request, until);
-        const found = await Promise.all(keys.map((key) => operator.find(key)));
+        const found = await Promise.all(keys.map((key) => submits.find(key, caller.tenant)));
         return await showAll(await Promise.all(found.map(wait)), null);
       },
     }),
@@ -119,9 +127,9 @@ export function submitRoutes(services: Services): Route[] {
       description: "A wait that runs out is still a 200. A read never sends.",
       needs: "read",
       query: ReadQuery,
-      async handle({ request, params, query }) {
+      async handle({ request, caller, params, query }) {
         const wait = waiter(request, query.until);
-        return await show(await wait(await operator.find(params.key)));
+        return await show(await wait(await submits.find(params.key, caller.tenant)));
       },
     }),
     route({
@@ -132,9 +140,43 @@ export function submitRoutes(services: Services): Route[] {
       summary: "Stop sending a submit",
       description: "Only the states `withdrawn` and `rejected` mean that no job is coming.",
       needs: "submit",
-      async handle({ request, params }) {
+      async handle({ request, caller, params }) {
         const wait = waiter(request);
-        return await show(await wait(await operator.withdraw(params.key)));
+        return await show(await wait(await submits.withdraw(params.key, caller.tenant)));
+      },
+    }),
+    route({
+      method: "GET",
+      path: "/submits/:key/request",
+      id: "showRequest",
+      summary: "Show the body that is stored for a submit's live attempt",
+      needs: "read",
+      params: KeyParam,
+      mediaTypes: ["*/*"],
+      async handle({ caller, params }) {
+        const submit = await submits.find(params.key, caller.tenant);
+        const body = await submits.requestBody(submit);
+        if (!body) throw refuse("not_found", "This submit's body is not stored any more.");
+        // The caller chose the stored type, so only JSON is named as what it is.
+        const isJson = /^application\/json\b/i.test(submit.request.headers["content-type"] ?? "");
+        const type = isJson ? "application/json" : "application/octet-stream";
+        return new Response(body, {
+          headers: { "content-type": type, "x-content-type-options": "nosniff" },
+        });
+      },
+    }),
+    route({
+      method: "POST",
+      path: "/submits/:key/cancel",
+      id: "cancelSubmit",
+      summary: "Withdraw a submit, or ask Sume to cancel its job",
+      needs: "submit",
+      params: KeyParam,
+      answer: CancelAnswer,
+      asksSume: true,
+      async handle({ caller, params }) {
+        const { outcome, submit } = await submits.cancel(params.key, caller.tenant);
+        return { outcome, submit: await detailView(submit, payloads) };
       },
     }),
     route({
@@ -151,7 +193,7 @@ export function submitRoutes(services: Services): Route[] {
       asksSume: true,
       async handle({ request, params, body }) {
         const wait = waiter(request);
-        return await show(await wait(await operator.resolve(params.key, readResolution(body))));
+        return await show(await wait(await submits.resolve(params.key, readResolution(body))));
       },
     }),
   ];

@@ -1,7 +1,7 @@
 import { Semaphore } from "../../base/semaphore.ts";
 import { invalid, refuse } from "../../base/errors.ts";
 import { LIMITS } from "../../base/limits.ts";
-import { JOB_EVENTS } from "../../jobs/tracker.ts";
+import { JOB_EVENTS } from "../../jobs/job_events.ts";
 import { idOf } from "../../sume/answer.ts";
 import { signatureProblem } from "../../sume/signature.ts";
 import { createApp, type Handler } from "../app.ts";
@@ -13,9 +13,9 @@ export const WEBHOOK_PATH = "/webhooks/sume";
 
 /** The webhook port, which faces the internet and so serves nothing else. */
 export function createWebhookApp(services: Services, secret: string): Handler {
-  const { runtime, log, tracker } = services;
+  const { runtime, log, jobEvents } = services;
   const app = createApp(services, () => `This port takes only ${WEBHOOK_PATH}.`);
-  // Strangers can send here, so their bodies get a budget apart from the callers'.
+  // Strangers can send here, so their bodies get a limit apart from the callers'.
   const reading = { runtime, intake: new Semaphore(32 * LIMITS.webhookBytes) };
   app.post(WEBHOOK_PATH, (c) =>
     withBody(reading, c.req.raw, LIMITS.webhookBytes, async (bytes) => {
@@ -31,7 +31,7 @@ export function createWebhookApp(services: Services, secret: string): Handler {
       }
       const jobId = idOf(job_id);
       if (jobId === null) throw invalid("job_id", "must be the id of a job.");
-      const fresh = await tracker.hear(jobId, event as string, bytes);
+      const fresh = await jobEvents.hear(jobId, event as string, bytes);
       return c.json({ status: fresh ? "stored" : "duplicate" });
     }));
   return (request) => app.fetch(request);

@@ -57,7 +57,9 @@ export class CheckedFile {
     } else {
       const first = this.#findEntry.get(call.key) as unknown as Entry;
       const fields = differingFields(read(first.bytes), call);
-      if (fields.length > 0) throw new KeyTaken(`${this.unit} ${first.row}`, call.key, fields);
+      if (fields.length > 0) {
+        throw new KeyTaken(`${this.unit} ${first.row}`, call.key ?? "", fields);
+      }
       this.repeats++;
     }
     this.#addRow.run(row, call.key, JSON.stringify(cells));
@@ -95,7 +97,7 @@ function openDatabase(): DatabaseSync {
 }
 
 function read(bytes: Bytes): Call {
-  return readEnvelope(bytes, { idempotencyKey: null, forSume: {} });
+  return readEnvelope(bytes, { given: new Headers(), forSume: {} });
 }
 
 function differingFields(a: Call, b: Call): string[] {

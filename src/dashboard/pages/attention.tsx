@@ -45,7 +45,7 @@ export async function readAttention(services: Services): Promise<Attention> {
   const [parked, rejected, events = []] = await Promise.all([
     latest(records, "parked", SHOWN),
     latest(records, "rejected", SHOWN),
-    outbox?.list(EVENTS_READ),
+    outbox.list(EVENTS_READ),
   ]);
   return {
     pauses: limiter.pauses.list(),

@@ -1,6 +1,6 @@
 import type { JSX } from "hono/jsx/jsx-runtime";
 import type { Services } from "../../api/services.ts";
-import type { JobResult } from "../../jobs/poller.ts";
+import type { JobResult } from "../../submits/job_result.ts";
 import { sentKey } from "../../submits/keys.ts";
 import { isOpen, type Submit } from "../../submits/submit.ts";
 import { ACTION_NAMES, ACTIONS } from "../actions.ts";
@@ -16,8 +16,8 @@ export function SubmitPage({ services, submit, result }: {
   result: JobResult | undefined;
 }): JSX.Element {
   const { key, state, attempt, request, deadline } = submit;
-  const offered = ACTION_NAMES.filter((name) => ACTIONS[name].isOffered(submit, services));
-  const hold = submit.state === "accepted" ? submit.microUsd : undefined;
+  const offered = ACTION_NAMES.filter((name) => ACTIONS[name].isOffered(submit));
+  const hold = submit.state === "accepted" ? submit.charges.at(-1)?.micros ?? undefined : undefined;
   return (
     <Layout title={key} refresh={isOpen(submit) ? "fast" : "slow"}>
       <div>

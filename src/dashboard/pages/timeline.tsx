@@ -3,7 +3,7 @@ import type { Child } from "hono/jsx";
 import type { JSX } from "hono/jsx/jsx-runtime";
 import { objectOf } from "../../base/json.ts";
 import { isoTime } from "../../base/text.ts";
-import type { JobResult } from "../../jobs/poller.ts";
+import type { JobResult } from "../../submits/job_result.ts";
 import {
   type EarlierAttempt,
   isSettled,
@@ -68,7 +68,9 @@ function noteOn(submit: Submit, now: number): string {
         : "Sume's list of jobs could not be read.";
     default:
       if (submit.state === "in_doubt" && submit.sending) return "A send is under way.";
-      if (submit.state === "in_doubt" && submit.stop) return "Looking for its job at Sume.";
+      if (submit.state === "in_doubt" && (submit.stopped || submit.halt)) {
+        return "Looking for its job at Sume.";
+      }
       return submit.dueAt > now
         ? `The next send is due in ${countdown(submit.dueAt - now)}.`
         : "Waiting for its turn, or for a pause to end.";

@@ -1,0 +1,164 @@
+import type { Context } from "../base/context.ts";
+import { Refusal, refuse } from "../base/errors.ts";
+import type { Spend } from "../spend/spend.ts";
+import type { JobReader } from "../sume/job_reader.ts";
+import { type Admission, admit, type Claim, type Report } from "./admit.ts";
+import { type Call, type DryRun, SubmitRefusal, type Wait } from "./call.ts";
+import { bytesOf, completeDraft, conflict, type Draft, recognise } from "./draft.ts";
+import { isSameId } from "./filter.ts";
+import type { Decide } from "./key_window.ts";
+import { keysOf, type Location, type Locator } from "./locator.ts";
+import { failureFor, resultFor, STOPPED } from "./results.ts";
+import type { SubmitRepository } from "./repository.ts";
+import type { Stops } from "./stops.ts";
+import { isOpen, jobOf, type Submit } from "./submit.ts";
+
+export interface AdmitterDeps {
+  records: SubmitRepository;
+  locator: Locator;
+  stops: Stops;
+  spend: Spend;
+  jobs: JobReader;
+  decide: Decide;
+}
+
+/** A call on its way to its record, with its request complete. */
+export interface PendingCall {
+  call: Call;
+  keys: string[];
+  request: Draft;
+  claim: Claim;
+  /** What Sume has said of the last attempt's job, if the call had to ask. */
+  reported?: Report;
+}
+
+/** Sume is asked about a job for this long at most, even by a call that would wait longer. */
+const ASK_MS = 10_000;
+const STARTS_SENDING: Admission["kind"][] = ["open", "resubmit", "unpark"];
+
+/** Gathers what `admit` needs to decide on a call, and turns its refusals into errors. It never writes. */
+export class Admitter {
+  constructor(private readonly context: Context, private readonly deps: AdmitterDeps) {}
+
+  async prepare(call: Call, { handsOver }: Pick<Wait, "handsOver">): Promise<PendingCall> {
+    const { records, locator } = this.deps;
+    const keys = keysOf(call);
+    let { request } = call;
+    if (!("fingerprint" in request)) {
+      const { id } = await locator.locate(keys);
+      const live = id === null ? null : await records.get(id);
+      if (live) this.checkTenant(call, live);
+      request = await completeDraft(request, live, records.payloads);
+    }
+    const { attempt, force, reopen } = call;
+    const { fingerprint } = request as Draft;
+    return {
+      call,
+      keys,
+      request: request as Draft,
+      claim: { fingerprint, attempt, force, reopen, handsOver },
+    };
+  }
+
+  locate({ call, keys, request: { fingerprint } }: PendingCall): Promise<Location> {
+    // A call that names an attempt asks for a new job on purpose.
+    const byContent = call.byContent && call.attempt === undefined;
+    const content = byContent ? { tenant: call.tenant, fingerprint, take: call.take } : undefined;
+    return this.deps.locator.locate(keys, content);
+  }
+
+  /** Throws if the record is another tenant's. A caller bound to one tenant is not shown the record. */
+  checkTenant({ tenant, onlyTenant }: Call, live: Submit): void {
+    const eitherLacksOne = tenant === undefined || live.tenant === undefined;
+    if (isSameId(tenant, live.tenant) || (eitherLacksOne && !onlyTenant)) return;
+    const refusal = refuse(
+      "idempotency_conflict",
+      "This key was used for a request that differs in: tenant. Nothing was sent. " +
+        "Give each tenant's requests their own keys.",
+      { differences: ["tenant"] },
+    );
+    throw onlyTenant ? refusal : new SubmitRefusal(refusal, live);
+  }
+
+  admit({ call, claim, reported }: PendingCall, live: Submit | null): Admission {
+    const { decide, stops } = this.deps;
+    const admission = admit(live, claim, decide(), reported);
+    const isLaterLine = !call.reopen && stops.isBatchStopped(call.batch) &&
+      STARTS_SENDING.includes(admission.kind);
+    return isLaterLine ? { kind: "stopped" } : admission;
+  }
+
+  /** Throws if the admission is a refusal. Returns false if the call is to be admitted afresh. */
+  async enforce(pending: PendingCall, live: Submit | null, admission: Admission): Promise<boolean> {
+    const about = (refusal: Refusal): Refusal => live ? new SubmitRefusal(refusal, live) : refusal;
+    switch (admission.kind) {
+      case "stopped":
+        throw about(new Refusal(STOPPED));
+      case "not_allowed": {
+        const why = `Attempt ${pending.call.attempt} is not allowed. ${admission.why}`;
+        throw about(refuse("attempt_not_allowed", why));
+      }
+      case "conflict":
+        throw live && about(await conflict(pending.request, live, this.deps.records.payloads));
+      case "ask":
+        pending.reported = await this.#ask(admission.jobId, live)
+          .catch((error) => Promise.reject(error instanceof Refusal ? about(error) : error));
+        return false;
+      default:
+        return true;
+    }
+  }
+
+  /** What the call would do. Nothing is stored, and nothing is created. */
+  async dryRun(call: Call): Promise<DryRun> {
+    const { records, stops } = this.deps;
+    const pending = await this.prepare(call, {});
+    const { id } = await this.locate(pending);
+    const stored = id === null ? null : await records.get(id);
+    let key = call.key;
+    try {
+      if (stored) this.checkTenant(call, stored);
+      key = stored?.key ?? key;
+      const live = stored &&
+        stops.apply(await recognise(stored, pending.request, records.payloads));
+      let admission: Admission;
+      do admission = this.admit(pending, live); while (
+        !await this.enforce(pending, live, admission)
+      );
+      if (!live || STARTS_SENDING.includes(admission.kind)) {
+        return { key, ...await this.#price(pending, live) };
+      }
+      const result = resultFor(live, pending.claim);
+      if (result.state === "accepted" || isOpen(result)) {
+        return { key, would: "replay", priceMicros: 0 };
+      }
+      throw new Refusal(failureFor(result, this.context.runtime.now()));
+    } catch (error) {
+      // Being unable to read the store or Sume is no answer to the question.
+      if (!(error instanceof Refusal) || error.failure.error.retryable) throw error;
+      return { key, would: "refuse", priceMicros: null, failure: error.failure };
+    }
+  }
+
+  async #price({ call, request }: PendingCall, live: Submit | null): Promise<Omit<DryRun, "key">> {
+    const { records, spend } = this.deps;
+    const { maxSpendMicros } = call;
+    const tenant = live?.tenant ?? call.tenant;
+    const body = await bytesOf(request, live, records.payloads);
+    const quote = await spend.quote({ ...request, body, tenant, maxSpendMicros });
+    if ("failure" in quote) {
+      if (!spend.needsPrice(tenant, maxSpendMicros)) return { would: "send", priceMicros: null };
+      const unlimited = await spend.quote({ ...request, body, tenant });
+      const priceMicros = "failure" in unlimited ? null : unlimited.priceMicros;
+      return { would: "refuse", priceMicros, failure: quote.failure };
+    }
+    const failure = await spend.wouldFit(tenant, quote.micros) ?? undefined;
+    return { would: failure ? "refuse" : "send", priceMicros: quote.priceMicros, failure };
+  }
+
+  async #ask(id: string, live: Submit | null): Promise<Report> {
+    const until = this.context.runtime.now() + ASK_MS;
+    const progress = await this.deps.jobs.progress(id, jobOf(live)?.statusPath, "read", until);
+    return { id, status: progress?.job.status ?? null };
+  }
+}

@@ -1,0 +1,70 @@
+import type { Change } from "../store/change.ts";
+import type { Payload } from "../store/payloads.ts";
+import type { Store } from "../store/store.ts";
+import { TaskQueue } from "../store/task_queue.ts";
+import { isTerminal } from "../sume/answer.ts";
+import { USUAL_POLL_MS } from "../sume/job_reader.ts";
+import { isFinal, unfoundCharges } from "./charges.ts";
+import { lacksResult } from "./job_transitions.ts";
+import { jobsOf, type Submit } from "./submit.ts";
+
+/** A task: follow one job until it has ended and its cost is final. */
+export interface Follow {
+  since: number;
+  /** The id of the job's record. A task that a webhook began may not know it. */
+  recordId?: string;
+  statusPath?: string;
+  /** The webhook that began it, as it arrived. */
+  webhook?: Payload;
+  /** Set until the first poll of a task that news began, which goes out of turn. */
+  urgent?: true;
+  /** Since when Sume has refused to show the job. */
+  refusedSince?: number;
+}
+
+/** A task: look for the jobs that one submit may have. */
+export interface Search {
+  tries: number;
+}
+
+/** No task of either kind is put off for longer. */
+export const LONGEST_DELAY_MS = 15 * 60_000;
+export const FIRST_SEARCH_MS = 15_000;
+const JOBS_AT_ONCE = 64;
+/** Searches that run together share one reading of Sume's list. */
+const SEARCHES_AT_ONCE = 1024;
+
+/** The free work that a submit leaves behind. jobs/tracker.ts and jobs/searcher.ts do it. */
+export class FollowUps {
+  readonly jobs: TaskQueue<Follow>;
+  readonly searches: TaskQueue<Search>;
+
+  constructor(private readonly store: Store) {
+    const longestDelayMs = LONGEST_DELAY_MS;
+    this.jobs = new TaskQueue(store, { name: "follow", atOnce: JOBS_AT_ONCE, longestDelayMs });
+    this.searches = new TaskQueue(store, {
+      name: "search",
+      atOnce: SEARCHES_AT_ONCE,
+      longestDelayMs,
+      sharedPollMs: 5000,
+    });
+  }
+
+  /** Adds a task for each job that `after` has gained, and one if it has gained an unfound charge. */
+  add(change: Change, before: Submit | null, after: Submit): void {
+    const now = this.store.context.runtime.now();
+    if (unfoundCharges(after).length > (before ? unfoundCharges(before).length : 0)) {
+      this.searches.add(change, now + FIRST_SEARCH_MS, after.id, { tries: 0 });
+    }
+    if (before?.charges === after.charges) return;
+    for (const entry of after.charges) {
+      const { jobId } = entry;
+      if (jobId === null || before?.charges.some((old) => old.jobId === jobId)) continue;
+      if (isFinal(entry) && entry.micros !== null && !lacksResult(after, jobId)) continue;
+      const job = jobsOf(after).find(({ id }) => id === jobId);
+      const delayMs = job && !isTerminal(job.status) ? job.pollAfterMs ?? USUAL_POLL_MS : 0;
+      const follow = { since: now, recordId: after.id, statusPath: job?.statusPath };
+      this.jobs.add(change, now + delayMs, jobId, follow);
+    }
+  }
+}

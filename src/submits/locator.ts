@@ -1,0 +1,63 @@
+import type { Context } from "../base/context.ts";
+import type { Entry } from "../store/reader.ts";
+import { isDead } from "../sume/answer.ts";
+import type { Call } from "./call.ts";
+import type { ContentLink } from "./indexes.ts";
+import { lookAlikeKey } from "./keys.ts";
+import type { Content, SubmitRepository } from "./repository.ts";
+import { hasNoJobComing, isOpen, jobOf, type Submit } from "./submit.ts";
+
+/** Where a call's record is. */
+export interface Location {
+  /** Null if the call is new. */
+  id: string | null;
+  /** Set if the record was found by the call's content, and has none of the call's keys. */
+  needsKeys?: boolean;
+  /** The link that a call matched by content saw. A new record is stored only if it has not moved. */
+  seenLink?: Entry<ContentLink> | null;
+}
+
+/** The call's own key first, and then the one that it shares with ids that look the same. */
+export function keysOf({ key, ids }: Call): string[] {
+  if (key === null) return [];
+  const shared = ids ? lookAlikeKey(ids) : key;
+  return shared === key ? [key] : [key, shared];
+}
+
+/** Finds the record that a call is a repeat of: by its key, or else by its content. */
+export class Locator {
+  constructor(
+    private readonly context: Context,
+    private readonly records: SubmitRepository,
+    private readonly repeatWindowMs: number,
+  ) {}
+
+  /** `content` is given only for a call that is matched by it. */
+  async locate(keys: string[], content?: Content): Promise<Location> {
+    const id = await this.#byKeys(keys);
+    if (!content) return { id };
+    // Sending this key again would be a second job if another key has brought the same one since.
+    if (id !== null && !hasNoJobComing(await this.records.get(id))) return { id };
+    const seenLink = await this.records.contentLink(content);
+    const match = seenLink && await this.records.get(seenLink.value.id);
+    if (!match || !this.#isRepeat(content, match, seenLink.value)) return { id, seenLink };
+    return { id: match.id, needsKeys: id === null && keys.length > 0 };
+  }
+
+  async #byKeys(keys: string[]): Promise<string | null> {
+    for (const key of keys) {
+      const id = await this.records.idOf(key);
+      if (id !== null) return id;
+    }
+    return null;
+  }
+
+  #isRepeat({ fingerprint }: Content, match: Submit, { at }: ContentLink): boolean {
+    if (match.request.fingerprint !== fingerprint) return false;
+    if (!isOpen(match) && this.context.clock.earliest() - at >= this.repeatWindowMs) return false;
+    // A person's stop holds against a repeat under a new key too.
+    if (hasNoJobComing(match)) return match.stopped === true;
+    const job = jobOf(match);
+    return !job || !isDead(job.status);
+  }
+}

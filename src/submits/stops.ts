@@ -1,0 +1,87 @@
+import { idToken } from "../base/ids.ts";
+import { risingId } from "../base/rising_ids.ts";
+import { Registry } from "../store/registry.ts";
+import type { Store } from "../store/store.ts";
+import { type Filter, matches } from "./filter.ts";
+import type { Submit } from "./submit.ts";
+import { stopSending } from "./transitions.ts";
+
+/**
+ * Bulk withdrawals. Going through a large set takes time, so the filter itself is stored first, and
+ * every send is checked against it. A submit that is opened later lists the withdrawals that it was
+ * opened after, and those do not cover it. That needs no clock, so replicas agree on it.
+ */
+export class Stops {
+  private constructor(
+    private readonly store: Store,
+    /** The withdrawals whose submits have not all been marked yet, by id. */
+    private readonly filters: Registry<Filter>,
+    /** For each batch that was withdrawn whole, the id of its latest withdrawal. It is kept for good. */
+    private readonly batches: Registry<string>,
+  ) {}
+
+  static async open(store: Store): Promise<Stops> {
+    const filters = await Registry.open<Filter>(store, "stops");
+    return new Stops(store, filters, await Registry.open(store, "stopped_batches"));
+  }
+
+  /** Once this resolves, no submit that matches starts a send. Returns the withdrawal's id. */
+  async add(filter: Filter): Promise<string> {
+    const id = risingId(this.store.context.runtime.now(), this.store.owner);
+    await this.filters.set(id, filter);
+    const { batch, ...others } = filter;
+    if (batch !== undefined && Object.values(others).every((value) => value === undefined)) {
+      await this.batches.set(idToken(batch), id);
+    }
+    return id;
+  }
+
+  /** The withdrawals that are still to be gone through, such as after a crash. */
+  unfinished(): [id: string, filter: Filter][] {
+    return this.filters.entries();
+  }
+
+  /** Call this once `apply` has been stored for every submit that matches. */
+  finish(id: string): Promise<void> {
+    return this.filters.delete(id);
+  }
+
+  isBatchStopped(batch: string | undefined): boolean {
+    return this.#stopOf(batch) !== undefined;
+  }
+
+  /** The withdrawals that a submit of this batch must list if it is opened now. */
+  inForce(batch: string | undefined): string[] | undefined {
+    if (this.filters.size === 0 && this.batches.size === 0) return undefined;
+    const ids = [...this.filters.entries().map(([id]) => id), this.#stopOf(batch)]
+      .filter((id) => id !== undefined);
+    return ids.length > 0 ? [...new Set(ids)] : undefined;
+  }
+
+  /** The submit as a person's withdrawal would leave it, if one covers it. Otherwise `submit` itself. */
+  apply(submit: Submit): Submit {
+    return this.covers(submit) ? stopSending(submit, this.store.context.runtime.now()) : submit;
+  }
+
+  covers(submit: Submit): boolean {
+    if (this.filters.size === 0 && this.batches.size === 0) return false;
+    const binds = (id: string | undefined): boolean =>
+      id !== undefined && !submit.exemptFrom?.includes(id);
+    // A first send that is about to leave was queued a moment ago.
+    const wasQueued = submit.state === "in_doubt" && !submit.doubt;
+    return binds(this.#stopOf(submit.batch)) ||
+      this.filters.entries().some(([id, filter]) =>
+        binds(id) &&
+        matches(
+          wasQueued && filter.state === "queued" ? { ...filter, state: undefined } : filter,
+          submit,
+        )
+      );
+  }
+
+  #stopOf(batch: string | undefined): string | undefined {
+    return batch === undefined || this.batches.size === 0
+      ? undefined
+      : this.batches.get(idToken(batch));
+  }
+}
