@@ -1,6 +1,6 @@
 // What a pause is, and whom it keeps waiting. Everything here is pure.
 import { type Failure, failure, retryableIn } from "../base/errors.ts";
-import type { Blocker, PersonsScope, Scope, Traffic } from "../sume/traffic.ts";
+import type { Blocker, OrderedScope, Scope, Traffic } from "../sume/traffic.ts";
 import { spendsKey } from "../sume/verdict.ts";
 
 /** A pause lasts until a probe succeeds, the balance rises, or a person lifts it. */
@@ -33,7 +33,7 @@ const PASSING_401S = 3;
 /** When a caller should ask again, if a pause has no known end. */
 const ASK_AGAIN_MS = 30_000;
 
-export const PERSONS_CAUSES: Record<PersonsScope, Failure> = {
+export const ORDERED_CAUSES: Record<OrderedScope, Failure> = {
   manual: failure(
     "paused",
     "An operator has paused paid sends. They go on after DELETE /pauses/manual.",
@@ -43,10 +43,20 @@ export const PERSONS_CAUSES: Record<PersonsScope, Failure> = {
     "The store was restored from a backup, so what is queued may have been withdrawn since. " +
       "Check it, then send DELETE /pauses/restored.",
   ),
+  catch_up: failure(
+    "paused",
+    "The store may lack what happened after it was last written, so paid sends wait until Sume's " +
+      "list of jobs has been read. Repeat the same call shortly.",
+  ),
 };
 
-export function isPersons(scope: Scope): scope is PersonsScope {
-  return scope in PERSONS_CAUSES;
+/** Whether only a person lifts a pause of this scope. */
+export function isPersons(scope: Scope): boolean {
+  return scope === "manual" || scope === "restored";
+}
+
+export function isOrdered(scope: Scope): scope is OrderedScope {
+  return scope in ORDERED_CAUSES;
 }
 
 /** Whether this is the `account` pause of an empty balance or a spend limit, and not of a 401. */
@@ -56,7 +66,7 @@ export function isAboutFunds({ scope, cause }: Pause): boolean {
 
 /** Whether `until` says when sending is next tried. The other pauses wait for someone to act. */
 export function isTimed(pause: Pause): boolean {
-  return !isPersons(pause.scope) && !isAboutFunds(pause);
+  return !isOrdered(pause.scope) && !isAboutFunds(pause);
 }
 
 /** Whether the pause lets this traffic by, with no wait and no limit to one call at a time. */
@@ -67,7 +77,7 @@ export function exempts(pause: Pause, traffic: Traffic): boolean {
 
 /** The earliest time at which this traffic may probe the pause; Infinity if it may not. */
 export function probeAt(pause: Pause, traffic: Traffic): number {
-  if (isPersons(pause.scope)) return Infinity;
+  if (isOrdered(pause.scope)) return Infinity;
   if (isAboutFunds(pause)) return nextTryForFunds(pause, traffic);
   // A new caller does not wait out a back-off for an outage that may be over.
   const isNewCaller = traffic === "first" || traffic === "attempt";
@@ -76,10 +86,13 @@ export function probeAt(pause: Pause, traffic: Traffic): number {
 
 /** What the pause means for this traffic now, or null if it names no wait for it. */
 export function blockerOf(pause: Pause, traffic: Traffic, now: number): Blocker | null {
-  const { scope, cause } = pause;
+  const { scope } = pause;
+  const cause = forOtherCallers(pause.cause);
   const until = exempts(pause, traffic) ? 0 : probeAt(pause, traffic);
   if (until === 0) return null;
   if (isPersons(scope)) return withoutEnd(cause);
+  // Catching up usually takes a moment, so callers wait for it.
+  if (scope === "catch_up") return { until: now, cause, reason: "pause" };
   if (scope !== "account") {
     return { until, cause, reason: scope === "queue_full" ? "capacity" : "pause" };
   }
@@ -117,6 +130,18 @@ function nextTryForFunds(pause: Pause, traffic: Traffic): number {
   if (balanceMicros <= 0) return Infinity;
   // The top-up may have come before the first reading, or a cheaper request may fit what is left.
   return failures === 1 ? renewedAt : rareTryAt;
+}
+
+/** The cause was Sume's answer to one submit. Its id and details are not for other tenants. */
+function forOtherCallers({ status, source, error }: Failure): Failure {
+  const { code, message, retryable, retry_after_seconds, details } = error;
+  const scope = details?.scope;
+  const shared = source === "once" ? details : typeof scope === "string" ? { scope } : undefined;
+  return {
+    status,
+    source,
+    error: { code, message, retryable, retry_after_seconds, details: shared },
+  };
 }
 
 function accountPaused({ status, error }: Failure): Failure {

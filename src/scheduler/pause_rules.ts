@@ -4,7 +4,7 @@ import { isProviderError } from "../sume/error_codes.ts";
 import { type Permit, type Scope, TRAFFIC } from "../sume/traffic.ts";
 import { type Setback, spendsKey, type Verdict } from "../sume/verdict.ts";
 import { backOffMs } from "../sume/waits.ts";
-import { isAboutFunds, isPersons, type Pause } from "./pause.ts";
+import { isAboutFunds, isOrdered, type Pause } from "./pause.ts";
 import type { Pauses } from "./pauses.ts";
 
 const FAILURES_FOR_OUTAGE = 3;
@@ -91,7 +91,7 @@ export class PauseRules {
 function ends(pause: Pause, { permit, verdict }: Outcome): boolean {
   const { scope } = pause;
   const { paid } = TRAFFIC[permit.traffic];
-  if (isPersons(scope)) return false;
+  if (isOrdered(scope)) return false;
   if (scope === "outage") return paid && !suggestsOutage(verdict);
   if (permit.issuedAt < pause.until) return false;
   // A replay proves nothing about the balance.

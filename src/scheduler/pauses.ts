@@ -155,7 +155,8 @@ export class Pauses {
 }
 
 function isSameRow(a: Pause | undefined, b: Pause | undefined): boolean {
-  return a?.until === b?.until && a?.balanceMicros === b?.balanceMicros &&
+  return a?.until === b?.until && a?.failures === b?.failures &&
+    a?.balanceMicros === b?.balanceMicros &&
     a?.balanceUnreadable === b?.balanceUnreadable;
 }
 

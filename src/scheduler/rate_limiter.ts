@@ -5,8 +5,8 @@ import { Wakeup } from "../base/wakeup.ts";
 import {
   type Blocker,
   type Limiter,
+  type OrderedScope,
   type Permit,
-  type PersonsScope,
   type Scope,
   TRAFFIC,
   type Traffic,
@@ -19,8 +19,8 @@ import {
   balanceCanEnd,
   blockerOf,
   isAboutFunds,
-  isPersons,
-  PERSONS_CAUSES,
+  isOrdered,
+  ORDERED_CAUSES,
 } from "./pause.ts";
 import { type Outcome, PauseRules, type SentSubmit } from "./pause_rules.ts";
 import { type Pauses, SYNC_MS } from "./pauses.ts";
@@ -28,12 +28,8 @@ import { Probes } from "./probes.ts";
 import { Ramp } from "./ramp.ts";
 import { type Waiter, WaitingLine } from "./waiting_line.ts";
 
-/** A blocker as a stored submit keeps it. */
-type StoredBlocker = Pick<Blocker, "until" | "cause">;
-export type { StoredBlocker as Blocker };
-
 /** After this many other paid sends in a row, a backlog that is waiting goes first. */
-const SENDS_BEFORE_BACKLOG = 9;
+export const SENDS_BEFORE_BACKLOG = 9;
 /** A caller is turned away for an empty balance only if that was read this recently. */
 const FRESH_BALANCE_MS = 250;
 
@@ -118,7 +114,7 @@ export class RateLimiter implements Limiter {
   allows(permit: Permit): boolean {
     const now = this.context.runtime.now();
     return this.#probes.pausesFor(permit.traffic).every((pause) => {
-      if (isPersons(pause.scope)) return false;
+      if (isOrdered(pause.scope)) return false;
       if (isAboutFunds(pause)) return permit.probes.includes("account");
       return pause.scope === "outage" || pause.until <= now;
     });
@@ -136,7 +132,7 @@ export class RateLimiter implements Limiter {
     permit: Permit,
     headers: ReplyHeaders | null,
     verdict: Verdict | null,
-    about?: SentSubmit | string,
+    submit?: SentSubmit,
   ): Promise<unknown> {
     const { runtime } = this.context;
     const { rateLimit, paid } = TRAFFIC[permit.traffic];
@@ -146,7 +142,6 @@ export class RateLimiter implements Limiter {
       this.#ramps[rateLimit].succeeded(runtime.now() - permit.issuedAt);
       if (paid) this.#lastAcceptedAt = runtime.now();
     }
-    const submit = typeof about === "string" ? { key: about } : about;
     const writes = this.#updatePauses({ permit, answered: headers !== null, verdict, submit });
     this.#admit();
     return Promise.allSettled(writes);
@@ -168,15 +163,15 @@ export class RateLimiter implements Limiter {
     return this.#lastAcceptedAt > time;
   }
 
-  /** Begins a pause that only a person lifts. Resolves once it is stored. */
-  pause(scope: PersonsScope): Promise<void> {
+  /** Begins a pause that lasts until `lift` is called. Resolves once it is stored. */
+  pause(scope: OrderedScope, cause = ORDERED_CAUSES[scope]): Promise<void> {
     const now = this.context.runtime.now();
     const written = this.pauses.set({
       scope,
       since: this.pauses.get(scope)?.since ?? now,
       renewedAt: now,
       until: now,
-      cause: PERSONS_CAUSES[scope],
+      cause,
       failures: 1,
       credential: this.pauses.credential,
     });

@@ -4,9 +4,9 @@ import type { ReplyHeaders } from "../base/http.ts";
 import type { Wakeup } from "../base/wakeup.ts";
 import type { Verdict } from "./verdict.ts";
 
-/** The pauses that only a person lifts. */
-export const PERSONS_SCOPES = ["manual", "restored"] as const;
-export type PersonsScope = typeof PERSONS_SCOPES[number];
+/** The pauses that no answer from Sume begins or ends. Each is ordered, and later lifted. */
+export const ORDERED_SCOPES = ["manual", "restored", "catch_up"] as const;
+export type OrderedScope = typeof ORDERED_SCOPES[number];
 
 /** The kinds of pause. docs/promises.md says what begins and ends each. */
 export const SCOPES = [
@@ -15,7 +15,7 @@ export const SCOPES = [
   "queue_full",
   "account",
   "outage",
-  ...PERSONS_SCOPES,
+  ...ORDERED_SCOPES,
 ] as const;
 export type Scope = typeof SCOPES[number];
 
@@ -48,7 +48,7 @@ const AWAITED: TrafficRule = {
   rateLimit: "write",
   paid: true,
   background: false,
-  pausedBy: ["manual", "account", "write", "queue_full", "outage"],
+  pausedBy: ["manual", "catch_up", "account", "write", "queue_full", "outage"],
 };
 
 const UNATTENDED: TrafficRule = {

@@ -8,11 +8,12 @@ import {
   type VirtualRig,
   virtualTest,
 } from "../support/virtual_rig.ts";
+import { allAccepted } from "./all_accepted.ts";
 
 const LIMITED = { kind: "error", code: "rate_limited", retryAfter: 20 } as const;
 
 /** Which of a paid create, a free write and a read have to wait now. */
-async function held(rig: VirtualRig): Promise<string[]> {
+async function paused(rig: VirtualRig): Promise<string[]> {
   const calls = {
     paid: rig.submit("held"),
     write: rig.call("/v1/open/estimate", {}),
@@ -28,14 +29,6 @@ async function held(rig: VirtualRig): Promise<string[]> {
   return names;
 }
 
-async function allAccepted(rig: VirtualRig, keys: string[]) {
-  for (const key of keys) await rig.ended(key);
-  assert.deepEqual(
-    rig.sume.charges().map(({ key }) => key).filter((key) => keys.includes(key!)).sort(),
-    keys.toSorted(),
-  );
-}
-
 for (
   const [name, fault, refused, scope, waiting] of [
     ["a write's 429 with scope write", { scope: "write" }, "paid", "write", ["paid", "write"]],
@@ -46,7 +39,7 @@ for (
     ["queue_full", { code: "queue_full" }, "paid", "queue_full", ["paid"]],
   ] as const
 ) {
-  virtualTest(`${name} holds ${waiting.join(" and ")} calls, across a restart`, async (rig) => {
+  virtualTest(`${name} pauses ${waiting.join(" and ")} calls, across a restart`, async (rig) => {
     rig.sume.addFaults({ ...LIMITED, ...fault, method: refused === "read" ? "GET" : "POST" });
     const answer = refused === "read"
       ? await rig.call("/v1/jobs", undefined, { prefer: "wait=1" })
@@ -54,7 +47,7 @@ for (
     assert.equal(answer.status, 429);
     await rig.restart();
     assert.deepEqual(await rig.scopes(), [scope]);
-    assert.deepEqual(await held(rig), waiting);
+    assert.deepEqual(await paused(rig), waiting);
     assert.deepEqual(await rig.scopes(), []);
   });
 }
@@ -65,7 +58,7 @@ virtualTest("a create's 429 with scope read is still not resent sooner than aske
   assert(gaps(rig.sends())[0] >= 20 * SECOND, `Resent after ${gaps(rig.sends())} ms`);
 });
 
-virtualTest("a wait of a day holds for an hour, and then one probe goes", async (rig) => {
+virtualTest("a wait of a day lasts for an hour, and then one probe goes", async (rig) => {
   rig.sume.addFaults({ ...LIMITED, retryAfter: 86_400, times: 2 });
   await rig.submit("first");
   await rig.handOver(...keysOf("k", 10));
@@ -98,7 +91,7 @@ virtualTest(
 );
 
 for (const windowKind of ["fixed", "sliding"] as const) {
-  virtualTest(`a backlog is paced to a ${windowKind} budget, so a 429 is rare`, async (rig) => {
+  virtualTest(`a backlog is paced to a ${windowKind} rate limit, so a 429 is rare`, async (rig) => {
     const keys = keysOf("k", 150);
     const startedAt = rig.now;
     await rig.handOver(...keys);
@@ -117,7 +110,7 @@ virtualTest("a paced backlog leaves room for a waiting caller", async (rig) => {
   assert(answer.tookMs < SECOND);
 }, { sume: { writeBudget: 30 } });
 
-virtualTest("with no word of a budget, a backlog ramps up from a few sends", async (rig) => {
+virtualTest("with no word of a rate limit, a backlog ramps up from a few sends", async (rig) => {
   const keys = keysOf("k", 60);
   await rig.handOver(...keys);
   await allAccepted(rig, keys);
@@ -196,37 +189,68 @@ virtualTest("a backlog behind requests that always fail gets its turn as a probe
   assert(rig.now - startedAt < 5 * MINUTE, `They waited ${rig.now - startedAt} ms`);
 });
 
-const LIFTS: Record<string, (rig: VirtualRig) => Promise<unknown>> = {
-  "the next accepted create": (rig) => rig.submit("caller"),
-  "a new Sume key": (rig) => rig.restart({ SUME_API_KEY: "second-key" }),
-  "an operator": (rig) => rig.call("/pauses/account", undefined, {}, "DELETE"),
-};
-
-for (const [name, lift] of Object.entries(LIFTS)) {
-  virtualTest(`a spend limit pauses the backlog, across a restart, until ${name}`, async (rig) => {
-    const keys = keysOf("k", 20);
-    await rig.submit("earlier");
-    rig.sume.addFaults({ kind: "error", code: "api_key_spend_limit_exceeded" });
-    assert.equal((await rig.submit("refused")).json.submit.state, "rejected");
-    await rig.handOver(...keys);
-    await rig.restart();
-    // Neither a replay nor a free call shows that Sume would take a paid one.
-    await rig.submit("earlier");
-    await rig.call("/v1/open/estimate", {});
-    await rig.clock.sleep(10 * MINUTE);
-    assert.deepEqual(await rig.scopes(), ["account"]);
-    assert.equal(rig.sends().length, 2);
-
-    await lift(rig);
-    await allAccepted(rig, keys);
-    await rig.restart();
-    assert.deepEqual(await rig.scopes(), []);
-  });
+for (const stepMs of [-2 * HOUR, -10 * SECOND]) {
+  virtualTest(
+    `a pause keeps its length over a restart with the clock ${-stepMs} ms back`,
+    async (rig) => {
+      rig.sume.addFaults({ ...LIMITED, retryAfter: 30 });
+      await rig.handOver("k");
+      await rig.clock.sleep(SECOND);
+      rig.clockErrorMs = stepMs;
+      await rig.restart();
+      const [pause] = (await rig.call("/pauses")).json.pauses;
+      assert.equal(pause.retry_after_seconds, 30);
+      assert.equal((await rig.submit("caller")).status, 200);
+      await allAccepted(rig, ["k", "caller"]);
+      const [gap] = gaps(rig.sends());
+      assert(gap >= 30 * SECOND && gap < 32 * SECOND, `The pause lasted ${gap} ms`);
+      assert(rig.sends().at(-1)!.at - rig.sends()[0].at < 40 * SECOND, "The backlog froze");
+    },
+  );
 }
 
-virtualTest("an empty balance spends a few keys of a backlog, and not all", async (rig) => {
-  await rig.handOver(...keysOf("k", 100));
-  await rig.clock.sleep(10 * MINUTE);
-  assert.equal(rig.sume.charges().length, 5);
-  assert(rig.sends().length <= 20, `${rig.sends().length} sends`);
-}, { sume: { balanceUsd: 2 } });
+for (const errorMs of [2 * HOUR, -2 * HOUR]) {
+  virtualTest(
+    `a pause keeps its length when a clock ${errorMs} ms out is corrected`,
+    async (rig) => {
+      rig.clockErrorMs = errorMs;
+      await rig.restart();
+      rig.sume.addFaults({ ...LIMITED, retryAfter: 30 });
+      await rig.submit("refused", {}, "wait=1");
+      await rig.clock.sleep(5 * SECOND);
+      rig.clockErrorMs = 0;
+      // Sume's answer confirms the machine's new time, and the sidecar's clock follows.
+      await rig.call("/v1/jobs");
+      assertOneCharge(rig.sume, "k", (await rig.submit("k")).json);
+      const [gap] = gaps(rig.sends());
+      assert(gap >= 30 * SECOND && gap < 31 * SECOND, `The pause lasted ${gap} ms`);
+    },
+  );
+}
+
+virtualTest(
+  "a manual pause stops every paid send, across a restart, until it is lifted",
+  async (rig) => {
+    const keys = keysOf("k", 10);
+    await rig.submit("earlier");
+    rig.sume.addFaults({ kind: "reset", key: "doubtful", times: 2 });
+    await rig.handOver("doubtful");
+    await rig.clock.sleep(50);
+    assert.equal((await rig.call("/pauses/manual", undefined, {}, "PUT")).status, 200);
+    await rig.handOver(...keys);
+    await rig.restart({ SUME_API_KEY: "first-key" });
+    await rig.clock.sleep(10 * MINUTE);
+
+    const refused = await rig.submit("caller");
+    assert.deepEqual([refused.status, refused.code, refused.tookMs], [503, "paused", 0]);
+    assert.equal(refused.json.error.retryable, true);
+    assert.equal(refused.headers.get("retry-after"), "30");
+    assertOneCharge(rig.sume, "earlier", (await rig.submit("earlier")).json);
+    assert.equal((await rig.call("/v1/jobs")).status, 200);
+    assert.equal(rig.sends().length, 2);
+
+    await rig.call("/pauses/manual", undefined, {}, "DELETE");
+    await allAccepted(rig, [...keys, "doubtful"]);
+    assert.deepEqual(rig.sume.charges("caller"), []);
+  },
+);

@@ -27,6 +27,7 @@ export const PAUSE_TITLES: Record<Scope, string> = {
   read: "Reads wait for Sume's rate limit",
   queue_full: "Paid requests wait for room in Sume's queue",
   account: "Paid requests wait for the Sume account",
+  catch_up: "Paid requests wait until the store has caught up with Sume",
   manual: "An operator has paused paid requests",
   restored: "The store was restored, and the backlog waits for a person",
   outage: "Sume is not answering",
