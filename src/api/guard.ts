@@ -2,7 +2,7 @@ import { Buffer } from "node:buffer";
 import { type Caller, OWNER } from "../access/permissions.ts";
 import { isSecret } from "../base/crypto.ts";
 import { refuse } from "../base/errors.ts";
-import { isLoopback } from "../config.ts";
+import { isLoopback } from "../base/is_loopback.ts";
 import type { Services } from "./services.ts";
 
 /** Who is calling. Throws unless the request may use the sidecar. */

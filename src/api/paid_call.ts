@@ -1,3 +1,4 @@
+import { actAs } from "../access/act_as.ts";
 import { makeWay } from "../base/runtime.ts";
 import type { Bytes } from "../base/text.ts";
 import { StoreUnavailable, StoreUnconfirmed } from "../store/errors.ts";
@@ -8,7 +9,9 @@ import { type Accepted, isOpen, type Submit } from "../submits/submit.ts";
 import { withBody } from "./body.ts";
 import { FROM_PAID, fromSume, toSume } from "./headers.ts";
 import { readPrefer } from "./prefer.ts";
+import { type CallHeaders, checkOwnHeaders } from "./read_call.ts";
 import { failureResponse, JSON_HEADERS } from "./refusals.ts";
+import type { Input } from "./route.ts";
 import type { Services } from "./services.ts";
 import { dryRunView, readReceipt, submitView, withReceipt } from "./views.ts";
 
@@ -29,17 +32,13 @@ export interface Door {
   render(success: Success, request: Request): { status: number; body: string };
 }
 
-/** Turns a body into a call. `forSume` holds the headers to store. */
-export type ReadCall = (
-  bytes: Bytes,
-  forSume: Record<string, string>,
-) => Call & { dryRun?: boolean };
+export type ReadCall = (bytes: Bytes, headers: CallHeaders) => Call & { dryRun?: boolean };
 
 /** Takes a paid POST to the service, and renders what comes of it. */
 export async function answerPaidCall(
   services: Services,
   door: Door,
-  request: Request,
+  { request, caller }: Pick<Input, "request" | "caller">,
   read: ReadCall,
 ): Promise<Response> {
   const { runtime, config, submits } = services;
@@ -51,10 +50,11 @@ export async function answerPaidCall(
     request,
     door.maxBytes,
     (bytes) => {
-      const call = readCounted(
-        services,
-        () => read(bytes, toSume(request.headers, door.storedHeaders, config)),
-      );
+      const call = readCounted(services, () => {
+        checkOwnHeaders(request.headers);
+        const forSume = toSume(request.headers, door.storedHeaders, config);
+        return actAs(caller, read(bytes, { given: request.headers, forSume }));
+      });
       if (call.dryRun) return submits.dryRun(call);
       // RFC 7240 §4.1: with both preferences, wait that long and then answer 202.
       const until = runtime.now() + (waitMs ?? (handsOver ? 0 : config.waitMs));

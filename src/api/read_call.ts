@@ -6,6 +6,7 @@ import { LIMITS } from "../base/limits.ts";
 import { type Bytes, toBytes, toText } from "../base/text.ts";
 import { parseUsd } from "../spend/money.ts";
 import type { Call } from "../submits/call.ts";
+import { contentOf } from "../submits/content.ts";
 import { draft } from "../submits/draft.ts";
 import { type Given, identify } from "../submits/identity.ts";
 import { type Body, checkShape, readBody } from "../submits/sameness.ts";
@@ -23,6 +24,7 @@ export interface CallHeaders {
 const JSON_TYPE = "application/json";
 const TENANT = "Once-Tenant";
 const MAX_SPEND = "Once-Max-Spend-Usd";
+const OWN_HEADERS = [TENANT.toLowerCase(), MAX_SPEND.toLowerCase()];
 
 const NAME_THE_SUBMIT =
   "Say which logical request this is, so that a repeat is not a second bill. Add one of " +
@@ -33,11 +35,22 @@ const ADD_A_KEY =
   "Idempotency-Key header, such as Idempotency-Key: order-77, or idempotency_key in the " +
   "body; or use POST /submits with run or message.";
 
-/** A request body that must be one JSON object, as text and as a value. */
-export function readObject(bytes: Bytes): { text: string; value: JsonObject } {
+/** Refuses a header that is meant for the sidecar and that it would not obey, such as a misspelt cap. */
+export function checkOwnHeaders(headers: Headers): void {
+  for (const name of headers.keys()) {
+    if (!name.startsWith("once-") || OWN_HEADERS.includes(name)) continue;
+    throw invalid(name, `is not known here. The sidecar's headers are ${TENANT} and ${MAX_SPEND}.`);
+  }
+}
+
+/**
+ * A request body that must be one JSON object, as text and as a value. `wrapping` is how much
+ * deeper than a body it may be nested.
+ */
+export function readObject(bytes: Bytes, wrapping = 1): { text: string; value: JsonObject } {
   const text = toText(bytes);
   if (text === null) throw invalid("request", "is not UTF-8. Send the JSON as UTF-8.");
-  checkShape(text, 1);
+  checkShape(text, wrapping);
   const value = tryParse(text);
   if (isObject(value)) return { text, value };
   if (value !== undefined) throw invalid("request", "must be one JSON object.");
@@ -125,7 +138,7 @@ export function readProxied(
   return {
     ...identity,
     maxSpendMicros: maxSpendIn(headers),
-    request: draft(path, forSume, body, value),
+    request: draft(path, forSume, byContent ? contentOf(body) : body, value),
   };
 }
 
@@ -144,7 +157,7 @@ function tenantIn(headers: CallHeaders): Given | undefined {
   if (header === null) return undefined;
   const problem = "must be percent-encoded UTF-8, such as caf%C3%A9. Write a percent sign as %25.";
   // A header's other bytes have no agreed encoding, so one tenant could come to have two names.
-  if (/[^\x20-\x7e]/.test(header)) throw invalid(TENANT, problem);
+  if (/[^\x20-\x7e]|, /.test(header)) throw invalid(TENANT, problem);
   try {
     return { field: TENANT, value: decodeURIComponent(header) };
   } catch {

@@ -1,4 +1,5 @@
 import * as v from "valibot";
+import { mcpRoutes } from "./mcp/mcp_routes.ts";
 import { proxyRoutes } from "./proxy/proxy_routes.ts";
 import { budgetRoutes } from "./rest/budget_routes.ts";
 import { opsRoutes } from "./rest/ops_routes.ts";
@@ -19,6 +20,7 @@ export function allRoutes(services: Services): Route[] {
     ...tokenRoutes(services),
     ...opsRoutes(services),
     ...proxyRoutes(services),
+    ...mcpRoutes(services),
     route({
       method: "GET",
       path: "/openapi.json",

@@ -74,8 +74,15 @@ export function givenKey(field: string, given: string): Identity {
 
 /** The `Idempotency-Key` that Sume receives. */
 export function sentKey({ key, attempt }: Required<Identity>): string {
-  if (attempt === 1) return key;
-  const suffix = `:attempt-${attempt}`;
+  return attempt === 1 ? key : withSuffix(key, `:attempt-${attempt}`);
+}
+
+/** The key of a deliberate further job for the same request, which must not replay the first. */
+export function takeKey(key: string, take: number): string {
+  return take === 1 ? key : withSuffix(key, `:take-${take}`);
+}
+
+function withSuffix(key: string, suffix: string): string {
   return (key.length + suffix.length > LIMITS.keyChars ? sha256(key) : key) + suffix;
 }
 

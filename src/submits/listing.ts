@@ -14,8 +14,10 @@ import type { Submit } from "./submit.ts";
 export interface Query extends Filter {
   limit: number;
   cursor?: string;
-  /** With only a settled `state`, lists by when they settled, and not in order of key. */
+  /** With no filter or only a settled `state`, lists by time, and not in order of key. */
   newestFirst?: boolean;
+  /** Keeps to an index whose cursors hold no key, since that could be another tenant's. */
+  hidesKeys?: boolean;
 }
 
 export interface Page {
@@ -88,11 +90,12 @@ export async function hasDoubt({ store }: SubmitRepository): Promise<boolean> {
 /** The index that is likely to hold the fewest submits that do not match. */
 function indexFor(query: Query): Index {
   const { state, prefix } = query;
-  const isRare = state === "parked" || state === "in_doubt";
+  const isRare = !query.hidesKeys && (state === "parked" || state === "in_doubt");
   for (const facet of isRare ? [] : FACET_NAMES) {
     const value = query[facet];
     if (value !== undefined) return { root: KEYS.byFacet(facet, value), rest: "id" };
   }
+  if (state === undefined && query.newestFirst) return { root: [KEYS.records], rest: "id" };
   if (state === undefined || (state === "accepted" && prefix)) {
     return { root: KEYS.keys, rest: "key" };
   }

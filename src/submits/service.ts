@@ -114,7 +114,7 @@ export class SubmitService {
   async list(query: Query, onlyTenant?: string): Promise<Page> {
     if (onlyTenant === undefined) return await listSubmits(this.deps.records, query);
     if (!isSameId(query.tenant ?? onlyTenant, onlyTenant)) return { submits: [], nextCursor: null };
-    return await listSubmits(this.deps.records, { ...query, tenant: onlyTenant });
+    return await listSubmits(this.deps.records, { ...query, tenant: onlyTenant, hidesKeys: true });
   }
 
   /** The stored body of the live attempt, or null once it has been dropped. */

@@ -31,11 +31,25 @@ const SUME_ROUTES = new RegExp(`^/(${
   ].join("|")
 })([/?]|$)`);
 
+/** The forms of the paid routes that are known. There may be others. */
+const MAKES_JOB = new RegExp(`^/v1/(${
+  [
+    "images",
+    "([\\w-]+-router|[\\w-]+-\\d+\\.\\d+)/[\\w-]+",
+    "(?!jobs/|format-runs/|assets/|files/|webhooks/|workspaces/|[\\w-]*keys/)[^?]+/(generate|runs|bulk[\\w-]*)",
+  ].join("|")
+})(\\?|$)`);
+
 const ALREADY_NORMAL = /^\/v1(?!\/v1\b)(\/[\w-][\w.-]*)+$/;
 
 /** Takes a path from `normalisePath`. */
 export function isFreePost(path: string): boolean {
   return FREE_POSTS.test(path);
+}
+
+/** Whether a POST to this path, from `normalisePath`, is known to do nothing but make a job. */
+export function makesJob(path: string): boolean {
+  return MAKES_JOB.test(path);
 }
 
 /** Whether a path that lacks `/v1` can only be meant for Sume. */
@@ -46,7 +60,11 @@ export function looksLikeSumeRoute(path: string): boolean {
 /** As `normalisePath`, for a request whose answer will be stored. */
 export function normalisePaidPath(given: string): string {
   const path = normalisePath(given);
-  if (ACCOUNT_POSTS.includes(path.slice("/v1/".length).split("?")[0])) {
+  const [route, query] = path.split("?");
+  // Sume might ignore it, and charge a caller who thought that it was safe.
+  const ours = query && /(?:^|&)(dry_run|max_spend_usd)(?:[=&]|$)/.exec(query)?.[1];
+  if (ours) throw invalid(ours, "is not taken in a query. Give it as a field of POST /submits.");
+  if (ACCOUNT_POSTS.includes(route.slice("/v1/".length))) {
     throw invalid(
       "path",
       `is free and changes the account, so it is not stored. POST to it directly.`,

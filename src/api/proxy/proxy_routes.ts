@@ -1,87 +1,112 @@
 import * as v from "valibot";
-import type { Permission } from "../../access/permissions.ts";
+import { permitRelay } from "../../access/permit_relay.ts";
 import { LIMITS } from "../../base/limits.ts";
-import { isFreePost, normalisePath } from "../../sume/paths.ts";
-import { baseUrlOf, targetOf } from "../base_url.ts";
+import { isFreePost, normalisePaidPath, normalisePath } from "../../sume/paths.ts";
+import { baseUrlOf, BY_CONTENT, targetOf } from "../base_url.ts";
+import { STORED_WITH_BODY } from "../headers.ts";
 import { answerPaidCall, type Door } from "../paid_call.ts";
 import { PREFER_WAIT } from "../prefer.ts";
-import { type Route, route } from "../route.ts";
-import { STORED_WITH_BODY } from "../headers.ts";
-import { passOn } from "./pass_on.ts";
 import { readProxied } from "../read_call.ts";
-import { proxyReceipt } from "./receipts.ts";
+import { JSON_HEADERS } from "../refusals.ts";
+import { type Input, type Route, route } from "../route.ts";
 import type { Services } from "../services.ts";
+import { ownJobs } from "./own_jobs.ts";
+import { passOn } from "./pass_on.ts";
+import { proxyReceipt } from "./receipts.ts";
 
-/** The methods that never pay. Those that change something at Sume are for the owner. */
-const RELAYED: [Route["method"], Permission][] = [
-  ["GET", "read_workspace"],
-  ["OPTIONS", "read_workspace"],
-  ["PUT", "manage"],
-  ["PATCH", "manage"],
-  ["DELETE", "manage"],
+/** The methods that never pay. */
+const RELAYED = ["GET", "OPTIONS", "PUT", "PATCH", "DELETE"] as const;
+const JOB_LIST = /^\/v1\/jobs(\?|$)/;
+
+/** The two proxies, which differ only in how they know a repeat. */
+const PROXIES = [
+  {
+    prefix: "",
+    name: "Sume",
+    summary: "Call Sume's own API",
+    description: "Paid, and so in need of a key, unless it is one of Sume's free routes.",
+  },
+  {
+    prefix: BY_CONTENT,
+    name: "SumeByContent",
+    summary: "Call Sume's own API, with paid calls matched by content",
+    description: "It needs no key. The same tenant, path and body as a submit within " +
+      "ONCE_REPEAT_WINDOW is a replay, unless that one has no job coming or its job failed.",
+  },
 ];
 
 /** Sume's own API, for clients that change only their base URL. */
 export function proxyRoutes(services: Services): Route[] {
+  const { config, submits } = services;
   const door: Door = {
     maxBytes: LIMITS.bodyBytes,
     storedHeaders: STORED_WITH_BODY,
     allowsHandOver: false,
     render: (success, request) => ({
       status: success.submit.sync && success.receipt !== null ? 200 : 202,
-      body: proxyReceipt(success, services.config.upstream, baseUrlOf(request)),
+      body: proxyReceipt(success, config.upstream, baseUrlOf(request)),
     }),
   };
 
-  const relay = async (request: Request, path: string): Promise<Response> => {
+  const relay = async ({ request, caller }: Input, path: string): Promise<Response> => {
+    const { method, url } = request;
+    if (caller.tenant !== undefined && method === "GET" && JOB_LIST.test(path)) {
+      return Response.json(await ownJobs(submits, caller.tenant, url), { headers: JSON_HEADERS });
+    }
+    await permitRelay(caller, method, path, submits);
     const response = await passOn(services, request, path);
     response.headers.set("vary", "Prefer");
     return response;
   };
-  const common = {
-    path: "/v1/*",
-    summary: "Call Sume's own API",
-    raw: ["query", "body"],
-    mediaTypes: ["*/*"],
-    asksSume: true,
-  } as const;
 
-  return [
-    route({
-      ...common,
-      method: "POST",
-      id: "postSume",
-      description: "Paid, and so in need of a key, unless it is one of Sume's free routes.",
-      needs: "submit",
-      headers: {
-        "Prefer": PREFER_WAIT,
-        "Idempotency-Key": "The same on every retry.",
-        "Once-Tenant": "Whose it is, percent-encoded.",
-        "Once-Max-Spend-Usd": "Send only if the price is at most this.",
-      },
-      body: v.unknown(),
-      statuses: { 200: "Sume's answer.", 202: "Sume's receipt, for a replay too." },
-      handle({ request }) {
-        const path = normalisePath(targetOf(request));
-        if (isFreePost(path)) return relay(request, path);
-        return answerPaidCall(
-          services,
-          door,
-          request,
-          (bytes, forSume) => readProxied(path, bytes, { given: request.headers, forSume }),
-        );
-      },
-    }),
-    ...RELAYED.map(([method, needs]) =>
+  return PROXIES.flatMap(({ prefix, name, summary, description }) => {
+    const pathOf = (request: Request): string =>
+      normalisePath(targetOf(request).slice(prefix.length));
+    const common = {
+      path: `${prefix}/v1/*`,
+      summary,
+      raw: ["query", "body"],
+      mediaTypes: ["*/*"],
+      asksSume: true,
+    } as const;
+    return [
       route({
         ...common,
-        method,
-        id: `${method.toLowerCase()}Sume`,
-        needs,
-        headers: { Prefer: PREFER_WAIT },
-        statuses: { 200: "Sume's answer." },
-        handle: ({ request }) => relay(request, normalisePath(targetOf(request))),
-      })
-    ),
-  ];
+        method: "POST",
+        id: `post${name}`,
+        description,
+        needs: "submit",
+        headers: {
+          "Prefer": PREFER_WAIT,
+          "Idempotency-Key": "The same on every retry.",
+          "Once-Tenant": "Whose it is, percent-encoded.",
+          "Once-Max-Spend-Usd": "Send only if the price is at most this.",
+        },
+        body: v.unknown(),
+        statuses: { 200: "Sume's answer.", 202: "Sume's receipt, for a replay too." },
+        handle(input) {
+          const path = pathOf(input.request);
+          if (isFreePost(path)) return relay(input, path);
+          return answerPaidCall(
+            services,
+            door,
+            input,
+            (bytes, headers) =>
+              readProxied(normalisePaidPath(path), bytes, headers, prefix === BY_CONTENT),
+          );
+        },
+      }),
+      ...RELAYED.map((method) =>
+        route({
+          ...common,
+          method,
+          id: method.toLowerCase() + name,
+          needs: method === "GET" ? "read" : "manage",
+          headers: { Prefer: PREFER_WAIT },
+          statuses: { 200: "Sume's answer." },
+          handle: (input) => relay(input, pathOf(input.request)),
+        })
+      ),
+    ];
+  });
 }

@@ -87,13 +87,7 @@ export function submitRoutes(services: Services): Route[] {
       },
       refusals: [409, 422, 429],
       asksSume: true,
-      handle: ({ request }) =>
-        answerPaidCall(
-          services,
-          DOOR,
-          request,
-          (bytes, forSume) => readEnvelope(bytes, { given: request.headers, forSume }),
-        ),
+      handle: (input) => answerPaidCall(services, DOOR, input, readEnvelope),
     }),
     route({
       method: "GET",

@@ -1,0 +1,40 @@
+import type { ToolAnnotations } from "@modelcontextprotocol/server";
+import type * as v from "valibot";
+import type { Caller, Permission } from "../../access/permissions.ts";
+import type { Fields } from "../schemas.ts";
+
+/** A call whose caller has the permission, and whose arguments have passed their schema. */
+export interface ToolCall<Args = unknown> {
+  caller: Caller;
+  args: Args;
+  /** The arguments as the client wrote them. */
+  argsText: string;
+  /** Aborts if the client hangs up. */
+  signal: AbortSignal;
+}
+
+export interface Tool<
+  Input extends Fields = Fields,
+  Output extends v.GenericSchema = v.GenericSchema,
+> {
+  name: string;
+  title: string;
+  /** Written for a model, which has nothing else to go by. */
+  description: string;
+  needs: Permission;
+  annotations: ToolAnnotations;
+  input: Input;
+  output: Output;
+  /** Calls a service and renders what it gives. A `Refusal` becomes an error result. */
+  run(call: ToolCall<v.InferOutput<Input>>): Promise<v.InferOutput<Output>>;
+}
+
+/** Declares a tool, and gives `run` the types of its schemas. */
+export function tool<Input extends Fields, Output extends v.GenericSchema>(
+  declared: Tool<Input, Output>,
+): Tool {
+  return declared;
+}
+
+/** How long a tool that is not a wait may take. Some clients give up on a call after 30 s. */
+export const ANSWER_WITHIN_MS = 24_000;

@@ -1,0 +1,29 @@
+import type { JsonObject } from "../../base/json.ts";
+import { isoTime } from "../../base/text.ts";
+import { sentKey } from "../../submits/keys.ts";
+import type { SubmitService } from "../../submits/service.ts";
+import { jobOf } from "../../submits/submit.ts";
+import { fields, PAGING, readQuery } from "../schemas.ts";
+
+const Query = fields({ limit: PAGING.limit, starting_after: PAGING.cursor });
+
+/** Stands in for Sume's list of jobs, which holds every tenant's, with one tenant's from the store. */
+export async function ownJobs(
+  submits: SubmitService,
+  tenant: string,
+  url: string,
+): Promise<JsonObject> {
+  const { limit, starting_after: cursor } = readQuery(Query, url);
+  const page = await submits.list({ limit, cursor }, tenant);
+  const jobs = page.submits.flatMap((submit) => {
+    const job = jobOf(submit);
+    return !job ? [] : {
+      id: job.id,
+      status: job.status,
+      model: submit.request.model ?? null,
+      idempotency_key: sentKey(submit),
+      created_at: isoTime(submit.createdAt),
+    };
+  });
+  return { data: { jobs, next_cursor: page.nextCursor ?? undefined } };
+}
