@@ -40,10 +40,13 @@ export function createApp({ log }: Services, help: (request: Request) => string)
   return app;
 }
 
+/** Turns the guard's refusal into what a browser should show, where the request was for a page. */
+type RefusalAsPage = (request: Request, refusal: Response) => Response;
+
 /** The main port. `addPages` adds routes that are not part of the API. */
 export function createApi(
   services: Services,
-  addPages: (app: Hono<Guarded>, services: Services) => void,
+  addPages: (app: Hono<Guarded>, services: Services) => RefusalAsPage,
 ): Handler {
   const app = createApp(services, (request) => {
     const origin = originOf(request);
@@ -51,7 +54,7 @@ export function createApi(
       "as the base URL to a client that does not add /v1 by itself.";
   });
   for (const route of allRoutes(services)) addRoute(app, services, route);
-  addPages(app, services);
+  const refusalAsPage = addPages(app, services);
   // The guard stands before the router, so no route can be added without it.
   return (request, node) => {
     try {
@@ -62,7 +65,7 @@ export function createApi(
       }
       return app.fetch(request, { caller });
     } catch (error) {
-      return errorResponse(error, services.log);
+      return refusalAsPage(request, errorResponse(error, services.log));
     }
   };
 }

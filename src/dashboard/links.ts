@@ -18,3 +18,7 @@ export function linkTo(
   const given = Object.entries(query).filter(([, value]) => value) as [string, string][];
   return `${PATHS[page]}?${new URLSearchParams(given)}`;
 }
+
+export function isDashboardPath(path: string): boolean {
+  return /^\/(dashboard(\/|$)|$)/.test(path);
+}
