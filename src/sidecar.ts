@@ -89,6 +89,10 @@ export async function createSidecar(
   const addEvent = outbox.isOn ? outbox.add.bind(outbox) : undefined;
   const spend = await Spend.open(context, { store, relay, config, addEvent });
   const records = new SubmitRepository({ store, payloads, spend, events: outbox });
+  if (store.migration) {
+    const { migrate } = await import("./submits/migration/migrate.ts");
+    await migrate({ records, spend, config, kv });
+  }
   const stops = await Stops.open(store);
   const stats = new Stats(context, records);
   const decide = decisionContexts(context, config.keyWindowMs, pauses.credential);

@@ -45,11 +45,13 @@ export class Tracker {
 
   start(): void {
     const { records } = this.deps;
-    records.followUps.jobs.start(async (task, follow, change) => {
-      const again = await this.#follow(task.split(" ")[0], follow);
-      if (!again && follow.webhook) records.payloads.drop(change, follow.webhook);
-      return again;
-    });
+    for (const queue of [records.followUps.jobs, records.followUps.staleJobs]) {
+      queue.start(async (task, follow, change) => {
+        const again = await this.#follow(task.split(" ")[0], follow);
+        if (!again && follow.webhook) records.payloads.drop(change, follow.webhook);
+        return again;
+      });
+    }
   }
 
   /** Takes in what a read of Sume's API showed as it passed through the proxy. It never rejects. */

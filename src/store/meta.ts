@@ -3,7 +3,7 @@ import { StartError } from "../base/errors.ts";
 import type { Key } from "./keys.ts";
 
 /** Raise this, and add a migration, when a release changes what is stored. */
-export const FORMAT_VERSION = 1;
+export const FORMAT_VERSION = 2;
 
 /** Holds a `Meta`. */
 export const META: Key = ["meta"];
@@ -16,6 +16,11 @@ export interface Meta {
   format: number;
   upstream: string;
   salt: string;
+  /**
+   * "running" while records of format 1 remain. After that a shared store is "watching" for old
+   * sidecars. See submits/migration.
+   */
+  migration?: "running" | "watching";
   /** Set while `move` is filling this store. */
   arriving?: true;
   /** Set once `move` has copied this store to another, which has taken its place. */

@@ -1,5 +1,6 @@
 import { Semaphore } from "../base/semaphore.ts";
 import { LIMITS } from "../base/limits.ts";
+import { risingId } from "../base/rising_ids.ts";
 import type { Bytes } from "../base/text.ts";
 import { Change, type Key } from "./change.ts";
 import type { Store } from "./store.ts";
@@ -24,7 +25,6 @@ const TRASH_POLL_MS = 30_000;
 
 /** Bytes of any size, in chunks. Ids rise with time, which makes the writes cheap appends. */
 export class Payloads {
-  #written = 0;
   #trash: TaskQueue<number>;
   #reading = new Semaphore(LIMITS.sendingBytes);
 
@@ -50,8 +50,7 @@ export class Payloads {
   /** Stores `bytes` so that they exist if and only if `change` is committed. */
   async put(change: Change, bytes: Bytes): Promise<Payload> {
     const now = this.store.context.runtime.now();
-    const serial = (this.#written++ % 36 ** 4).toString(36).padStart(4, "0");
-    const payload = { id: now.toString(36) + serial + this.store.owner, size: bytes.length };
+    const payload = { id: risingId(now, this.store.owner), size: bytes.length };
     const keys = chunkKeys(payload);
     const size = chunkBytes(payload);
     const write = (into: Change, from: number, count: number): Change => {

@@ -49,9 +49,11 @@ export class Store {
   lastWrittenAt: number | null = null;
   /** Set if this store is a copy that `backup` made, until `clearRestored` is called. */
   restored: Restored | null = null;
+  /** If this is set, the migration must be run before any record is read. */
+  migration: Meta["migration"];
   readonly totals: Totals;
   readonly registries = new RegistryWatch(this);
-  /** When a commit must next carry the time. */
+  /** When a commit must next carry the time. Those that open or migrate the store do not. */
   #noteTimeAt = Infinity;
   #reader: Reader;
   #committer: Committer;
@@ -74,8 +76,7 @@ export class Store {
       await store.#checkMeta(options.upstream);
       await store.#beat();
       await store.totals.fold();
-      store.lastWrittenAt = (await store.get<number>(WRITTEN))?.value ?? null;
-      store.restored = (await store.get<Restored>(RESTORED))?.value ?? null;
+      await store.readMarks();
     } catch (error) {
       if (error instanceof StartError) throw error;
       const cause = messageOf(error instanceof Refusal ? error.cause ?? error : error);
@@ -85,8 +86,15 @@ export class Store {
     }
     if (options.shared) store.#lease.loop("store heartbeat", () => store.#beat());
     store.totals.start();
-    store.#noteTimeAt = 0;
     return store;
+  }
+
+  /** Reads `migration`, `lastWrittenAt` and `restored`. Only a migration needs to do so again. */
+  async readMarks(): Promise<void> {
+    this.migration = (await this.get<Meta>(META))?.value.migration;
+    this.lastWrittenAt = (await this.get<number>(WRITTEN))?.value ?? null;
+    this.restored = (await this.get<Restored>(RESTORED))?.value ?? null;
+    if (this.migration !== "running") this.#noteTimeAt = 0;
   }
 
   /** Stops renewing the lease. */
@@ -171,15 +179,19 @@ export class Store {
     change.set(WRITTEN, now).after(() => this.#noteTimeAt = now + WRITTEN_EVERY_MS);
   }
 
+  /** Sets up a new store, or marks an old one for migration, which bars older releases from it. */
   async #checkMeta(upstream: string): Promise<void> {
-    const meta = (await this.get<Meta>(META))?.value;
-    if (!meta) {
-      const created: Meta = { format: FORMAT_VERSION, upstream, salt: this.owner };
-      await this.commit(new Change().expect(META, null).set(META, created));
-      return await this.#checkMeta(upstream);
+    const row = await this.get<Meta>(META);
+    if (row) assertUsable(row.value, upstream);
+    if (row?.value.format === FORMAT_VERSION) {
+      this.salt = row.value.salt;
+      return;
     }
-    assertUsable(meta, upstream);
-    this.salt = meta.salt;
+    const meta: Meta = row
+      ? { ...row.value, format: FORMAT_VERSION, migration: "running" }
+      : { format: FORMAT_VERSION, upstream, salt: this.owner };
+    await this.commit(new Change().expect(META, row?.versionstamp ?? null).set(META, meta));
+    await this.#checkMeta(upstream);
   }
 
   /** Renews this process's lease, and ends those of the dead, taking over their counts. */

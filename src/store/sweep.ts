@@ -5,8 +5,6 @@ import { after } from "./keys.ts";
 import type { Entry } from "./reader.ts";
 import type { Store } from "./store.ts";
 
-export { after };
-
 const PAGE = 128;
 /** This process wakes a sweep when it adds an entry. Polls find what others added or left behind. */
 const SHARED_POLL_MS = 500;

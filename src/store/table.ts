@@ -24,8 +24,6 @@ const ABSENT: Row<never> = { value: null, versionstamp: null };
 export type Edit<T> = (current: T | null, change: Change) => T | null | Promise<T | null>;
 
 export interface TableOptions<T> {
-  /** Adds whatever must change together with a row, such as its indexes. */
-  derive?(change: Change, before: T | null, after: T | null): void;
   /** Whether a row that has just been written is likely to be left alone, and so not worth caching. */
   isAtRest?(value: T): boolean;
 }
@@ -120,9 +118,7 @@ export class Table<T extends object> {
   }
 
   #replace(id: string, row: Row<T>, value: T | null, change: Change): Promise<boolean> {
-    change.expect([this.name, id], row.versionstamp);
-    this.options.derive?.(change, row.value, value);
-    return this.#write(id, value, change);
+    return this.#write(id, value, change.expect([this.name, id], row.versionstamp));
   }
 
   async #write(id: string, value: T | null, change: Change): Promise<boolean> {

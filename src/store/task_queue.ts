@@ -23,7 +23,6 @@ export interface TaskQueueOptions<T> {
   longestDelayMs?: number;
   /** How often to look for tasks that other sidecars added or left behind. */
   sharedPollMs?: number;
-  run?: RunTask<T>;
 }
 
 /**
@@ -50,7 +49,7 @@ export class TaskQueue<T> {
   }
 
   /** Begins to run the tasks. They can be added before this, or by a process that never runs them. */
-  start(run: RunTask<T> | undefined = this.options.run): void {
+  start(run: RunTask<T>): void {
     this.#run = run;
     this.#sweep.start();
   }

@@ -31,17 +31,26 @@ export interface Search {
 export const LONGEST_DELAY_MS = 15 * 60_000;
 export const FIRST_SEARCH_MS = 15_000;
 const JOBS_AT_ONCE = 64;
+const STALE_JOBS_AT_ONCE = 4;
 /** Searches that run together share one reading of Sume's list. */
 const SEARCHES_AT_ONCE = 1024;
 
 /** The free work that a submit leaves behind. jobs/tracker.ts and jobs/searcher.ts do it. */
 export class FollowUps {
   readonly jobs: TaskQueue<Follow>;
+  /** A migration can leave a million of these, so they must not share a queue with new jobs. */
+  readonly staleJobs: TaskQueue<Follow>;
   readonly searches: TaskQueue<Search>;
 
   constructor(private readonly store: Store) {
     const longestDelayMs = LONGEST_DELAY_MS;
     this.jobs = new TaskQueue(store, { name: "follow", atOnce: JOBS_AT_ONCE, longestDelayMs });
+    this.staleJobs = new TaskQueue(store, {
+      name: "follow_stale",
+      atOnce: STALE_JOBS_AT_ONCE,
+      longestDelayMs,
+      sharedPollMs: 30_000,
+    });
     this.searches = new TaskQueue(store, {
       name: "search",
       atOnce: SEARCHES_AT_ONCE,
@@ -64,7 +73,13 @@ export class FollowUps {
       const job = jobsOf(after).find(({ id }) => id === jobId);
       const delayMs = job && !isTerminal(job.status) ? job.pollAfterMs ?? USUAL_POLL_MS : 0;
       const follow = { since: now, recordId: after.id, statusPath: job?.statusPath };
-      this.jobs.add(change, now + delayMs, jobId, follow);
+      // A stale job's task is dated by its age, so all are due at once and the youngest go first.
+      if (job?.stale) {
+        this.staleJobs.add(change, now - after.updatedAt, jobId, {
+          ...follow,
+          since: after.updatedAt,
+        });
+      } else this.jobs.add(change, now + delayMs, jobId, follow);
     }
   }
 }

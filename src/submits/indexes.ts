@@ -31,6 +31,8 @@ export const KEYS = {
   bySettling: (state: State): Key => ["ended", state],
   /** `[…, lateResultAt, id]`: results that came after retention had passed. */
   lateResults: ["ended", "late_result"] as Key,
+  /** Holds the last key of one of the indexes above that retention has passed. */
+  retentionMark: (index: Key): Key => ["retention", ...index],
   /** `[…, id]`. */
   byFacet: (facet: Facet, value: string): Key => ["by", facet, idToken(value)],
   /** `[…, tenant, batch, model, dueAt, id]` holds `updatedAt`: queued and handed over. */

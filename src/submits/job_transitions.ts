@@ -100,7 +100,7 @@ export function advanceJob(
   let next = editJob(submit, news.id, (job) => {
     const isAhead = !isTerminal(job.status) &&
       JOB_STATUSES.indexOf(news.status) > JOB_STATUSES.indexOf(job.status);
-    if (!isAhead && result === undefined && !job.unreadable) return job;
+    if (!isAhead && result === undefined && !job.unreadable && !job.stale) return job;
     return {
       ...job,
       status: isAhead ? news.status : job.status,
@@ -108,6 +108,7 @@ export function advanceJob(
       result: result === undefined ? job.result : result,
       errorCode: idOf(objectOf(news.error).code) ?? job.errorCode,
       unreadable: undefined,
+      stale: undefined,
     };
   });
   const charges = withCost(next.charges, news);

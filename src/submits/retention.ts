@@ -37,7 +37,7 @@ export function startRetention(records: SubmitRepository, retentionMs: number): 
 /** Carries on along one index from where the last pass stopped. Returns how many it passed. */
 async function trimPass(records: SubmitRepository, prefix: Key, before: number): Promise<number> {
   const { store } = records;
-  const markKey = ["retention", ...prefix];
+  const markKey = KEYS.retentionMark(prefix);
   const mark = (await store.get<Key>(markKey))?.value;
   if (mark && mark[prefix.length] as number >= before) return 0;
   const entries = await store.list({

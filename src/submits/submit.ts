@@ -186,6 +186,8 @@ export interface Job extends JobSighting {
   result?: Payload | null;
   /** The code of the error with which it failed. */
   errorCode?: string;
+  /** Set until the first news of a job that nobody has followed. It has probably ended long ago. */
+  stale?: true;
   /** Set while Sume keeps refusing to show it. */
   unreadable?: { since: number; status: number };
 }

@@ -35,7 +35,8 @@ export function addToBatch(change: Change, key: Key, before: Submit | null, afte
 
 /** Jobs that take up room at Sume, as far as the sidecar can tell. */
 export function runningJobs(submit: Submit): number {
-  return jobsOf(submit).filter((job) => !isTerminal(job.status) && !job.unreadable).length;
+  return jobsOf(submit).filter((job) => !isTerminal(job.status) && !job.unreadable && !job.stale)
+    .length;
 }
 
 function hasUnreadableJob(submit: Submit): boolean {

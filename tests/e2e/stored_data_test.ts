@@ -1,3 +1,4 @@
+import { realEnvironment } from "../../src/simulator/environment.ts";
 import { Simulator } from "../../src/simulator/simulator.ts";
 import { STATES } from "../../src/submits/submit.ts";
 import { FORMAT_VERSION } from "../../src/store/meta.ts";
@@ -23,7 +24,11 @@ async function openCopy(format: number, startsAt: number) {
   stack.defer(() => Deno.remove(directory, { recursive: true }));
   const kv = `${directory}/once.db`;
   await Deno.copyFile(fixturePath(format, "once.db"), kv);
-  const sume = new Simulator({ jobMs: null });
+  const aheadMs = startsAt - Date.now();
+  const sume = new Simulator({ jobMs: null }, {
+    ...realEnvironment,
+    now: () => Date.now() + aheadMs,
+  });
   const events: Json[] = [];
   const sidecar = stack.use(
     new EmbeddedSidecar({

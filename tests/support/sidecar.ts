@@ -27,6 +27,8 @@ export interface SidecarOptions {
   keepPorts?: boolean;
   /** A program that runs the sidecar in its own place, such as `["prlimit", "--fsize=65536"]`. */
   wrapper?: string[];
+  /** The `main.ts` of another release. */
+  main?: string;
 }
 
 export interface PaidOptions extends Omit<CallOptions, "method"> {
@@ -209,7 +211,7 @@ export class Sidecar {
       .filter(([, value]) => value !== undefined);
     const [program, ...args] = [...this.#options.wrapper ?? [], Deno.execPath()];
     const child = new Deno.Command(program, {
-      args: [...args, "run", ...START_FLAGS, MAIN, "start"],
+      args: [...args, "run", ...START_FLAGS, this.#options.main ?? MAIN, "start"],
       cwd: this.directory,
       clearEnv: true,
       env: Object.fromEntries([...inherited, ...own]),
