@@ -72,6 +72,11 @@ Deno.test("calls as clients and proxies make them", async (t) => {
         body: { path: PAID_PATH, key: "x", body: BODY },
       });
       assert.equal(dry.status, 400);
+      for (
+        const [path, more] of [["?dry_run=true", {}], ["", { "once-max-spend": "0.01" }]] as const
+      ) {
+        assert.equal((await sidecar.call(PAID_PATH + path, keyed("x", more))).status, 400);
+      }
       assert.deepEqual(sume.charges("x"), []);
     },
   );

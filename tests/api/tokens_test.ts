@@ -1,4 +1,4 @@
-import { API_KEY, assert, startRig } from "../support/mod.ts";
+import { API_KEY, assert, BODY, type Json, PAID_PATH, startRig } from "../support/mod.ts";
 
 const OWNER = "the-owners-own-token";
 const bearer = (token: string) => ({ headers: { authorization: `Bearer ${token}` } });
@@ -47,6 +47,43 @@ Deno.test("tokens", async (t) => {
       assert.deepEqual(sume.sends({ key: "both" }), []);
     },
   );
+
+  await t.step("a tenant's token acts as that tenant, and follows its own job", async () => {
+    const { token } = await make("submit", "cafe\u0301 ");
+    const as = (more = {}) => ({ headers: { ...bearer(token).headers, ...more } });
+    const theirs = await sidecar.ask("proxy", "theirs", { headers: { "once-tenant": "globex" } });
+    sume.configure({ jobMs: null });
+    const { jobId, json } = await sidecar.ask("proxy", "mine", as({ "x-sume-token": token }));
+    assert.equal((await sidecar.show("mine")).tenant, "café");
+
+    const status = await sidecar.call(new URL(json.data.status_url).pathname, as());
+    assert.equal(status.json.data.job_id, jobId);
+    assert.equal((await sidecar.call(`/v1/jobs/${theirs.jobId}`, as())).status, 404);
+    const { jobs } = (await sidecar.call("/v1/jobs?limit=5", as())).json.data;
+    assert.deepEqual(jobs.map(({ id }: Json) => id), [jobId]);
+    assert.equal((await sidecar.call("/v1/open/catalog", as())).status, 200);
+    assert.equal((await sidecar.call("/v1/files/upload", { ...as(), body: "A file" })).status, 200);
+
+    const run = { tenant: "globex", order: "1", format: "f", version: "1" };
+    for (
+      const envelope of [{ run }, { key: "a", tenant: "globex" }, {
+        key: "mine",
+        attempt: 2,
+        force: true,
+      }]
+    ) {
+      assert.equal((await sidecar.submit(envelope, as())).status, 403);
+    }
+    const clash = await sidecar.call(PAID_PATH, {
+      ...as({ "idempotency-key": "theirs" }),
+      body: BODY,
+    });
+    assert.deepEqual([clash.status, clash.json.submit], [409, undefined]);
+    assert.equal(sume.charges().length, 2);
+
+    const canceled = await sidecar.call(`/v1/jobs/${jobId}/cancel`, { ...as(), body: {} });
+    assert.equal(canceled.json.data.canceled, true);
+  });
 
   await t.step("a bad request makes none", async () => {
     const before = (await sidecar.call("/tokens")).json.tokens;

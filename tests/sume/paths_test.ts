@@ -1,6 +1,6 @@
 import * as fc from "fast-check";
 import { Refusal } from "../../src/base/errors.ts";
-import { isFreePost, normalisePath, upstreamPath } from "../../src/sume/paths.ts";
+import { isFreePost, makesJob, normalisePath, upstreamPath } from "../../src/sume/paths.ts";
 import { assert } from "../support/assert.ts";
 
 const UPSTREAM = "https://sume.test";
@@ -95,4 +95,13 @@ Deno.test("a URL from Sume is followed only on the upstream's origin", () => {
       null,
     ]
   ) assert.equal(upstreamPath(url, UPSTREAM), null, String(url));
+});
+
+Deno.test("the routes that are known to make a job", () => {
+  const paid =
+    "video-1.0/generate image-router/generate images models/sume/a/v1.0/runs formats/a/b/bulk-runs";
+  for (const path of paid.split(" ")) assert(makesJob(`/v1/${path}`), path);
+  const others =
+    "jobs/a/cancel jobs/a/runs format-runs/a/cancel formats/a api-keys api-keys/generate files/generate-upload-url assets?a=/runs";
+  for (const path of others.split(" ")) assert(!makesJob(`/v1/${path}`), path);
 });

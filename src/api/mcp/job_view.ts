@@ -43,7 +43,7 @@ const NEXT_STEPS: Record<Outcome, string> = {
   completed: "It is done.",
   failed: `It failed, and Sume refunds a failed job. Read the error first. ${NEW_BILL}`,
   canceled: `It was canceled, and Sume refunds a canceled job. ${NEW_BILL}`,
-  rejected: "Sume refused it. Read the error, and change the request before you order again.",
+  rejected: "It was refused. Read the error, and change the request before you order again.",
   withdrawn: "It was withdrawn, and no job is coming. Order it again only if the user wants that.",
   parked:
     "Sume may have this job. Do not order it again in any wording. Ask a person to resolve it.",

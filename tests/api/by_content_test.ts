@@ -1,0 +1,112 @@
+// The proxy for clients that make a random key for each call, or send none.
+import { assert, type Json, PAID_PATH, startRig, until } from "../support/mod.ts";
+
+const PATH = `/by-content${PAID_PATH}`;
+
+Deno.test("/by-content", async (t) => {
+  await using rig = await startRig({ sume: { jobMs: null } });
+  const { sume, sidecar } = rig;
+  const post = (prompt: string, headers: Record<string, string> = {}, path = PATH) =>
+    sidecar.call(path, { body: { prompt }, headers });
+  const order = async (...given: Parameters<typeof post>): Promise<Json> => {
+    const { status, json, text } = await post(...given);
+    assert.equal(status, 202, text);
+    return json.data;
+  };
+  const randomKey = () => ({ "idempotency-key": crypto.randomUUID() });
+  /** The step's answers must name `count` jobs, and those must be all that it was charged for. */
+  const costs = (count: number, name: string, act: () => Promise<Json[]>) =>
+    t.step(name, async () => {
+      const before = sume.charges().length;
+      const jobIds = new Set((await act()).map(({ job }) => job.id));
+      assert.deepEqual(
+        sume.charges().slice(before).map(({ jobId }) => jobId).sort(),
+        [...jobIds].sort(),
+      );
+      assert.equal(jobIds.size, count);
+    });
+
+  await costs(
+    1,
+    "equal calls that arrive together make one job",
+    () =>
+      Promise.all(
+        Array.from({ length: 40 }, (_, i) => order("together", i % 2 ? randomKey() : {})),
+      ),
+  );
+
+  await costs(1, "a random key in the body is no part of the content", async () => {
+    const send = async () =>
+      (await sidecar.call(PATH, {
+        body: { prompt: "keyed", idempotency_key: crypto.randomUUID() },
+      })).json.data;
+    return [await send(), await send()];
+  });
+
+  await costs(1, "a lost answer, a restart and a repeat with a new key", async () => {
+    sume.addFaults({ kind: "stall", when: "after", path: PAID_PATH });
+    const charged = sume.charges().length;
+    const lost = assert.rejects(post("lost", randomKey()));
+    await until(() => sume.charges().length > charged);
+    await sidecar.restart();
+    await lost;
+    return [await order("lost", randomKey())];
+  });
+
+  await costs(1, "the new key is a replay from then on, at the plain proxy too", async () => {
+    const key = randomKey();
+    const answers = [
+      await order("alias", randomKey()),
+      await order("alias", key),
+      await order("alias", key, PAID_PATH),
+    ];
+    assert.deepEqual(answers.map((data) => data.idempotency_hit), [false, true, true]);
+    return answers;
+  });
+
+  await costs(3, "two tenants, and calls with none, are never joined", async () => {
+    const tenants: Record<string, string>[] = [{ "once-tenant": "a" }, { "once-tenant": "b" }, {}];
+    return await Promise.all([...tenants, ...tenants].map((tenant) => order("shared", tenant)));
+  });
+
+  await costs(2, "a job that failed is not replayed", async () => {
+    const first = await order("fails");
+    sume.finishJob(first.job.id, "failed");
+    // A client learns of the failure by asking, and so does the sidecar.
+    await sidecar.call(new URL(first.status_url).pathname);
+    return [first, await order("fails"), await order("fails", randomKey())];
+  });
+
+  await costs(
+    2,
+    "the plain proxy still takes a new key for a new order, and needs one",
+    async () => {
+      assert.equal((await post("plain", {}, PAID_PATH)).json.error.code, "identity_required");
+      return [
+        await order("plain", randomKey(), PAID_PATH),
+        await order("plain", randomKey(), PAID_PATH),
+      ];
+    },
+  );
+
+  await costs(1, "URLs in answers keep the prefix, however the base URL was typed", async () => {
+    const rest = PAID_PATH.slice("/v1".length);
+    const answers = [];
+    for (const base of ["/by-content/v1", "/by-content", "/by-content//v1", "/by-content/v1/v1"]) {
+      const data = await order("urls", {}, base + rest);
+      const job = `${sidecar.url}/by-content/v1/jobs/${data.job.id}`;
+      assert.equal(data.status_url, `${job}/status`);
+      const status = await sidecar.call(new URL(data.status_url).pathname);
+      assert.equal(status.json.data.result_url, `${job}/result`);
+      answers.push(data);
+    }
+    return answers;
+  });
+
+  await costs(2, "the same request after the window is a new order", async () => {
+    await sidecar.restart({ ONCE_REPEAT_WINDOW: "1s" });
+    const first = await order("window");
+    await new Promise((resolve) => setTimeout(resolve, 1100));
+    return [first, await order("window")];
+  });
+});
