@@ -73,7 +73,7 @@ Deno.test("with ONCE_TOKEN", async (t) => {
           assert.equal((await sidecar.call("/v1/jobs", { headers })).status, 200);
         }
       }
-      assert.equal(sume.sends().length, 12);
+      assert.equal(sume.sends().filter(({ path }) => !path.startsWith("/v1/jobs/")).length, 12);
       for (const { headers } of sume.sends()) {
         assert.deepEqual([headers["x-api-key"], headers.authorization], [
           undefined,

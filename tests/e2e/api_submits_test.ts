@@ -49,6 +49,10 @@ Deno.test("the submit API", async (t) => {
       state: "accepted",
       replayed: false,
       job: { id: sume.charges(key)[0].jobId, status: "queued" },
+      tenant: "acme",
+      batch: null,
+      run,
+      charges: [{ attempt: 1, job_id: sume.charges(key)[0].jobId, state: "held", usd: "0.40" }],
       url: "/submits/acme%3Aorder-77%3Aproduct-promo%3Av3",
     });
     assert.deepEqual(receipt.data.job.input, BODY);
@@ -95,7 +99,7 @@ Deno.test("the submit API", async (t) => {
   });
 
   await t.step("shows the three ways to a call with no identity", async () => {
-    const sent = sume.sends().length;
+    const sent = sume.sends({ method: "POST" }).length;
     const { status, json: { error } } = await sidecar.submit({});
     assert.equal(status, 400);
     assert.partialDeepStrictEqual(error, {
@@ -104,12 +108,12 @@ Deno.test("the submit API", async (t) => {
       source: "once",
     });
     assert.match(error.message, /run.*message.*key/);
-    assert.equal(sume.sends().length, sent);
+    assert.equal(sume.sends({ method: "POST" }).length, sent);
   });
 
   await t.step("names the field of bad input, and neither sends nor stores it", async () => {
     const run = { tenant: "t", order: "o", format: "f", version: "v" };
-    const sent = sume.sends().length;
+    const sent = sume.sends({ method: "POST" }).length;
     for (
       const [envelope, field] of [
         [{ key: "bad", message: { id: "m" } }, /key|message/],
@@ -132,7 +136,7 @@ Deno.test("the submit API", async (t) => {
       assert.deepEqual([status, error.code], [400, "invalid_request"]);
       assert.match(error.message, field);
     }
-    assert.equal(sume.sends().length, sent);
+    assert.equal(sume.sends({ method: "POST" }).length, sent);
     assert.equal((await sidecar.call("/submits/bad")).status, 404);
   });
 

@@ -47,7 +47,7 @@ Deno.test("a caller with another account's key is refused, even for a stored sub
     }
     assert.equal((await sidecar.call("/v1/jobs", { headers })).status, 401);
   }
-  assert.equal(sume.sends().length, 1);
+  assert.equal(sume.sends({ method: "POST" }).length, 1);
 });
 
 // paveg/hono-idempotency#126
@@ -68,7 +68,7 @@ Deno.test("after the Sume key is rotated, a receipt is replayed and a doubt is l
   }));
 
 // VilledeMontreal/express-idempotency#32
-Deno.test("a submit stored before a SIGKILL, and never sent, is finished unasked", () =>
+Deno.test("a submit stored before a SIGKILL, and never sent, waits to be asked for again", () =>
   bothDoors(async (door) => {
     await using sume = await startSimulator();
     await sume.closePort();
@@ -80,7 +80,26 @@ Deno.test("a submit stored before a SIGKILL, and never sent, is finished unasked
     await caller;
     await sume.openPort();
     await sidecar.start();
-    assertOneCharge(sume, "k", await sidecar.untilState("k", "accepted"));
+    await sidecar.untilState("k", "withdrawn");
+    assert.deepEqual(sume.charges(), []);
+    assertOneCharge(sume, "k", await sidecar.ask(door, "k"));
+  }));
+
+Deno.test("a caller that hangs up during a pause is not charged, and its repeat is sent", () =>
+  bothDoors(async (door) => {
+    await using rig = await startRig();
+    const { sume, sidecar } = rig;
+    sume.addFaults({ kind: "error", code: "rate_limited", retryAfter: 40 });
+    const hangUp = new AbortController();
+    const caller = assert.rejects(sidecar.ask(door, "k", { signal: hangUp.signal }));
+    await until(() => sume.sends({ key: "k" })[0]?.answer);
+    await sidecar.untilState("k", "queued");
+    hangUp.abort();
+    await caller;
+    await sidecar.untilState("k", "withdrawn");
+    await sidecar.call("/pauses/write", { method: "DELETE" });
+    assert.deepEqual(sume.charges(), []);
+    assertOneCharge(sume, "k", await sidecar.ask(door, "k"));
   }));
 
 // VilledeMontreal/express-idempotency#32

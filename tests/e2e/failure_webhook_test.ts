@@ -58,8 +58,8 @@ Deno.test("a webhook that comes before its receipt is joined, even if that answe
     for (const key of ["answered", "lost"]) {
       const events = about(app.received, sume.charges(key)[0].jobId);
       assert.deepEqual(
-        events.map(({ json }) => [json.event, json.submit]),
-        [["job.completed", { key, attempt: 1 }]],
+        events.map(({ json }) => [json.event, json.submit.key, json.submit.attempt]),
+        [["job.completed", key, 1]],
       );
     }
   }));

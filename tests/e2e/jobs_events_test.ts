@@ -37,7 +37,12 @@ Deno.test("events come by polling alone, across a SIGKILL, as Sume's own webhook
     const find = ({ taken }: Receiver): Json =>
       taken.find(({ json }) => json.event === `job.${key}`)!.json;
     const { submit, ...event } = find(app);
-    assert.deepEqual(submit, { key, attempt: 1 });
+    assert.partialDeepStrictEqual(submit, {
+      key,
+      attempt: 1,
+      tenant: null,
+      charges: [{ usd: "0.40" }],
+    });
     assert.deepEqual({ error: null, ...event }, { error: null, ...find(sumeItself) });
   }
   assert.equal(new Set(app.taken.map(({ headers }) => headers.get("idempotency-key"))).size, 3);

@@ -81,7 +81,7 @@ Deno.test("webhooks", async (t) => {
     const { job } = (await waiting).json;
     assert.deepEqual([job.status, job.artifacts.length], ["completed", 1]);
     const { headers, text, json } = await eventOf(jobId);
-    assert.deepEqual(json.submit, { key: "waited", attempt: 1 });
+    assert.partialDeepStrictEqual(json.submit, { key: "waited", attempt: 1 });
     const at = Number(headers.get("x-sume-webhook-timestamp")) * 1000;
     assert.partialDeepStrictEqual(
       Object.fromEntries(headers),

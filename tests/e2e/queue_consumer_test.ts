@@ -69,9 +69,9 @@ Deno.test("an at-least-once queue consumer pays once for each item", async (t) =
 
   await t.step("when a message is replayed after Sume has forgotten its keys", async () => {
     sume.forgetKeys();
-    const sent = sume.sends().length;
+    const sent = sume.sends({ method: "POST" }).length;
     await assertAcknowledged("consumer", await deliver("consumer"));
-    assert.equal(sume.sends().length, sent);
+    assert.equal(sume.sends({ method: "POST" }).length, sent);
   });
 
   await t.step("and an edited message is a loud conflict, not a charge", async () => {

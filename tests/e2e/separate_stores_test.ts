@@ -26,9 +26,9 @@ Deno.test("two sidecars with separate stores", async (t) => {
       sume.configure({ concurrentDuplicate });
       sume.addFaults({ kind: "hold", when: "after" });
       const identity = { message: { id: concurrentDuplicate } };
-      const before = sume.sends().length;
+      const before = sume.sends({ method: "POST" }).length;
       const answers = Promise.all([a.submit(identity), b.submit(identity)]);
-      await until(() => sume.held && sume.sends().length >= before + 2);
+      await until(() => sume.held && sume.sends({ method: "POST" }).length >= before + 2);
       sume.release();
       for (const { json } of await answers) assertOneCharge(sume, json.key, json);
     }

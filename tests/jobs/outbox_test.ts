@@ -54,10 +54,14 @@ virtualTest("only handed-over submits send submit.rejected and submit.parked", a
     for (const key of [rejected, parked]) await rig.submit(key, {}, prefer);
   }
   await rig.clock.sleep(MINUTE);
-  assert.deepEqual(rig.events.map(({ json }) => [json.event, json.error.code, json.submit]), [
-    ["submit.rejected", "model_not_found", { key: "rejected-respond-async", attempt: 1 }],
-    ["submit.parked", "internal_error", { key: "parked-respond-async", attempt: 1 }],
-  ]);
+  assert.equal(rig.events.length, 2);
+  assert.partialDeepStrictEqual(
+    rig.events.map(({ json }) => [json.event, json.error.code, json.submit]),
+    [
+      ["submit.rejected", "model_not_found", { key: "rejected-respond-async", attempt: 1 }],
+      ["submit.parked", "internal_error", { key: "parked-respond-async", attempt: 1 }],
+    ],
+  );
 }, WITH_EVENTS);
 
 virtualTest("each attempt's job has its own event, even once superseded", async (rig) => {
@@ -77,3 +81,49 @@ virtualTest("each attempt's job has its own event, even once superseded", async 
     attempts: [{ attempt: 1, job: { id: first, status: "canceled" } }],
   });
 }, { env: WITH_EVENTS.env });
+
+virtualTest("a person's withdrawal of a handed-over submit is an event", async (rig) => {
+  rig.refused = [];
+  await rig.submit("k", { tenant: "acme" }, "respond-async");
+  await rig.clock.sleep(SECOND);
+  await rig.call("/submits/k/withdraw", {});
+  await rig.clock.sleep(MINUTE);
+  assert.deepEqual(rig.events.map(({ json }) => [json.event, json.submit]), [
+    ["submit.withdrawn", { key: "k", attempt: 1, tenant: "acme", batch: null, charges: [] }],
+  ]);
+}, WITH_EVENTS);
+
+virtualTest("events that are owed are stored by a sidecar with no events URL", async (rig) => {
+  const keys = keysOf("k", 20);
+  for (const key of keys) await rig.submit(key);
+  rig.refused = [];
+  await rig.handOver("refused");
+  await rig.stop();
+  rig.refused = null;
+  rig.sume.addFaults({ kind: "error", code: "model_not_found", key: "refused" });
+  await rig.restart({ ONCE_EVENTS_URL: "" });
+  await rig.submit("not owed");
+  for (const { jobId } of rig.sume.charges()) rig.sume.finishJob(jobId);
+  await rig.clock.sleep(5 * MINUTE);
+  assert.equal(rig.events.length, 0);
+  await rig.restart({ ONCE_EVENTS_URL: EVENTS_URL });
+  await rig.clock.sleep(MINUTE);
+  assert.deepEqual(
+    rig.events.map(({ json }) => json.submit.key).sort(),
+    [...keys, "refused"].sort(),
+  );
+}, WITH_EVENTS);
+
+virtualTest("a receiver that asks for a wait gets no event during it", async (rig) => {
+  await rig.handOver(...keysOf("k", 100));
+  await rig.clock.sleep(5 * SECOND);
+  [rig.answerEvent, rig.eventAnswerHeaders] = [() => 429, { "retry-after": "30" }];
+  for (const { jobId } of rig.sume.charges()) rig.sume.finishJob(jobId);
+  await rig.clock.sleep(25 * SECOND);
+  const refused = rig.events.length;
+  assert(refused > 0 && rig.events.every(({ at }) => at === rig.events[0].at));
+  rig.answerEvent = () => 200;
+  await rig.clock.sleep(MINUTE);
+  assert(rig.events[refused].at - rig.events[0].at >= 30 * SECOND);
+  assert.equal(rig.events.length - refused, 100);
+}, WITH_EVENTS);

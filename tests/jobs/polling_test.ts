@@ -1,7 +1,8 @@
-import { assert, type Json } from "../support/mod.ts";
+import { assert, BODY, type Json, PAID_PATH } from "../support/mod.ts";
 import {
   EVENTS_URL,
   gaps,
+  HOUR,
   keysOf,
   MINUTE,
   SECOND,
@@ -15,14 +16,99 @@ const polls = (rig: VirtualRig) =>
 const finished = (rig: VirtualRig, seconds: number) =>
   rig.call("/submits/k?until=finished", undefined, { prefer: `wait=${seconds}` });
 
-virtualTest("a job is polled only while someone cares", async (rig) => {
+virtualTest("every job is followed unasked, until its cost is final", async (rig) => {
+  const { json } = await rig.submit("k");
+  await rig.clock.sleep(5 * MINUTE);
+  const reads = rig.sume.sends({ method: "GET" }).length;
+  const { submits } = (await rig.call("/submits?job_status=completed")).json;
+  assert.deepEqual(submits[0].charges, [{
+    attempt: 1,
+    job_id: json.job.id,
+    state: "charged",
+    usd: "0.30",
+  }]);
+  assert.equal(submits[0].updated_at, json.updated_at);
+  await rig.clock.sleep(HOUR);
+  assert.equal(rig.sume.sends({ method: "GET" }).length, reads);
+}, { sume: { jobMs: MINUTE, captureMs: 5 * SECOND, captureRatio: 0.75 } });
+
+virtualTest("a job that goes on for hours is read ever more slowly", async (rig) => {
   await rig.submit("k");
-  await rig.clock.sleep(5 * MINUTE);
-  assert.equal(rig.sume.sends({ method: "GET" }).length, 0);
-  await rig.show("k");
-  await rig.clock.sleep(5 * MINUTE);
-  assert.equal(rig.sume.sends({ method: "GET" }).length, 1);
-});
+  await rig.clock.sleep(5 * HOUR);
+  const between = gaps(polls(rig));
+  assert(between[0] < 2.1 * SECOND && between.at(-1)! >= 10 * MINUTE, `${between.at(-1)}`);
+}, { sume: { pollSeconds: 2 } });
+
+virtualTest("a result that comes after the status is waited for, and kept whole", async (rig) => {
+  await rig.submit("k");
+  const { job } = (await finished(rig, 60)).json;
+  assert.equal(job.artifacts.length, 1);
+  assert.match(job.result.poster_url, /^http/);
+  await rig.clock.sleep(MINUTE);
+  assert.deepEqual(rig.events.map(({ json }) => json.payload), [job.result]);
+}, { sume: { jobMs: SECOND, resultDelayMs: 5 * SECOND }, env: { ONCE_EVENTS_URL: EVENTS_URL } });
+
+for (const [outcome, status] of [["cancelled", "canceled"], ["expired", "failed"]] as const) {
+  virtualTest(
+    `a job that ends as ${outcome} has ended, and allows another attempt`,
+    async (rig) => {
+      await rig.submit("k");
+      assert.partialDeepStrictEqual((await finished(rig, 60)).json, {
+        job: { status },
+        next_attempt: 2,
+      });
+      assert.equal((await rig.submit("k", { attempt: 2 })).status, 200);
+    },
+    { sume: { jobMs: SECOND, jobOutcome: outcome } },
+  );
+}
+
+virtualTest("a replay at the proxy shows the job as last known", async (rig) => {
+  const ask = () => rig.call(PAID_PATH, BODY, { "idempotency-key": "k" });
+  const { job } = (await ask()).json.data;
+  await rig.clock.sleep(MINUTE);
+  const { data } = (await ask()).json;
+  assert.partialDeepStrictEqual(data, {
+    terminal: true,
+    result_ready: true,
+    idempotency_hit: true,
+    job: { id: job.id, status: "completed", input: BODY },
+  });
+  assert.equal(data.job.result.artifacts.length, 1);
+  assert.equal(rig.sends().length, 1);
+}, { sume: { jobMs: SECOND } });
+
+virtualTest("a status that passes through the proxy counts as news", async (rig) => {
+  const { id } = (await rig.submit("k")).json.job;
+  rig.sume.finishJob(id);
+  await rig.call(`/v1/jobs/${id}/status`);
+  await rig.clock.sleep(5 * SECOND);
+  const [listed] = (await rig.call("/submits")).json.submits;
+  assert.partialDeepStrictEqual(listed, {
+    job: { status: "completed" },
+    charges: [{ state: "charged" }],
+  });
+}, { sume: { pollSeconds: 300 } });
+
+for (const code of ["insufficient_scope", "not_found"] as const) {
+  virtualTest(
+    `a job whose reads get ${code} for days needs a person, until it can be read`,
+    async (rig) => {
+      const { id } = (await rig.submit("k")).json.job;
+      rig.sume.addFaults({ kind: "error", code, path: `/v1/jobs/${id}*`, forMs: 48 * HOUR });
+      rig.sume.finishJob(id);
+      await rig.clock.sleep(47 * HOUR);
+      const needy = async () => (await rig.call("/submits?code=job_unreadable")).json.submits;
+      assert((await needy())[0].job.unreadable_since);
+      assert.match((await rig.call("/metrics")).text, /^once_unreadable_jobs 1$/m);
+      assert(polls(rig).length < 250, `${polls(rig).length} polls`);
+      await rig.clock.sleep(2 * HOUR);
+      assert.deepEqual(await needy(), []);
+      assert.deepEqual(rig.events.map(({ json }) => json.event), ["job.completed"]);
+    },
+    { env: { ONCE_EVENTS_URL: EVENTS_URL }, longestMs: 50 * HOUR },
+  );
+}
 
 virtualTest("waiters, readers and events share one poll, at Sume's pace", async (rig) => {
   await rig.submit("k");
@@ -42,15 +128,12 @@ virtualTest("waiters, readers and events share one poll, at Sume's pace", async 
   assert.equal(rig.sume.sends({ method: "GET" }).length, reads);
 }, { sume: { jobMs: MINUTE, pollSeconds: 5 }, env: { ONCE_EVENTS_URL: EVENTS_URL } });
 
-virtualTest("a wait that runs out is a 200, and its polls stop with it", async (rig) => {
+virtualTest("a wait that runs out is a 200", async (rig) => {
   await rig.submit("k");
   const answer = await finished(rig, 10);
   assert.deepEqual([answer.status, answer.tookMs], [200, 10 * SECOND]);
   assert.match(answer.json.job.status, /queued|processing/);
   assert.equal((await rig.call("/submits/k?until=finished")).tookMs, 45 * SECOND);
-  const before = polls(rig).length;
-  await rig.clock.sleep(MINUTE);
-  assert.equal(polls(rig).length, before);
   assert.equal(rig.sends().length, 1);
 });
 

@@ -14,7 +14,7 @@ const WEBHOOKS = {
 virtualTest("a webhook that comes during a poll is not answered by that poll", async (rig) => {
   rig.sume.addFaults({ kind: "hold", when: "after", method: "GET" });
   const { json } = await rig.submit("k");
-  await rig.clock.sleep(5 * SECOND);
+  await rig.show("k");
   assert.equal(rig.sume.held, 1);
   rig.sume.finishJob(json.job.id);
   await rig.clock.sleep(100);
@@ -45,6 +45,9 @@ virtualTest("a webhook settles a parked submit whose job it names", async (rig) 
   const [{ jobId }] = rig.sume.charges();
   rig.sume.finishJob(jobId);
   await rig.clock.sleep(10 * SECOND);
-  assert.deepEqual(rig.events.map(({ json }) => json.submit), [{ key: "k", attempt: 1 }]);
+  assert.deepEqual(rig.events.map(({ json }) => [json.submit.key, json.submit.attempt]), [[
+    "k",
+    1,
+  ]]);
   assert.partialDeepStrictEqual(await rig.show("k"), { state: "accepted", job: { id: jobId } });
 }, WEBHOOKS);

@@ -1,12 +1,5 @@
-import { assert, assertOneCharge, BODY, PAID_PATH } from "../support/mod.ts";
-import {
-  HOUR,
-  keysOf,
-  MINUTE,
-  UPSTREAM,
-  type VirtualRig,
-  virtualTest,
-} from "../support/virtual_rig.ts";
+import { assert, assertOneCharge } from "../support/mod.ts";
+import { HOUR, keysOf, MINUTE, type VirtualRig, virtualTest } from "../support/virtual_rig.ts";
 
 /** Each makes a doubtful send for the key "k", and then brings about one reason to stop sending. */
 const REASONS: Record<string, (rig: VirtualRig) => Promise<void>> = {
@@ -57,13 +50,6 @@ async function doubtThenOutage(rig: VirtualRig) {
   assert.equal((await rig.show("k")).state, "in_doubt");
 }
 
-/** Makes a job at Sume, past the sidecar. */
-async function createDirectly(rig: VirtualRig, key: string, body = BODY): Promise<string> {
-  const headers = { "x-api-key": "first-key", "idempotency-key": key };
-  const init = { method: "POST", headers, body: JSON.stringify(body) };
-  return (await (await rig.sume.fetch(new Request(UPSTREAM + PAID_PATH, init))).json()).data.job.id;
-}
-
 for (const [reason, bringAbout] of Object.entries(REASONS)) {
   virtualTest(`${reason}: the job is adopted from the list, with no further send`, async (rig) => {
     rig.sume.addFaults({ kind: "reset", when: "after" });
@@ -109,12 +95,12 @@ virtualTest(
 virtualTest(
   "a look-up reads past the first page, and stops an hour before the send",
   async (rig) => {
-    for (const key of keysOf("old", 250)) await createDirectly(rig, key);
+    for (const key of keysOf("old", 250)) await rig.createDirectly(key);
     await rig.clock.sleep(HOUR + MINUTE);
     rig.sume.addFaults({ kind: "hold", when: "after", key: "k" });
     await rig.handOver("k");
     await rig.clock.sleep(100);
-    for (const key of keysOf("new", 120)) await createDirectly(rig, key);
+    for (const key of keysOf("new", 120)) await rig.createDirectly(key);
     await rig.call("/submits/k/withdraw", {});
     assertOneCharge(rig.sume, "k", await rig.ended("k"));
     assert.equal(rig.sume.sends({ path: "/v1/jobs" }).length, 2);
@@ -125,12 +111,69 @@ virtualTest(
   },
 );
 
-virtualTest("a job that carries the key for another input is not adopted", async (rig) => {
-  await createDirectly(rig, "k", { prompt: "Someone else's" });
-  rig.sume.addFaults({ kind: "reset" });
-  const answer = await rig.submit("k");
-  assert.equal(answer.code, "submit_parked");
-  assert.equal(answer.json.error.details.last_error.code, "idempotency_conflict");
+for (
+  const [differs, theirs] of [["input", { prompt: "Another" }], ["model", { model: "b" }]] as const
+) {
+  const path = "/v1/video-router/generate";
+  const body = { model: "a", prompt: "A kite" };
+
+  virtualTest(`a job that carries the key for another ${differs} is not adopted`, async (rig) => {
+    await rig.createDirectly("k", { ...body, ...theirs }, path);
+    rig.sume.addFaults({ kind: "error", code: "internal_error", retryable: false });
+    assert.equal((await rig.submit("k", { path, body })).code, "submit_parked");
+    await rig.clock.sleep(10 * MINUTE);
+    assert.equal((await rig.show("k")).state, "parked");
+  });
+
+  virtualTest(`a conflict over the ${differs} is the answer, even after doubt`, async (rig) => {
+    const owner = await rig.createDirectly("k", { ...body, ...theirs }, path);
+    rig.sume.addFaults({ kind: "gateway", status: 503 });
+    const { status, json } = await rig.submit("k", { path, body });
+    assert.equal(status, 409);
+    assert.partialDeepStrictEqual(json, {
+      error: { code: "idempotency_conflict", source: "sume" },
+      submit: { state: "rejected", job: null, charges: [{ job_id: owner }] },
+    });
+    assert.equal(rig.sume.charges().length, 1);
+  });
+}
+
+virtualTest(
+  "what an outage parked adopts its job unaided once the list can be read",
+  async (rig) => {
+    const keys = keysOf("k", 30);
+    for (const [n, key] of keys.entries()) {
+      const when = n % 2 === 0 ? "after" : "before";
+      rig.sume.addFaults({ kind: "error", code: "internal_error", retryable: false, key, when });
+    }
+    rig.sume.addFaults({ kind: "gateway", status: 504, path: "/v1/jobs", forMs: 3 * HOUR });
+    await rig.handOver(...keys);
+    for (const key of keys) assert.equal((await rig.ended(key)).state, "parked");
+    await rig.restart();
+    await rig.clock.sleep(3 * HOUR + 2 * MINUTE);
+    for (const [n, key] of keys.entries()) {
+      const submit = await rig.show(key);
+      if (n % 2 === 0) assertOneCharge(rig.sume, key, submit);
+      else {assert.partialDeepStrictEqual(submit, {
+          state: "parked",
+          charges: [{ state: "possible" }],
+        });}
+    }
+    assert.equal(rig.sends().length, keys.length);
+  },
+  { sume: { jobMs: MINUTE } },
+);
+
+virtualTest("a list whose pages are huge is read in smaller ones", async (rig) => {
+  rig.sume.addFaults({ kind: "hold", when: "after", key: "k" });
+  await rig.handOver("k");
+  await rig.clock.sleep(100);
+  const prompt = "x".repeat(10 * 1024 * 1024);
+  for (const key of keysOf("large", 10)) {
+    await rig.clock.during(rig.createDirectly(key, { prompt }));
+  }
+  await rig.call("/submits/k/withdraw", {});
+  assertOneCharge(rig.sume, "k", await rig.ended("k"));
 });
 
 virtualTest("a list that cannot be read parks the submit", async (rig) => {

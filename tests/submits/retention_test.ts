@@ -52,9 +52,12 @@ virtualTest(
   "a job's result that is first read after retention is not kept for good",
   async (rig) => {
     const { json } = await rig.submit("k");
-    rig.sume.finishJob(json.job.id);
     await rig.clock.sleep(12 * MINUTE);
-    assert.equal((await rig.show("k")).job.artifacts.length, 1);
+    rig.sume.finishJob(json.job.id);
+    await rig.clock.sleep(MINUTE);
+    const late = await rig.show("k");
+    assert.equal(late.job.artifacts.length, 1);
+    assert.equal(late.updated_at, json.updated_at);
     await rig.clock.sleep(12 * MINUTE);
     assert(!await storeHolds(rig, "files/download"));
   },

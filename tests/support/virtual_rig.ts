@@ -103,11 +103,13 @@ export class VirtualRig {
   /** What was posted to `EVENTS_URL`, and the status that it got. */
   readonly events: { at: number; json: Json; id: string | null; status: number }[] = [];
   answerEvent: (json: Json) => number | Promise<number> = () => 200;
+  eventAnswerHeaders: Record<string, string> = {};
   /** Strikes the next commit whose writes match: it fails, or applies and is answered too late. */
   commitFault: { kind: "fails" | "unconfirmed"; writing: RegExp } | null = null;
   /** How far the machine's clock is ahead of the true time, which is also Sume's. */
   clockErrorMs = 0;
   #sidecar!: Sidecar;
+  #hangUp: AbortSignal | undefined;
   #seed = 1;
 
   constructor(readonly kv: Deno.Kv, private readonly env: Env, settings: SettingsInput) {
@@ -158,10 +160,23 @@ export class VirtualRig {
     const request = new Request(`http://127.0.0.1:3${path}`, {
       method,
       headers,
+      signal: this.#hangUp,
       body: body === undefined ? undefined : jsonText(body),
     });
     const answer = await readAnswer(await this.#sidecar.api(request));
     return { ...answer, code: answer.json?.error?.code, tookMs: this.now - startedAt };
+  }
+
+  /** The calls that `begin` starts hang up after `ms`. */
+  hangingUpAfter<T>(ms: number, begin: () => T): T {
+    const abort = new AbortController();
+    this.clock.timer(ms, () => abort.abort());
+    this.#hangUp = abort.signal;
+    try {
+      return begin();
+    } finally {
+      this.#hangUp = undefined;
+    }
   }
 
   submit(key: string, rest = {}, prefer?: string) {
@@ -189,6 +204,13 @@ export class VirtualRig {
     return (await this.call("/pauses")).json.pauses.map(({ scope }: Json) => scope);
   }
 
+  /** Makes a job at Sume, past the sidecar, and returns its id. */
+  async createDirectly(key: string, body: Json = BODY, path = PAID_PATH): Promise<string> {
+    const headers = { "x-api-key": "first-key", "idempotency-key": key };
+    const init = { method: "POST", headers, body: JSON.stringify(body) };
+    return (await (await this.sume.fetch(new Request(UPSTREAM + path, init))).json()).data.job.id;
+  }
+
   /** The paid sends that Sume has received. */
   sends(key?: string) {
     return this.sume.sends({ key, paid: true });
@@ -203,7 +225,7 @@ export class VirtualRig {
       const [at, json] = [this.now, await request.json()];
       const status = await Promise.race([this.answerEvent(json), aborted(request.signal)]);
       this.events.push({ at, json, id: request.headers.get("idempotency-key"), status });
-      return new Response(null, { status });
+      return new Response(null, { status, headers: this.eventAnswerHeaders });
     }
     assert(url.startsWith(`${UPSTREAM}/v1/`), `The sidecar called ${url}`);
     if (this.refused) {
