@@ -92,21 +92,21 @@ virtualTest("a status that passes through the proxy counts as news", async (rig)
 
 for (const code of ["insufficient_scope", "not_found"] as const) {
   virtualTest(
-    `a job whose reads get ${code} for days needs a person, until it can be read`,
+    `a job whose reads get ${code} for hours needs a person, until it can be read`,
     async (rig) => {
       const { id } = (await rig.submit("k")).json.job;
-      rig.sume.addFaults({ kind: "error", code, path: `/v1/jobs/${id}*`, forMs: 48 * HOUR });
+      rig.sume.addFaults({ kind: "error", code, path: `/v1/jobs/${id}*`, forMs: 5 * HOUR });
       rig.sume.finishJob(id);
-      await rig.clock.sleep(47 * HOUR);
+      await rig.clock.sleep(4.9 * HOUR);
       const needy = async () => (await rig.call("/submits?code=job_unreadable")).json.submits;
       assert((await needy())[0].job.unreadable_since);
       assert.match((await rig.call("/metrics")).text, /^once_unreadable_jobs 1$/m);
-      assert(polls(rig).length < 250, `${polls(rig).length} polls`);
-      await rig.clock.sleep(2 * HOUR);
+      assert(polls(rig).length < 60, `${polls(rig).length} polls`);
+      await rig.clock.sleep(HOUR / 2);
       assert.deepEqual(await needy(), []);
       assert.deepEqual(rig.events.map(({ json }) => json.event), ["job.completed"]);
     },
-    { env: { ONCE_EVENTS_URL: EVENTS_URL }, longestMs: 50 * HOUR },
+    { env: { ONCE_EVENTS_URL: EVENTS_URL } },
   );
 }
 

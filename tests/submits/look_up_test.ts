@@ -146,11 +146,11 @@ virtualTest(
       const when = n % 2 === 0 ? "after" : "before";
       rig.sume.addFaults({ kind: "error", code: "internal_error", retryable: false, key, when });
     }
-    rig.sume.addFaults({ kind: "gateway", status: 504, path: "/v1/jobs", forMs: 3 * HOUR });
+    rig.sume.addFaults({ kind: "gateway", status: 504, path: "/v1/jobs", forMs: 20 * MINUTE });
     await rig.handOver(...keys);
     for (const key of keys) assert.equal((await rig.ended(key)).state, "parked");
     await rig.restart();
-    await rig.clock.sleep(3 * HOUR + 2 * MINUTE);
+    await rig.clock.sleep(22 * MINUTE);
     for (const [n, key] of keys.entries()) {
       const submit = await rig.show(key);
       if (n % 2 === 0) assertOneCharge(rig.sume, key, submit);

@@ -1,7 +1,7 @@
 import { assert, type Json } from "../support/mod.ts";
 import { keysOf, MINUTE, type VirtualRig, virtualTest } from "../support/virtual_rig.ts";
 
-const SHORT = { env: { ONCE_RETENTION: "10m" } };
+const SHORT = { env: { ONCE_RETENTION: "10m" }, sume: { pollSeconds: 50 } };
 const withPrompt = (prompt: string) => ({ body: { prompt } });
 
 async function storeHolds(rig: VirtualRig, text: string): Promise<boolean> {
