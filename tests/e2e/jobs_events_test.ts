@@ -43,7 +43,9 @@ Deno.test("events come by polling alone, across a SIGKILL, as Sume's own webhook
       tenant: null,
       charges: [{ usd: "0.40" }],
     });
-    assert.deepEqual({ error: null, ...event }, { error: null, ...find(sumeItself) });
+    // The event has all of the job's result, where a webhook has only its artifacts.
+    const { poster_url: _, ...payload } = event.payload;
+    assert.deepEqual({ error: null, ...event, payload }, { error: null, ...find(sumeItself) });
   }
   assert.equal(new Set(app.taken.map(({ headers }) => headers.get("idempotency-key"))).size, 3);
 });

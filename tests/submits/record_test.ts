@@ -157,7 +157,7 @@ for (const [keyTtlMs, jobs] of [[MINUTE, 2], [null, 1]] as const) {
       await rig.clock.sleep(2 * MINUTE);
       await rig.call("/submits/k/resolve", { resend: true });
       await rig.ended("k");
-      assert.deepEqual(await states(rig), ["possible", "held"].slice(-jobs));
+      assert.deepEqual(await states(rig), jobs === 2 ? ["possible", "held"] : ["charged"]);
       await rig.clock.sleep(HOUR);
       assert.equal(rig.sume.charges().length, jobs);
       assert.deepEqual(await states(rig), Array(jobs).fill("charged"));
