@@ -35,6 +35,7 @@ import { Client } from "./sume/client.ts";
 import { RateLimiter } from "./scheduler/rate_limiter.ts";
 import { JobReader } from "./sume/job_reader.ts";
 import { watchAccount } from "./scheduler/account_watch.ts";
+import { Capacity } from "./scheduler/capacity.ts";
 import { Pauses } from "./scheduler/pauses.ts";
 import { Relay } from "./sume/relay.ts";
 import type { Kv } from "./store/open_kv.ts";
@@ -104,8 +105,9 @@ export async function createSidecar(
   const searcher = new Searcher(context, records, lookUp, decide);
 
   const core = { records, spend, stops, stats, jobs, decide, callers: new Callers() };
-  const workers = new Workers(context, { ...core, client, limiter, lookUp });
-  const backlog = new Backlog(context, { records, limiter, workers, spend });
+  const capacity = await Capacity.open(store, relay, pauses.credential);
+  const workers = new Workers(context, { ...core, client, limiter, capacity, lookUp });
+  const backlog = new Backlog(context, { records, limiter, workers, spend, capacity });
   const submits = new SubmitService(context, {
     ...core,
     dispatcher: workers,
@@ -125,6 +127,7 @@ export async function createSidecar(
     jobs,
     jobEvents,
     limiter,
+    waits: backlog.waits,
     relay,
     poller,
     tracker,
@@ -139,7 +142,7 @@ export async function createSidecar(
     countRecords: () => STATES.reduce((sum, state) => sum + store.count(state), 0),
     start(): void {
       tasks.track("noting the Sume key", warnIfKeyChanged(store, pauses.credential));
-      for (const part of [workers, backlog, payloads, tracker, searcher, outbox, spend]) {
+      for (const part of [workers, capacity, backlog, payloads, tracker, searcher, outbox, spend]) {
         part.start();
       }
       watchAccount(context, limiter, relay);

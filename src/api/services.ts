@@ -6,6 +6,7 @@ import type { JobEvents } from "../jobs/job_events.ts";
 import type { Outbox } from "../jobs/outbox.ts";
 import type { Poller } from "../jobs/poller.ts";
 import type { Tracker } from "../jobs/tracker.ts";
+import type { WaitReasons } from "../scheduler/wait_reasons.ts";
 import type { Spend } from "../spend/spend.ts";
 import type { Stats } from "../submits/stats.ts";
 import type { SubmitService } from "../submits/service.ts";
@@ -24,6 +25,7 @@ export interface Services extends Context {
   stops: Stops;
   jobs: JobReader;
   limiter: RateLimiter;
+  waits: WaitReasons;
   relay: Relay;
   poller: Poller;
   tracker: Tracker;

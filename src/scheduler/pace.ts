@@ -6,6 +6,8 @@ import { CallLog } from "./call_log.ts";
 const TRAVEL_MS = 500;
 /** Two answers are about the same window if their resets, given in whole seconds, are this close. */
 const SAME_RESET_MS = 2000;
+/** Spread-out calls may go this much faster than the limit's own rate, while some of it is free. */
+const CATCH_UP = 1.5;
 
 /** What one answer's `ratelimit-*` headers said. */
 interface Reading {
@@ -53,7 +55,7 @@ export class Pace {
     if (!background || free > this.#limit / 2) return 0;
     const gapMs = isCurrent
       ? (reading.resetAt - this.#lastBackgroundAt) / (free + 1)
-      : this.#windowMs / this.#limit;
+      : this.#windowMs / this.#limit / CATCH_UP;
     return Number.isFinite(gapMs) ? Math.max(0, this.#lastBackgroundAt + gapMs - now) : 0;
   }
 

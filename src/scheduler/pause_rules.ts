@@ -12,7 +12,6 @@ const FAILURES_FOR_OUTAGE = 3;
 /** The submit that a paid send was for. */
 export interface SentSubmit {
   key: string;
-  model?: string;
   /** Sume has refused this key for lack of funds before, and may repeat that whatever the balance. */
   keyWasSpent?: boolean;
 }

@@ -11,22 +11,28 @@ export const SYNC_MS = 400;
 /** A smaller difference between two readings of the clock's offset is rounding, and not a step. */
 const CLOCK_STEP_MS = 1000;
 
+/** A pause as it is stored, in the time of the process that wrote it. */
+type Row = Pause & { writer?: string };
+
 /** A pause in force. */
 interface Entry {
-  /** As it is in the store, in the time of whoever wrote it. */
-  row: Pause;
+  row: Row;
   /** In this process's time. */
   pause: Pause;
 }
 
 /** The pauses in force. They bind at once in memory, and follow into the store. */
 export class Pauses {
-  #table: Table<Pause>;
+  #table: Table<Row>;
   #entries = new Map<Scope, Entry>();
   /** Local changes that the store lacks: the pause to write, or the one that was lifted. */
   #unsaved = new Map<Scope, { entry: Entry; lifted: boolean }>();
   #changes = 0;
   #clockOffset: number;
+  /** When the last successful `load` began, in monotonic time. */
+  #loadedAt = -Infinity;
+  /** For each scope, the last row that `load` found, and how far its times had to be moved. */
+  #lastFound = new Map<Scope, { renewedAt: number; shiftMs: number }>();
 
   constructor(readonly store: Store, readonly credential: string) {
     this.#table = new Table(store, "pause");
@@ -59,7 +65,7 @@ export class Pauses {
         cause: error.message,
       });
     }
-    const entry = { row: pause, pause };
+    const entry = { row: { ...pause, writer: this.store.owner }, pause };
     this.#entries.set(scope, entry);
     return this.#changed(entry, false);
   }
@@ -75,17 +81,24 @@ export class Pauses {
 
   /** Takes up what an earlier process or another sidecar stored. Returns the scopes that changed. */
   async load(): Promise<Scope[]> {
-    const changes = this.#changes;
+    const { runtime } = this.store.context;
+    const [changes, startedAt] = [this.#changes, runtime.monotonic()];
     const unsaved = new Set(this.#unsaved.keys());
-    const rows = await this.store.list<Pause>({ prefix: ["pause"], limit: SCOPES.length });
-    const now = this.store.context.runtime.now();
+    const rows = await this.store.list<Row>({ prefix: ["pause"], limit: SCOPES.length });
+    const now = runtime.now();
     this.#followClock();
     const changed: Scope[] = [];
     for (const scope of SCOPES) {
       const row = rows.map(({ value }) => value).find((p) => p.scope === scope && this.#binds(p));
       const known = this.#entries.get(scope);
       if (isSameRow(row, known?.row)) continue;
-      const stored = row && { row, pause: inLocalTime(row, now) };
+      const stored = row && { row, pause: this.#inLocalTime(row) };
+      if (stored) {
+        const { renewedAt } = stored.row;
+        this.#lastFound.set(scope, { renewedAt, shiftMs: stored.pause.renewedAt - renewedAt });
+        // Another sidecar's shorter wait does not undo a longer one that was heard of here.
+        stored.pause.until = Math.max(stored.pause.until, known?.pause.until ?? 0);
+      }
       // The read may be older than a change made here, so then it can only lengthen a pause.
       const isLonger = stored && stored.pause.until > (known?.pause.until ?? now);
       if (!isLonger && (changes !== this.#changes || unsaved.has(scope))) continue;
@@ -93,6 +106,7 @@ export class Pauses {
       else this.#entries.delete(scope);
       changed.push(scope);
     }
+    this.#loadedAt = startedAt;
     return changed;
   }
 
@@ -128,10 +142,29 @@ export class Pauses {
   }
 
   /** Whether the stored row is another sidecar's, which was told to wait longer. */
-  #outlasts(stored: Pause, { row, pause }: Entry): boolean {
+  #outlasts(stored: Row, { row, pause }: Entry): boolean {
     if (!this.store.shared || !this.#binds(stored) || isSameRow(stored, row)) return false;
     const now = this.store.context.runtime.now();
-    return inLocalTime(stored, now).until > Math.max(pause.until, now);
+    return this.#inLocalTime(stored).until > Math.max(pause.until, now);
+  }
+
+  /**
+   * A row cannot have been written in the future, nor, if it is new, before the store was last
+   * read. One that seems to be was written under another clock, so its wait counts from now.
+   */
+  #inLocalTime(row: Row): Pause {
+    const { runtime } = this.store.context;
+    const now = runtime.now();
+    // Release 0.1.0 stored neither `since` nor `renewedAt`.
+    const renewedAt = row.renewedAt ?? Math.max(Math.min(row.until, now), row.until - MAX_WAIT_MS);
+    const pause = { ...row, renewedAt, since: row.since ?? renewedAt };
+    const found = this.#lastFound.get(row.scope);
+    if (found?.renewedAt === renewedAt) {
+      return shifted(pause, Math.min(found.shiftMs, now - renewedAt));
+    }
+    const lastReadAt = now - (runtime.monotonic() - this.#loadedAt);
+    const isTooOld = renewedAt < lastReadAt && row.writer !== this.store.owner;
+    return renewedAt > now || isTooOld ? shifted(pause, now - renewedAt) : pause;
   }
 
   /** A new Sume key lifts the account pause. */
@@ -158,14 +191,6 @@ function isSameRow(a: Pause | undefined, b: Pause | undefined): boolean {
   return a?.until === b?.until && a?.failures === b?.failures &&
     a?.balanceMicros === b?.balanceMicros &&
     a?.balanceUnreadable === b?.balanceUnreadable;
-}
-
-/** A pause renewed in the future was written under a faster clock. Its wait counts from now. */
-function inLocalTime(row: Pause, now: number): Pause {
-  // Release 0.1.0 stored neither `since` nor `renewedAt`.
-  const renewedAt = row.renewedAt ?? Math.max(Math.min(row.until, now), row.until - MAX_WAIT_MS);
-  const pause = { ...row, renewedAt, since: row.since ?? renewedAt };
-  return renewedAt > now ? shifted(pause, now - renewedAt) : pause;
 }
 
 function shifted(pause: Pause, byMs: number): Pause {

@@ -25,12 +25,14 @@ import {
 import type { Client } from "../sume/client.ts";
 import type { Permit } from "../sume/traffic.ts";
 import { AnswerWriter } from "./answer_writer.ts";
+import type { Capacity } from "./capacity.ts";
 import type { RateLimiter } from "./rate_limiter.ts";
 
 export interface SenderDeps {
   records: SubmitRepository;
   client: Client;
   limiter: RateLimiter;
+  capacity: Capacity;
   spend: Spend;
   stops: Stops;
   callers: Callers;
@@ -124,7 +126,7 @@ export class Sender {
 
   /** Makes the send that `begun`, now on disk, announces. Returns the record as it then stands. */
   async #finish(begun: Begun, permit: Permit, body: Bytes): Promise<Submit> {
-    const { client, limiter, stats, records, callers } = this.deps;
+    const { client, limiter, capacity, stats, records, callers } = this.deps;
     const { runtime } = this.context;
     const { key, request } = begun;
     try {
@@ -143,7 +145,8 @@ export class Sender {
         return await this.answers.neverLeft(begun);
       }
       const verdict = client.judge(answer);
-      const about = { key, model: request.model ?? request.path, keyWasSpent: begun.keyIsSpent };
+      capacity.learn(permit, verdict);
+      const about = { key, keyWasSpent: begun.keyIsSpent };
       const paused = limiter.report(
         permit,
         typeof answer === "string" ? null : answer.headers,

@@ -18,6 +18,15 @@ export class Lines {
     return this.#list([...KEYS.lines, tenant, batch, model], undefined, limit);
   }
 
+  /** How many entries a line has. It reads them all. */
+  async count({ tenant, batch, model }: LineName): Promise<number> {
+    let count = 0;
+    for await (const _ of this.store.scan({ prefix: [...KEYS.lines, tenant, batch, model] })) {
+      count++;
+    }
+    return count;
+  }
+
   /** The first entry of each line, in order of name. It reads little of any long line. */
   async *heads(): AsyncGenerator<LineEntry> {
     let start: Key | undefined;

@@ -5,6 +5,8 @@ import { codeOf, JOB_UNREADABLE, jobsOf, outcomeOf, type Submit } from "./submit
 
 /** `Store.count` has each state's name, and these. */
 export const RUNNING_JOBS = "running";
+/** Those of the running jobs that were last seen past Sume's queue. */
+export const PROCESSING_JOBS = "processing";
 
 export function addToCounts(change: Change, before: Submit | null, after: Submit): void {
   if (before?.state !== after.state) {
@@ -13,6 +15,8 @@ export function addToCounts(change: Change, before: Submit | null, after: Submit
   }
   const running = runningJobs(after) - (before ? runningJobs(before) : 0);
   if (running !== 0) change.count(RUNNING_JOBS, running);
+  const processing = processingJobs(after) - (before ? processingJobs(before) : 0);
+  if (processing !== 0) change.count(PROCESSING_JOBS, processing);
   const [was, is] = [before !== null && hasUnreadableJob(before), hasUnreadableJob(after)];
   if (was !== is) change.count(JOB_UNREADABLE, is ? 1 : -1);
 }
@@ -37,6 +41,10 @@ export function addToBatch(change: Change, key: Key, before: Submit | null, afte
 export function runningJobs(submit: Submit): number {
   return jobsOf(submit).filter((job) => !isTerminal(job.status) && !job.unreadable && !job.stale)
     .length;
+}
+
+function processingJobs(submit: Submit): number {
+  return jobsOf(submit).filter((job) => job.status === "processing" && !job.unreadable).length;
 }
 
 function hasUnreadableJob(submit: Submit): boolean {

@@ -94,6 +94,7 @@ Deno.test("the metrics", async (t) => {
       'once_sends_total{verdict="rate_limited"}': 1,
       'once_records{state="withdrawn"}': 1,
       'once_records{state="queued"}': 1,
+      'once_waiting{reason="pause"}': 1,
       'once_paused{scope="write"}': 1,
       "once_backlog": 1,
     });

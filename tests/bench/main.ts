@@ -4,6 +4,7 @@ import { CONTENDERS, type Options } from "./options.ts";
 import { runIsolated } from "./rig/isolation.ts";
 import { Rig } from "./rig/rig.ts";
 import { backlog } from "./scenarios/backlog.ts";
+import { capacity } from "./scenarios/capacity.ts";
 import { compare } from "./scenarios/compare.ts";
 import { drain } from "./scenarios/drain.ts";
 import { footprint } from "./scenarios/footprint.ts";
@@ -11,6 +12,7 @@ import { million } from "./scenarios/million.ts";
 import { paths } from "./scenarios/paths.ts";
 import { shared } from "./scenarios/shared.ts";
 import { sizes } from "./scenarios/sizes.ts";
+import { tenants } from "./scenarios/tenants.ts";
 import { installRestate } from "./servers/restate.ts";
 
 const SCENARIOS: Record<string, (options: Options) => Promise<void>> = {
@@ -18,6 +20,8 @@ const SCENARIOS: Record<string, (options: Options) => Promise<void>> = {
   footprint,
   drain,
   backlog,
+  capacity,
+  tenants,
   million,
   sizes,
   paths,
@@ -77,10 +81,11 @@ const program = new Command("deno task bench")
   // Restate's handler gains a fifth in speed between 5 s and 15 s of load.
   .option("-w, --warmup <seconds>", "compare: load before the timing starts", whole, 15)
   .option("--node <program>", "compare: Node 22 or later, for Restate's SDK", "node")
-  .option("--window <seconds>", "drain, backlog: length of a budget window", whole, 60)
+  .option("--window <seconds>", "drain, backlog: length of a rate limit's window", whole, 60)
   .option("--writes <n>", "drain, backlog: writes allowed in a window", whole, 1200)
   .option("--windows <n>", "drain: windows to measure", whole, 3)
-  .option("--queued <n>", "backlog: submits to queue", whole, 100_000)
+  .option("--queued <n>", "backlog, capacity, tenants: submits to queue", whole, 100_000)
+  .option("--tenants <n>", "tenants: how many share the backlog", whole, 10_000)
   .option("--records <n>", "million: records to store", whole, 1_000_000)
   .option("--transfer <MiB>", "sizes: length of the relayed upload and download", whole, 1024)
   .option("--jobs <n>", "paths: jobs to finish by webhook and by polling", whole, 10_000)

@@ -11,6 +11,7 @@ export interface Options {
   writes: number;
   windows: number;
   queued: number;
+  tenants: number;
   records: number;
   transfer: number;
   jobs: number;

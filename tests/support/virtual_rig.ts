@@ -96,7 +96,7 @@ function holdingClock(kv: Deno.Kv, rig: VirtualRig): Deno.Kv {
  * minutes and hours, and those about exactly when a send goes.
  */
 export class VirtualRig {
-  readonly clock = new Clock();
+  readonly clock: Clock;
   readonly sume: Simulator;
   /** While set, connections to Sume are refused, and their times are kept here. */
   refused: number[] | null = null;
@@ -111,9 +111,16 @@ export class VirtualRig {
   #sidecar!: Sidecar;
   #hangUp: AbortSignal | undefined;
   #seed = 1;
+  #shared = false;
 
-  constructor(readonly kv: Deno.Kv, private readonly env: Env, settings: SettingsInput) {
-    this.sume = new Simulator({ jobMs: null, ...settings }, {
+  constructor(
+    readonly kv: Deno.Kv,
+    private readonly env: Env,
+    settings: SettingsInput,
+    first?: VirtualRig,
+  ) {
+    this.clock = first?.clock ?? new Clock();
+    this.sume = first?.sume ?? new Simulator({ jobMs: null, ...settings }, {
       now: () => this.now,
       random: this.#random,
       setTimer: (callback, ms) => this.clock.timer(ms, callback),
@@ -126,6 +133,14 @@ export class VirtualRig {
 
   get now(): number {
     return this.clock.now;
+  }
+
+  /** Another sidecar on the same store and Sume. It, and this one, share from their next `restart`. */
+  replica(): VirtualRig {
+    const replica = new VirtualRig(this.kv, { ...this.env }, {}, this);
+    replica.#random = this.#random;
+    replica.#shared = this.#shared = true;
+    return replica;
   }
 
   /** Stops the sidecar, if one runs, and starts one on the same store. */
@@ -146,7 +161,7 @@ export class VirtualRig {
     });
     const log = new Log(runtime, { level: "silent", readable: false, write() {} });
     const kv = holdingClock(this.kv, this);
-    this.#sidecar = await createSidecar(config, { runtime, log, kv, shared: false });
+    this.#sidecar = await createSidecar(config, { runtime, log, kv, shared: this.#shared });
     this.#sidecar.start();
   }
 

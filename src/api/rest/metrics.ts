@@ -1,6 +1,6 @@
 import { Counter, Gauge, Histogram, Registry } from "@prometheus-io/client";
 import { JOB_UNREADABLE, STATES } from "../../submits/submit.ts";
-import { SCOPES } from "../../scheduler/pauses.ts";
+import { SCOPES, WAIT_REASONS } from "../../sume/traffic.ts";
 import type { Services } from "../services.ts";
 import { addSpendMetrics } from "./spend_metrics.ts";
 
@@ -94,6 +94,13 @@ export function createMetrics(services: Services): Registry {
     (scope) => limiter.pauses.get(scope) ? 1 : 0,
   );
   single("once_backlog", "Queued submits.", () => store.count("queued"));
+  gauge(
+    "once_waiting",
+    "Queued submits, by what they wait for.",
+    "reason",
+    WAIT_REASONS,
+    (reason) => services.waits.count(reason).catch(() => NaN),
+  );
   single(
     "once_backlog_oldest_age_seconds",
     "How long the first handed-over submit in line has been due.",

@@ -15,7 +15,7 @@ const LONGEST_BACK_OFF_MS = 30_000;
 
 type Sender = "sidecar" | "retry loop";
 
-/** How much of a write budget a backlog uses, and how often it is refused. */
+/** How much of the write limit a backlog uses, and how often it is refused. */
 export async function drain(options: Options): Promise<void> {
   const cases = (["fixed", "sliding"] as const).flatMap((kind) =>
     (["sidecar", "retry loop"] as const).map((sender) => measure(sender, kind, options))
@@ -24,7 +24,7 @@ export async function drain(options: Options): Promise<void> {
   await Promise.allSettled(cases);
   const { windows, writes, window } = options;
   printTable([
-    [`${windows} x ${writes} writes in ${window} s`, "sends", "budget used", "sends refused"],
+    [`${windows} x ${writes} writes in ${window} s`, "sends", "limit used", "sends refused"],
     ...await Promise.all(cases),
   ]);
 }

@@ -1,0 +1,97 @@
+import * as fc from "fast-check";
+import { chooseNext, type Line, type Obstacles, Turns } from "../../src/scheduler/turns.ts";
+import { assert } from "../support/assert.ts";
+
+const CLEAR: Obstacles = { now: 1000, budgetWaitMs: () => 0, modelWaitMs: () => 0 };
+
+/** A line from a name such as "acme/spring/video". */
+function line(name: string, place = 0): Line & { name: string } {
+  const [tenant, batch = "", model = ""] = name.split("/");
+  return { name, tenant, batch, model, place };
+}
+
+function turnsOf(...lines: ReturnType<typeof line>[]) {
+  const turns = new Turns<ReturnType<typeof line>>();
+  for (const each of lines) turns.add(each);
+  return turns;
+}
+
+/** Gives `count` turns to lines that never run out, and returns their names. */
+function serve(turns: ReturnType<typeof turnsOf>, count: number): string[] {
+  return Array.from({ length: count }, () => {
+    const choice = chooseNext(turns, CLEAR);
+    assert(choice.kind === "send");
+    turns.served(choice.line);
+    return choice.line.name;
+  });
+}
+
+Deno.test("tenants take equal turns, and a tenant's batches share its own", () => {
+  const turns = turnsOf(line("a/x"), line("a/y"), line("a"), line("b"));
+  assert.deepEqual(serve(turns, 8), ["a/x", "b", "a/y", "b", "a", "b", "a/x", "b"]);
+});
+
+Deno.test("within a batch the oldest goes first, whatever its model", () => {
+  assert.deepEqual(serve(turnsOf(line("a/x/late", 9), line("a/x/early", 3)), 1), ["a/x/early"]);
+});
+
+Deno.test("a new tenant goes before the one that has just had a turn, and after the rest", () => {
+  const turns = turnsOf(line("a"), line("b"));
+  serve(turns, 1);
+  turns.add(line("new"));
+  assert.deepEqual(serve(turns, 3), ["b", "new", "a"]);
+});
+
+Deno.test("a line that cannot go is set aside, with the reason and the wait", () => {
+  const choose = (place: number, obstacles: Partial<Obstacles>) => {
+    const choice = chooseNext(turnsOf(line("a", place)), { ...CLEAR, ...obstacles });
+    return choice.kind === "set_aside" ? [choice.reason, choice.forMs] : choice.kind;
+  };
+  assert.deepEqual(choose(0, { budgetWaitMs: () => 7, modelWaitMs: () => 5 }), ["budget", 7]);
+  assert.deepEqual(choose(0, { modelWaitMs: () => 5 }), ["capacity", 5]);
+  assert.deepEqual(choose(1003, {}), ["turn", 3]);
+  assert.equal(choose(1000.5, {}), "send");
+  assert.equal(chooseNext(turnsOf(), CLEAR).kind, "nothing");
+});
+
+Deno.test("no tenant is served twice while another waits, however lines come and go", async () => {
+  const names = ["a/x", "a/y", "b", "c/x", "c/x/other", "d", "e"];
+  const step = fc.tuple(
+    fc.constantFrom("add", "delete", "serve", "serve"),
+    fc.nat(names.length - 1),
+  );
+  await fc.assert(
+    fc.property(fc.array(step, { maxLength: 200, size: "max" }), (steps) => {
+      const lines = names.map((name) => line(name));
+      const turns = turnsOf();
+      const present = new Set<Line>();
+      /** For each waiting tenant, the tenants that have been served since it began to wait. */
+      const passedBy = new Map<string, string[]>();
+      for (const [action, index] of steps) {
+        if (action !== "serve") {
+          turns[action](lines[index]);
+          present[action](lines[index]);
+          const { tenant } = lines[index];
+          if (![...present].some((other) => other.tenant === tenant)) passedBy.delete(tenant);
+          else if (!passedBy.has(tenant)) passedBy.set(tenant, []);
+          // A tenant that leaves and comes back is a new one.
+          for (const list of passedBy.has(tenant) ? [] : passedBy.values()) {
+            if (list.includes(tenant)) list.splice(list.indexOf(tenant), 1);
+          }
+          continue;
+        }
+        const choice = chooseNext(turns, CLEAR);
+        assert.equal(choice.kind, present.size > 0 ? "send" : "nothing");
+        if (choice.kind !== "send") continue;
+        assert(present.has(choice.line));
+        turns.served(choice.line);
+        const { tenant } = choice.line;
+        for (const [waiting, list] of passedBy) {
+          assert(waiting === tenant || !list.includes(tenant), `${tenant} passed ${waiting} twice`);
+          passedBy.set(waiting, waiting === tenant ? [] : [...list, tenant]);
+        }
+      }
+    }),
+    { seed: 4121, numRuns: 300 },
+  );
+});
