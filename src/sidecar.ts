@@ -22,6 +22,8 @@ import { Spend } from "./spend/spend.ts";
 import { Payloads } from "./store/payloads.ts";
 import { Store } from "./store/store.ts";
 import { Stats } from "./submits/stats.ts";
+import { Batches } from "./submits/batches.ts";
+import { BulkService } from "./submits/bulk.ts";
 import { Callers } from "./submits/callers.ts";
 import { decisionContexts } from "./submits/key_window.ts";
 import { SubmitService } from "./submits/service.ts";
@@ -115,6 +117,14 @@ export async function createSidecar(
     repeatWindowMs: config.repeatWindowMs,
     owesEvents: outbox.isOn,
   });
+  const bulk = new BulkService({
+    records,
+    stops,
+    service: submits,
+    dispatcher: workers,
+    events: outbox,
+    isAccountPaused: () => pauses.get("account") !== undefined,
+  });
 
   const intake = new Semaphore(LIMITS.intakeBytes);
   const services: Services = {
@@ -123,7 +133,8 @@ export async function createSidecar(
     tokens: await Tokens.open(context, store, config.token !== undefined),
     records,
     submits,
-    stops,
+    bulk,
+    batches: new Batches(records),
     jobs,
     jobEvents,
     limiter,
@@ -145,6 +156,7 @@ export async function createSidecar(
       for (const part of [workers, capacity, backlog, payloads, tracker, searcher, outbox, spend]) {
         part.start();
       }
+      bulk.start();
       watchAccount(context, limiter, relay);
       startRetention(records, config.retentionMs);
     },

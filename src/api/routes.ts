@@ -1,7 +1,10 @@
 import * as v from "valibot";
 import { mcpRoutes } from "./mcp/mcp_routes.ts";
 import { proxyRoutes } from "./proxy/proxy_routes.ts";
+import { batchRoutes } from "./rest/batch_routes.ts";
 import { budgetRoutes } from "./rest/budget_routes.ts";
+import { bulkRoutes } from "./rest/bulk_routes.ts";
+import { eventRoutes } from "./rest/event_routes.ts";
 import { opsRoutes } from "./rest/ops_routes.ts";
 import { pauseRoutes } from "./rest/pause_routes.ts";
 import { spendRoutes } from "./rest/spend_routes.ts";
@@ -14,6 +17,9 @@ import type { Services } from "./services.ts";
 export function allRoutes(services: Services): Route[] {
   const routes: Route[] = [
     ...submitRoutes(services),
+    ...bulkRoutes(services),
+    ...batchRoutes(services),
+    ...eventRoutes(services),
     ...pauseRoutes(services),
     ...spendRoutes(services),
     ...budgetRoutes(services),

@@ -31,6 +31,7 @@ export const CODES = {
   idempotency_conflict: [409, false],
   attempt_not_allowed: [409, false],
   submit_parked: [409, false],
+  submit_rejected: [409, false],
   submit_not_parked: [409, false],
   submit_withdrawn: [409, false],
   job_mismatch: [409, false],

@@ -4,6 +4,8 @@ const MiB = 1024 * KiB;
 /** The limits that users can meet. docs/settings.md lists them. */
 export const LIMITS = {
   bodyBytes: 32 * MiB,
+  /** A body of the greatest size, with room for the envelope around it. */
+  envelopeBytes: 32 * MiB + 64 * KiB,
   /** A receipt echoes its request, perhaps with longer escapes. */
   answerBytes: 96 * MiB,
   webhookBytes: 1 * MiB,
@@ -38,6 +40,7 @@ export const LIMITS = {
   /** With the other limits, this keeps a record inside one 64 KiB value. */
   attemptsKept: 50,
   waitSeconds: 300,
+  linesInOneCall: 1000,
   keysInOneWait: 100,
   pageSize: 100,
   tokens: 10_000,

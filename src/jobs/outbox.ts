@@ -1,9 +1,11 @@
+import pMap from "p-map";
 import { sha256 } from "../base/crypto.ts";
+import { invalid, refuse } from "../base/errors.ts";
 import { toBytes } from "../base/text.ts";
-import type { Change } from "../store/change.ts";
+import { Change } from "../store/change.ts";
 import type { Payload, Payloads } from "../store/payloads.ts";
 import type { Store } from "../store/store.ts";
-import { type Again, TaskQueue } from "../store/task_queue.ts";
+import { type Again, type Task, TaskQueue } from "../store/task_queue.ts";
 import type { EventSink, NewEvent } from "../submits/events.ts";
 import { backOffMs, MAX_WAIT_MS } from "../sume/waits.ts";
 import { type EventReceiver, postEvent } from "./post_event.ts";
@@ -20,8 +22,11 @@ export interface Undelivered {
   body: string | Payload;
 }
 
+export type StoredEvent = Task<Undelivered>;
+
 const MAX_BACK_OFF_MS = 5 * 60_000;
 const DELIVERIES_AT_ONCE = 32;
+const DROPS_AT_ONCE = 64;
 const INLINE_CHARS = 4096;
 
 /**
@@ -73,6 +78,69 @@ export class Outbox implements EventSink {
     return this.#queue.list(limit);
   }
 
+  /** A page of the undelivered events, in the order of their next tries. */
+  async page(
+    { limit, cursor }: { limit: number; cursor?: string },
+  ): Promise<{ events: StoredEvent[]; nextCursor: string | null }> {
+    const events: StoredEvent[] = [];
+    for await (
+      const event of this.#queue.scan(cursor === undefined ? undefined : readCursor(cursor))
+    ) {
+      if (events.length === limit) {
+        return { events, nextCursor: `${events[limit - 1].at}_${events[limit - 1].id}` };
+      }
+      events.push(event);
+    }
+    return { events, nextCursor: null };
+  }
+
+  /** Gives an event up, or throws a 404. */
+  async drop(id: string): Promise<StoredEvent> {
+    while (true) {
+      const event = await this.#find(id);
+      if (await this.#drop(event)) return event;
+    }
+  }
+
+  /** Gives up the events of the submits that have these keys. */
+  async dropAbout(keys: Set<string>): Promise<void> {
+    const dropIfAbout = async (event: StoredEvent): Promise<boolean> =>
+      event.value.event.startsWith("budget.") || !keys.has(event.value.about) ||
+      await this.#drop(event);
+    // An event that was tried meanwhile has moved, and is met again by the next pass.
+    while (
+      (await pMap(this.#queue.scan(), dropIfAbout, { concurrency: DROPS_AT_ONCE })).includes(false)
+    );
+  }
+
+  /** Makes an event due now, or throws a 404. */
+  async retry(id: string): Promise<StoredEvent> {
+    this.#quietUntil = 0;
+    while (true) {
+      const event = await this.#find(id);
+      const at = this.store.context.runtime.now();
+      if (event.at <= at) return event;
+      const change = this.#queue.add(this.#queue.take(new Change(), event), at, id, event.value);
+      if (await this.store.commit(change) !== null) return { ...event, at };
+    }
+  }
+
+  /** Events are stored by time, so this reads through them. Only a person asks for one by its id. */
+  async #find(id: string): Promise<StoredEvent> {
+    for await (const event of this.#queue.scan()) if (event.id === id) return event;
+    throw refuse("not_found", "No undelivered event has this id. It may have been delivered.");
+  }
+
+  async #drop(event: StoredEvent): Promise<boolean> {
+    const change = this.#forget(this.#queue.take(new Change(), event), event.value);
+    return await this.store.commit(change) !== null;
+  }
+
+  #forget(change: Change, { body }: Undelivered): Change {
+    if (typeof body !== "string") this.payloads.drop(change, body);
+    return change.count("events", -1);
+  }
+
   #add(change: Change, { event, subject, about }: NewEvent, body: string | Payload): void {
     const createdAt = this.store.context.runtime.now();
     const id = `evt_${sha256(JSON.stringify([event, ...subject])).slice(0, 32)}`;
@@ -94,8 +162,7 @@ export class Outbox implements EventSink {
     // A missing body means that another sidecar has delivered the event.
     const answer = body && await postEvent(runtime, receiver, id, body);
     if (!answer || (answer.status !== null && answer.status >= 200 && answer.status < 300)) {
-      if (typeof event.body !== "string") this.payloads.drop(change, event.body);
-      change.count("events", -1);
+      this.#forget(change, event);
       return null;
     }
     const { status, waitMs } = answer;
@@ -114,4 +181,10 @@ export class Outbox implements EventSink {
     }
     return { at, value: { ...event, failures, lastStatus: status } };
   }
+}
+
+function readCursor(cursor: string): [at: number, id: string] {
+  const [, at, id] = /^(\d{1,16}(?:\.\d{1,20})?)_(\w{1,64})$/.exec(cursor) ?? [];
+  if (id === undefined) throw invalid("cursor", "must be the next_cursor of a page of events.");
+  return [Number(at), id];
 }

@@ -1,5 +1,6 @@
 import assert from "node:assert";
 import { Change, type Key } from "./change.ts";
+import { after } from "./keys.ts";
 import type { Entry } from "./reader.ts";
 import type { Store } from "./store.ts";
 import { Sweep } from "./sweep.ts";
@@ -13,6 +14,13 @@ export type Again<T> = { at: number; value: T } | null;
 
 /** Does a task. What it adds to `change` is committed with the task's removal or its next date. */
 export type RunTask<T> = (id: string, value: T, change: Change) => Promise<Again<T>>;
+
+export interface Task<T> {
+  at: number;
+  id: string;
+  value: T;
+  versionstamp: string;
+}
 
 export interface TaskQueueOptions<T> {
   /** Part of the tasks' keys, and so of the stored format. */
@@ -67,6 +75,21 @@ export class TaskQueue<T> {
   async list(limit: number): Promise<{ at: number; id: string; value: T }[]> {
     const entries = await this.store.list<T>({ prefix: this.#prefix, limit });
     return entries.map(({ key, value }) => ({ at: key[2] as number, id: key[3] as string, value }));
+  }
+
+  /** Every task in order of time, or those after the one that `last` names. */
+  async *scan(last?: [at: number, id: string]): AsyncGenerator<Task<T>> {
+    const start = last && after([...this.#prefix, ...last]);
+    for await (
+      const { key, value, versionstamp } of this.store.scan<T>({ prefix: this.#prefix, start })
+    ) {
+      yield { at: key[2] as number, id: key[3] as string, value, versionstamp };
+    }
+  }
+
+  /** Makes `change` remove the task, and fail if it has run or moved since it was read. */
+  take(change: Change, { at, id, versionstamp }: Task<T>): Change {
+    return this.remove(change.expect([...this.#prefix, at, id], versionstamp), at, id);
   }
 
   async #runEntry({ key, value, versionstamp }: Entry<T>, id: string): Promise<void> {

@@ -110,7 +110,7 @@ export class Admitter {
   }
 
   /** What the call would do. Nothing is stored, and nothing is created. */
-  async dryRun(call: Call): Promise<DryRun> {
+  async dryRun(call: Call, skipPrice = false): Promise<DryRun> {
     const { records, stops } = this.deps;
     const pending = await this.prepare(call, {});
     const { id } = await this.locate(pending);
@@ -126,6 +126,7 @@ export class Admitter {
         !await this.enforce(pending, live, admission)
       );
       if (!live || STARTS_SENDING.includes(admission.kind)) {
+        if (skipPrice) return { key, would: "send", priceMicros: null };
         return { key, ...await this.#price(pending, live) };
       }
       const result = resultFor(live, pending.claim);

@@ -34,7 +34,9 @@ export const KEYS = {
   /** Holds the last key of one of the indexes above that retention has passed. */
   retentionMark: (index: Key): Key => ["retention", ...index],
   /** `[…, id]`. */
-  byFacet: (facet: Facet, value: string): Key => ["by", facet, idToken(value)],
+  byFacet: (facet: Facet, value: string): Key => KEYS.byFacetToken(facet, idToken(value)),
+  /** The same, for a value that is known only by its token. */
+  byFacetToken: (facet: Facet, token: string): Key => ["by", facet, token],
   /** `[…, tenant, batch, model, dueAt, id]` holds `updatedAt`: queued and handed over. */
   lines: ["line"] as Key,
   /** `[…, id]`: queued for callers who wait. */

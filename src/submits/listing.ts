@@ -18,6 +18,8 @@ export interface Query extends Filter {
   newestFirst?: boolean;
   /** Keeps to an index whose cursors hold no key, since that could be another tenant's. */
   hidesKeys?: boolean;
+  /** Turns round a list that would be newest first. */
+  oldestFirst?: boolean;
 }
 
 export interface Page {
@@ -50,7 +52,7 @@ export async function listSubmits(records: SubmitRepository, query: Query): Prom
   const submits: Submit[] = [];
   let last = query.cursor === undefined ? undefined : readCursor(query.cursor, index, prefix);
   for (let scanned = 0, size = limit; scanned < MAX_SCAN; scanned += size, size = 100) {
-    const entries = await records.store.list<string>(rangeAfter(index, prefix, last, size + 1));
+    const entries = await records.store.list<string>(rangeAfter(index, query, last, size + 1));
     const rows = await Promise.all(
       entries.slice(0, size).map((entry) => read(records, index, entry)),
     );
@@ -67,7 +69,7 @@ export async function listSubmits(records: SubmitRepository, query: Query): Prom
 /** Every submit that matches, a page at a time. */
 export async function* eachPage(
   records: SubmitRepository,
-  filter: Filter,
+  filter: Omit<Query, "limit" | "cursor">,
 ): AsyncGenerator<Submit[]> {
   let cursor: string | undefined;
   while (true) {
@@ -107,11 +109,12 @@ function indexFor(query: Query): Index {
 
 function rangeAfter(
   { root, rest }: Index,
-  prefix: string,
+  { prefix = "", oldestFirst }: Query,
   last: Key | undefined,
   limit: number,
 ): Range {
   const at = last && [...root, ...last];
+  if (rest !== "key" && oldestFirst) return { prefix: root, start: at && after(at), limit };
   if (rest !== "key") return { prefix: root, end: at, reverse: true, limit };
   const start = at ? after(at) : [...root, prefix];
   return { prefix: root, start, end: [...root, prefix + PAST_KEYS], limit };

@@ -95,8 +95,8 @@ export class SubmitService {
     return this.#finisher(taken, startedAt);
   }
 
-  dryRun(call: Call): Promise<DryRun> {
-    return this.#admitter.dryRun(call);
+  dryRun(call: Call, { skipPrice }: { skipPrice?: boolean } = {}): Promise<DryRun> {
+    return this.#admitter.dryRun(call, skipPrice);
   }
 
   /** The record, or a 404. */

@@ -39,7 +39,7 @@ export async function readAnswer(response: Response): Promise<Answer> {
   const { status, headers } = response;
   const bytes = await response.bytes();
   const text = new TextDecoder().decode(bytes);
-  const isJson = text !== "" && headers.get("content-type")?.includes("json");
+  const isJson = text !== "" && /json\b/.test(headers.get("content-type") ?? "");
   return { status, headers, bytes, text, json: isJson ? JSON.parse(text) : undefined };
 }
 

@@ -26,11 +26,8 @@ import {
 import type { Services } from "../services.ts";
 import { detailView, historyView, readReceipt, submitView, withReceipt } from "../views.ts";
 
-/** Room for the envelope around a body of the greatest size. */
-const ENVELOPE_BYTES = 64 * 1024;
-
 const DOOR: Door = {
-  maxBytes: LIMITS.bodyBytes + ENVELOPE_BYTES,
+  maxBytes: LIMITS.envelopeBytes,
   storedHeaders: STORED,
   allowsHandOver: true,
   render: ({ submit, receipt, result, replayed }) => (

@@ -1,0 +1,60 @@
+import pMap from "p-map";
+import { Refusal } from "../base/errors.ts";
+import { eraseAll } from "./bulk_erase.ts";
+import type { BulkReport } from "./bulk_report.ts";
+import { retryAll, type RetryOptions } from "./bulk_retry.ts";
+import { AT_ONCE, type BulkOptions, type Selection } from "./bulk_selection.ts";
+import { type LineOptions, type LineResult, submitLine } from "./bulk_submit.ts";
+import { BulkWithdrawals } from "./bulk_withdraw.ts";
+import type { Call } from "./call.ts";
+import type { Dispatcher } from "./ports.ts";
+import type { SubmitRepository } from "./repository.ts";
+import type { SubmitService } from "./service.ts";
+import type { Stops } from "./stops.ts";
+
+export interface BulkDeps {
+  records: SubmitRepository;
+  service: SubmitService;
+  stops: Stops;
+  dispatcher: Dispatcher;
+  events: { dropAbout(keys: Set<string>): Promise<void> };
+  isAccountPaused(): boolean;
+}
+
+/** What can be done to many submits at once. Each action has a dry run, and is safe to repeat. */
+export class BulkService {
+  #withdrawals: BulkWithdrawals;
+
+  constructor(private readonly deps: BulkDeps) {
+    this.#withdrawals = new BulkWithdrawals(deps);
+  }
+
+  /** Begins to finish the withdrawals that a crash cut short. */
+  start(): void {
+    this.#withdrawals.start();
+  }
+
+  /** Hands the lines over. A refusal stands for a line that could not be read. */
+  submit(lines: (Call | Refusal)[], options: LineOptions): Promise<LineResult[]> {
+    return pMap(
+      lines,
+      (line): LineResult | Promise<LineResult> =>
+        line instanceof Refusal
+          ? { key: null, outcome: "refused", failure: line.failure }
+          : submitLine(this.deps, line, options),
+      { concurrency: AT_ONCE },
+    );
+  }
+
+  withdraw(selection: Selection, options: BulkOptions = {}): Promise<BulkReport> {
+    return this.#withdrawals.withdraw(selection, options);
+  }
+
+  retry(selection: Selection, options: RetryOptions): Promise<BulkReport> {
+    return retryAll(this.deps, selection, options);
+  }
+
+  erase(selection: Selection, options: BulkOptions = {}): Promise<BulkReport> {
+    return eraseAll(this.deps, selection, options);
+  }
+}

@@ -1,0 +1,126 @@
+// A retry names its attempt, and a submit that has reached that attempt is never opened again, so
+// it can be repeated after any interruption. Every new attempt is handed over.
+import pMap from "p-map";
+import { failure, Refusal } from "../base/errors.ts";
+import type { BulkDeps } from "./bulk.ts";
+import { type BulkItem, type BulkOutcome, BulkReport } from "./bulk_report.ts";
+import { type BulkOptions, selected, type Selection } from "./bulk_selection.ts";
+import type { Call } from "./call.ts";
+import { codeOf, hasNoJobComing, jobOf, type Submit } from "./submit.ts";
+
+export interface RetryOptions extends BulkOptions {
+  attempt: number;
+  /** Retries what a person withdrew or canceled too, without a filter that asks for just that. */
+  reopen?: boolean;
+}
+
+/** Each retry of a failed job first asks Sume about that job. */
+const AT_ONCE = 32;
+/** How long the one attempt that tests the account pause is waited for. */
+const TEST_MS = 30_000;
+/** A dry run asks Sume for prices for this long, and counts the rest as unpriced. */
+const PRICING_MS = 10_000;
+
+export async function retryAll(
+  deps: BulkDeps,
+  selection: Selection,
+  options: RetryOptions,
+): Promise<BulkReport> {
+  const { records, isAccountPaused } = deps;
+  const { dryRun = false, onItem, signal } = options;
+  const { runtime } = records.store.context;
+  const report = new BulkReport("retry", dryRun, onItem);
+  const retry = new Retry(deps, selection, options, runtime.now() + PRICING_MS);
+  let hasTestFailed = false;
+  for await (const page of selected(deps, selection, options)) {
+    const left = page.toSorted((a, b) => a.createdAt - b.createdAt || (a.id < b.id ? -1 : 1));
+    // One goes first, so that an account that is still empty spends one key and not all of them.
+    while (!dryRun && !hasTestFailed && left.length > 0 && isAccountPaused() && !signal?.aborted) {
+      const first = await retry.one(left.splice(0, 1)[0]);
+      const item = first.outcome === "retried" ? await retry.testPause(first) : first;
+      hasTestFailed = first.outcome === "retried" && item.failure !== undefined;
+      report.add(item);
+    }
+    const items = await pMap(left, (submit): BulkItem | Promise<BulkItem> => {
+      if (!hasTestFailed && !signal?.aborted) return retry.one(submit);
+      return { submit, outcome: retry.whyNot(submit) ?? "not_reached" };
+    }, { concurrency: AT_ONCE });
+    for (const item of items) report.add(item);
+  }
+  report.accountPaused = isAccountPaused();
+  return report;
+}
+
+class Retry {
+  constructor(
+    private readonly deps: BulkDeps,
+    private readonly selection: Selection,
+    private readonly options: RetryOptions,
+    private readonly pricesUntil: number,
+  ) {}
+
+  /** Why the submit gets no new attempt, or null if it gets one. */
+  whyNot(submit: Submit): BulkOutcome | null {
+    const { attempt, reopen } = this.options;
+    const status = jobOf(submit)?.status;
+    const hasFailed = hasNoJobComing(submit) || status === "failed" || status === "canceled";
+    if (submit.attempt >= attempt && !hasFailed) return "already_retried";
+    if (!hasFailed) return "not_failed";
+    if (submit.attempt !== attempt - 1) return "other_attempt";
+    if (reopen || "keys" in this.selection) return null;
+    const { state, jobStatus } = this.selection.filter;
+    if (state === "withdrawn" || jobStatus === "canceled") return null;
+    // A withdrawal by the sidecar counts too: its caller has left, and wants no later charge.
+    const isStopped = submit.stopped || submit.state === "withdrawn" || status === "canceled";
+    return isStopped || this.deps.stops.covers(submit) ? "stopped" : null;
+  }
+
+  async one(listed: Submit): Promise<BulkItem> {
+    const { records, service } = this.deps;
+    const now = records.store.context.runtime.now();
+    // The page may be minutes old by now.
+    const submit = this.whyNot(listed) ? listed : await records.get(listed.id);
+    const outcome = this.whyNot(submit);
+    if (outcome) return { submit, outcome };
+    const call = this.#callFor(submit);
+    const lastPrice =
+      submit.charges.findLast(({ attempt }) => attempt === submit.attempt)?.micros || null;
+    try {
+      if (!this.options.dryRun) {
+        const result = await service.submit(call, { until: now, handsOver: true });
+        return { submit: result.submit, outcome: "retried", priceMicros: lastPrice };
+      }
+      if (submit.request.body && (lastPrice || now > this.pricesUntil)) {
+        return { submit, outcome: "retried", priceMicros: lastPrice };
+      }
+      const { priceMicros, failure } = await service.dryRun(call);
+      // What is handed over waits for room in a budget.
+      if (failure && !failure.error.retryable) throw new Refusal(failure);
+      return { submit, outcome: "retried", priceMicros };
+    } catch (error) {
+      // The next submit would meet a retryable failure too.
+      if (!(error instanceof Refusal) || error.failure.error.retryable) throw error;
+      return { submit, outcome: "refused", failure: error.failure };
+    }
+  }
+
+  /** Takes a new attempt through the account pause, which lets one go while a caller waits for it. */
+  async testPause(item: BulkItem): Promise<BulkItem> {
+    const { records, service, isAccountPaused } = this.deps;
+    const until = records.store.context.runtime.now() + TEST_MS;
+    const live = await records.get(item.submit.id);
+    const { submit } = live.state === "queued"
+      ? await service.submit(this.#callFor(live), { until })
+      : { submit: await service.waitFor(live, "settled", { until }) };
+    if (!isAccountPaused()) return { ...item, submit };
+    const code = codeOf(submit);
+    const message = `The account pause still stands: attempt ${submit.attempt} of ${submit.key} ` +
+      `is ${submit.state}${code ? ` (${code})` : ""}. No other submit was retried.`;
+    return { ...item, submit, failure: failure("account_paused", message) };
+  }
+
+  /** The path and the body are left to the attempt before, and its limit on the price is kept. */
+  #callFor({ key, maxSpendMicros }: Submit): Call {
+    return { key, attempt: this.options.attempt, maxSpendMicros, request: { headers: {} } };
+  }
+}
