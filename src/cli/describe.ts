@@ -1,31 +1,34 @@
 // Submits and pauses in words.
+import type { BatchView } from "../api/rest/bulk_answers.ts";
 import { objectOf } from "../base/json.ts";
 import { PARK_REASONS, type ParkReason } from "../submits/submit.ts";
-import type { DetailView, PauseView } from "../api/answers.ts";
+import { count, describeCounts } from "./output.ts";
+import type { DetailView, PauseView, SubmitDetail } from "../api/answers.ts";
 
-export const ACCOUNT_PAUSE_NOTE =
-  "The account pause holds every handed-over submit. Mend the balance or the Sume key, then " +
-  "retry a rejected submit or lift the pause with DELETE /pauses/account.";
+const ENDS: Partial<Record<PauseView["scope"], string>> = {
+  account: "the balance or the Sume key is mended",
+  manual: "you run: resume",
+  restored: "you run: resume restored",
+};
 
-export const LIST_HEADING = row("STATE", "ATTEMPT", "UPDATED", "JOB OR CAUSE", "KEY");
-
-export function listRow(
-  { state, attempt, updated_at, job, reason, error, key }: DetailView,
-): string {
-  const detail = job ? `${job.id} ${job.status}` : reason ?? error?.code ?? "-";
-  return row(state, String(attempt), updated_at.replace(/\.\d+/, ""), detail, key);
+export function shortTime(time: string): string {
+  return time.replace(/\.\d+/, "");
 }
 
-/** The key stands last, since it may be 255 characters long. */
-function row(state: string, attempt: string, time: string, detail: string, key: string): string {
-  return [state.padEnd(9), attempt.padEnd(7), time.padEnd(20), detail.padEnd(30), key].join("  ");
+export function describeState({ key, attempt, state, job }: DetailView): string {
+  return `${key}: attempt ${attempt} is ${state}${job ? `, and its job is ${job.status}` : ""}.`;
 }
 
-export function describeSubmit(submit: DetailView): string[] {
-  const { job, error, reason } = submit;
+export function describeSubmit(
+  submit: DetailView & Partial<Pick<SubmitDetail, "history">>,
+): string[] {
+  const { job, error, reason, history = [] } = submit;
   const artifacts = Array.isArray(job?.artifacts) ? job.artifacts : [];
   const fields: [string, unknown][] = [
     ["key", submit.key],
+    ["tenant", submit.tenant],
+    ["batch", submit.batch],
+    ["ids", (submit.run ?? submit.message) && JSON.stringify(submit.run ?? submit.message)],
     ["state", submit.state],
     ["because", reason && (PARK_REASONS[reason as ParkReason] ?? reason)],
     ["attempt", submit.attempt],
@@ -34,6 +37,11 @@ export function describeSubmit(submit: DetailView): string[] {
     ...artifacts.map((artifact): [string, unknown] => ["artifact", objectOf(artifact).url]),
     ["job error", job?.error && JSON.stringify(job.error)],
     ["error", error && `${error.code}: ${error.message}`],
+    ...submit.charges.map(({ attempt, state, usd, job_id }): [string, string] => [
+      "charge",
+      words(`attempt ${attempt}`, state, usd === null ? "amount unknown" : `$${usd}`, job_id),
+    ]),
+    ["charge", submit.charges.length === 0 && "none"],
     ["created", submit.created_at],
     ["updated", submit.updated_at],
     ...submit.attempts.map(({ attempt, state, job, code }): [string, string] => [
@@ -44,13 +52,31 @@ export function describeSubmit(submit: DetailView): string[] {
       "send",
       words(at, outcome, status, code, api_request_id),
     ]),
+    ...history.map(({ at, attempt, event, reason }): [string, string] => [
+      "history",
+      words(at, `attempt ${attempt}`, event.replaceAll("_", " "), reason),
+    ]),
     ["next", nextStep(submit)],
   ];
   return fields.filter(([, value]) => value).map(([name, value]) => `${name.padEnd(10)} ${value}`);
 }
 
 export function describePause({ scope, until, error }: PauseView): string {
-  return `paused: ${scope} (${error.code}) until ${until ?? "it is lifted"}`;
+  return `paused: ${scope} (${error.code}) until ${until ?? ENDS[scope] ?? "it is lifted"}`;
+}
+
+export function describeBatch(
+  { name, total, counts, charged_usd, held_usd, refunded_usd }: BatchView,
+): string {
+  return `${name}: ${count(total, "submit")}: ${describeCounts(counts)}. ` +
+    `Charged $${charged_usd}, held $${held_usd}, refunded $${refunded_usd}.`;
+}
+
+/** What `sends` new jobs should cost, where `usd` is the sum of the prices that are known. */
+export function describePrice(sends: number, usd: string, unpriced: number): string {
+  if (unpriced === 0) return `That costs about $${usd}.`;
+  if (unpriced === sends) return "That costs money, and no price is known.";
+  return `That costs about $${usd}, and more for ${count(unpriced, "submit")} with no known price.`;
 }
 
 function nextStep({ state, next_attempt }: DetailView): string | undefined {

@@ -20,3 +20,11 @@ export class CommandError extends Error {
 export function badInput(message: string): CommandError {
   return new CommandError(EXIT.badInput, "bad_input", message);
 }
+
+export function interrupted(): CommandError {
+  return new CommandError(
+    EXIT.interrupted,
+    "interrupted",
+    "Interrupted. The same command is safe to run again.",
+  );
+}

@@ -15,6 +15,17 @@ export function report(json: boolean | undefined, value: unknown, ...lines: stri
   for (const line of json ? [JSON.stringify(value)] : lines) print(line);
 }
 
+/** Such as "3 handed over, 1 known". Counts of zero are left out, apart from `always`. */
+export function describeCounts(
+  counts: Record<string, number | undefined>,
+  always?: string,
+): string {
+  return Object.entries(counts)
+    .filter(([name, n]) => n || name === always)
+    .map(([name, n = 0]) => `${n.toLocaleString("en-US")} ${name.replaceAll("_", " ")}`)
+    .join(", ");
+}
+
 export function count(n: number, noun: string): string {
   return `${n.toLocaleString("en-US")} ${noun}${n === 1 ? "" : "s"}`;
 }

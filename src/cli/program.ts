@@ -1,13 +1,12 @@
 import { Command, InvalidArgumentError, Option } from "commander";
 import manifest from "../../deno.json" with { type: "json" };
 import { TOKEN_ROLES } from "../access/permissions.ts";
-import { messageOf } from "../base/errors.ts";
 import { simulatorCommand } from "../simulator/command.ts";
-import { givenKey } from "../submits/keys.ts";
-import { STATES } from "../submits/submit.ts";
 import { CommandError, EXIT, type ExitCode } from "./exit.ts";
+import { integer } from "./flags.ts";
 import { addMoneyCommands } from "./money_commands.ts";
 import { note, report } from "./output.ts";
+import { addSubmitCommands } from "./submit_commands.ts";
 
 const EXIT_CODES = `
 Exit codes:
@@ -18,7 +17,6 @@ Exit codes:
   ${EXIT.unconfirmed}    not confirmed; nothing was sent
   ${EXIT.interrupted}  interrupted; the same command is safe to run again`;
 
-const YES = ["-y, --yes", "do not ask for confirmation"] as const;
 const JSON_FLAG = ["--json", "print JSON, one object on each line"] as const;
 
 /** Each command is loaded only when it runs, so that a health check stays light. */
@@ -47,45 +45,7 @@ export function createProgram(): Command {
 
   program.addCommand(simulatorCommand().copyInheritedSettings(program));
 
-  remote("list", "list submits")
-    .addOption(new Option("--state <state>", "only those in this state").choices(STATES))
-    .option("--prefix <text>", "only those whose key begins so, such as acme:")
-    .option("--job-id <id>", "only the one with this job")
-    .option("--limit <n>", "at most this many", integer(1), 50)
-    .addOption(new Option("--all", "with no limit").conflicts("limit"))
-    .action((flags) => run(flags, import("./list.ts").then((m) => m.list(flags))));
-
-  remote("show", "show a submit, with its job and its sends")
-    .argument("<key>", "the submit's key", parseKey)
-    .action((key, flags) => run(flags, import("./show.ts").then((m) => m.show(key, flags))));
-
-  remote("submit", "check a sheet or a JSON Lines file, then hand it over")
-    .argument("<file>", "a CSV file, a file of bodies for POST /submits, or - for standard input")
-    .option("--template <file>", "for a sheet: one body for POST /submits, with {{Column}} in it")
-    .option("--encoding <name>", "the sheet's encoding, such as windows-1250 (default: detected)")
-    .option("--check", "check the file and send nothing")
-    .option("--resubmit-rejected", "send lines again whose submit was rejected")
-    .option("--resubmit-withdrawn", "send lines again whose submit was withdrawn")
-    .action((file, flags) => run(flags, import("./submit.ts").then((m) => m.submit(file, flags))));
-
-  remote("retry", "pay for a new attempt of one or many submits")
-    .argument("[key]", "the submit's key", parseKey)
-    .requiredOption("--attempt <n>", "the new attempt's number: 2 for the first retry", integer(2))
-    .option("--body <file>", "with a key: the new attempt's JSON body, if it differs")
-    .option("--force", "with a key: even though the last attempt's job has not failed")
-    .option("--code <code>", "all submits rejected with this code, such as insufficient_funds")
-    .option("--prefix <text>", "with --code: only those whose key begins so")
-    .option(...YES)
-    .action((key, flags) => run(flags, import("./retry.ts").then((m) => m.retry(key, flags))));
-
-  remote("resolve", "decide what becomes of a parked submit")
-    .argument("<key>", "the submit's key", parseKey)
-    .option("--job-id <id>", "adopt this job, which must carry the key")
-    .option("--resend", "send it again under the same key")
-    .option("--abandon", "withdraw it")
-    .option(...YES)
-    .action((key, flags) => run(flags, import("./resolve.ts").then((m) => m.resolve(key, flags))));
-
+  addSubmitCommands(program, { remote, run });
   addMoneyCommands(program, { remote, run });
 
   const token = program.command("token").description("make, list and revoke tokens");
@@ -141,23 +101,6 @@ async function run({ json }: { json?: boolean }, command: Promise<ExitCode>): Pr
       return exitCode;
     }),
   );
-}
-
-function integer(min: number, max = Infinity): (text: string) => number {
-  return (text) => {
-    if (/^\d+$/.test(text) && Number(text) >= min && Number(text) <= max) return Number(text);
-    const range = max === Infinity ? `of ${min} or more` : `from ${min} to ${max}`;
-    throw new InvalidArgumentError(`Give a whole number ${range}.`);
-  };
-}
-
-/** Takes the key as Sume shows it too, with its `:attempt-N`. */
-function parseKey(text: string): string {
-  try {
-    return givenKey("A key", text).key;
-  } catch (error) {
-    throw new InvalidArgumentError(messageOf(error));
-  }
 }
 
 function parseUrl(text: string): string {

@@ -6,11 +6,13 @@ import type {
   SubmitPage,
   SubmitView,
 } from "../api/answers.ts";
+import { JSON_LINES_TYPE } from "../api/streamed.ts";
 import { type ErrorBody, messageOf } from "../base/errors.ts";
 import { isObject, objectOf, tryParse } from "../base/json.ts";
-import type { Bytes } from "../base/text.ts";
-import { CommandError, EXIT } from "./exit.ts";
+import { type Bytes, concat, toText } from "../base/text.ts";
+import { CommandError, EXIT, interrupted } from "./exit.ts";
 import { readSettings } from "./settings.ts";
+import { listenForInterrupt } from "./until_signal.ts";
 
 /** The flags of every command that calls a sidecar. */
 export interface RemoteFlags {
@@ -23,7 +25,11 @@ interface CallOptions {
   method?: "POST" | "PUT" | "DELETE";
   body?: string | Bytes;
   prefer?: string;
+  accept?: string;
+  /** How long the sidecar may be silent. */
   timeoutMs?: number;
+  /** Lets the call finish after Ctrl-C, which otherwise ends it. */
+  outlastsInterrupt?: boolean;
 }
 
 /** An error that the sidecar answered with. */
@@ -31,11 +37,6 @@ export class RemoteError extends CommandError {
   constructor(readonly status: number, error: ErrorBody, readonly submit?: SubmitView) {
     const hint = status === 401 && !submit ? " This command sends ONCE_TOKEN, if it is set." : "";
     super(error.retryable ? EXIT.unavailable : EXIT.failed, error.code, error.message + hint);
-  }
-
-  /** Whether it concerns one submit only, so that a run over many can go on. */
-  get isAboutOne(): boolean {
-    return this.exitCode === EXIT.failed && (!!this.submit || [400, 413].includes(this.status));
   }
 }
 
@@ -67,14 +68,66 @@ export class Remote {
 
   /** A success, with its text too, in which a receipt has all its digits. */
   async answer(path: string, options: CallOptions = {}): Promise<{ value: unknown; text: string }> {
-    const { status, text } = await this.#fetch(path, options);
+    const text = await textOf(this.download(path, options));
     const value = tryParse(text);
-    if (status < 300 && isObject(value)) return { value, text };
-    const { error, submit } = objectOf(value);
-    if (typeof objectOf(error).source !== "string") {
-      throw this.#unreachable(`it answered ${status}, but not as sume-once does`);
+    if (isObject(value)) return { value, text };
+    throw this.#unreachable("it answered, but not as sume-once does");
+  }
+
+  /** A success in JSON Lines, as its lines come. A line that holds only an error ends it. */
+  async *lines<T>(path: string, options: CallOptions): AsyncGenerator<T> {
+    const decoder = new TextDecoder();
+    let rest = "";
+    for await (const chunk of this.download(path, { ...options, accept: JSON_LINES_TYPE })) {
+      const lines = (rest + decoder.decode(chunk, { stream: true })).split("\n");
+      rest = lines.pop() ?? "";
+      for (const line of lines) {
+        const value = tryParse(line);
+        if (!isObject(value) || Object.keys(value).join() === "error") {
+          throw this.#failure(200, value);
+        }
+        yield value as T;
+      }
     }
-    throw new RemoteError(status, error as ErrorBody, submit as SubmitView | undefined);
+  }
+
+  /** The body of a success, as it comes. */
+  async *download(path: string, options: CallOptions = {}): AsyncGenerator<Uint8Array> {
+    const { method, body, prefer, accept, timeoutMs = TIMEOUT_MS, outlastsInterrupt } = options;
+    const headers = Object.entries({ "x-api-key": this.#token, prefer, accept })
+      .filter((header): header is [string, string] => header[1] !== undefined);
+    const interrupt = listenForInterrupt();
+    if (interrupt.aborted && !outlastsInterrupt) throw interrupted();
+    // `AbortSignal.timeout` would keep every call of a batch in memory until its time was up.
+    const abort = new AbortController();
+    const watch = (): ReturnType<typeof setTimeout> =>
+      setTimeout(() => abort.abort(`no answer in ${timeoutMs / 1000} s`), timeoutMs);
+    let timer = watch();
+    const stop = (): void => abort.abort(interrupted());
+    if (!outlastsInterrupt) interrupt.addEventListener("abort", stop);
+    try {
+      const response = await fetch(this.url + path, {
+        method: method ?? (body === undefined ? "GET" : "POST"),
+        // Deno repeats a POST by itself when a pooled connection dies, unless its body is a Blob.
+        body: body && new Blob([body], { type: "application/json" }),
+        headers,
+        redirect: "manual",
+        signal: abort.signal,
+      });
+      if (!response.ok) throw this.#failure(response.status, tryParse(await response.text()));
+      for await (const chunk of response.body ?? []) {
+        clearTimeout(timer);
+        yield chunk;
+        timer = watch();
+      }
+    } catch (error) {
+      if (error instanceof CommandError) throw error;
+      const why = messageOf((error as Error).cause ?? error);
+      throw this.#unreachable(why.slice(why.lastIndexOf(": ") + 1).trim());
+    } finally {
+      clearTimeout(timer);
+      interrupt.removeEventListener("abort", stop);
+    }
   }
 
   async find(key: string, prefer?: string): Promise<DetailView> {
@@ -82,20 +135,16 @@ export class Remote {
     return (await this.call<SubmitPage>(`/submits?${query}`, { prefer })).submits[0];
   }
 
-  /** The record as stored, if there is one. Unlike `find`, it costs no read at Sume. */
-  async peek(key: string): Promise<DetailView | null> {
-    // A key sorts before every longer one that begins with it.
-    const query = new URLSearchParams({ prefix: key, limit: "1" });
-    const [first] = (await this.call<SubmitPage>(`/submits?${query}`)).submits;
-    return first?.key === key ? first : null;
-  }
-
-  async *list(filter: Record<string, string | undefined>): AsyncGenerator<DetailView> {
-    const query = new URLSearchParams({ limit: PAGE_SIZE });
-    for (const [name, value] of Object.entries(filter)) if (value) query.set(name, value);
+  /** Every item of a paged list. */
+  async *pages<Page extends { next_cursor: string | null }, Item>(
+    path: string,
+    itemsOf: (page: Page) => Item[],
+    filters: Record<string, string> = {},
+  ): AsyncGenerator<Item> {
+    const query = new URLSearchParams({ ...filters, limit: PAGE_SIZE });
     while (true) {
-      const page = await this.call<SubmitPage>(`/submits?${query}`);
-      yield* page.submits;
+      const page = await this.call<Page>(`${path}?${query}`);
+      yield* itemsOf(page);
       if (page.next_cursor === null) return;
       query.set("cursor", page.next_cursor);
     }
@@ -109,36 +158,16 @@ export class Remote {
     return (await this.call<Pauses>("/pauses", { timeoutMs })).pauses;
   }
 
-  async hasAccountPause(): Promise<boolean> {
-    return (await this.pauses()).some(({ scope }) => scope === "account");
+  /** The pauses, for a note beside the main work. A tenant's token is not shown them. */
+  pausesIfShown(): Promise<PauseView[]> {
+    return this.pauses().catch(() => []);
   }
 
-  async #fetch(
-    path: string,
-    { method, body, prefer, timeoutMs = TIMEOUT_MS }: CallOptions,
-  ): Promise<{ status: number; text: string }> {
-    const headers = new Headers();
-    if (this.#token) headers.set("x-api-key", this.#token);
-    if (prefer) headers.set("prefer", prefer);
-    // `AbortSignal.timeout` would keep every call of a batch in memory until its time was up.
-    const abort = new AbortController();
-    const timer = setTimeout(() => abort.abort(`no answer in ${timeoutMs / 1000} s`), timeoutMs);
-    try {
-      const response = await fetch(this.url + path, {
-        method: method ?? (body === undefined ? "GET" : "POST"),
-        // Deno repeats a POST by itself when a pooled connection dies, unless its body is a Blob.
-        body: body && new Blob([body], { type: "application/json" }),
-        headers,
-        redirect: "manual",
-        signal: abort.signal,
-      });
-      return { status: response.status, text: await response.text() };
-    } catch (error) {
-      const why = messageOf((error as Error).cause ?? error);
-      throw this.#unreachable(why.split(": ").at(-1)!);
-    } finally {
-      clearTimeout(timer);
-    }
+  #failure(status: number, value: unknown): CommandError {
+    const { error, submit } = objectOf(value);
+    return typeof objectOf(error).source === "string"
+      ? new RemoteError(status, error as ErrorBody, submit as SubmitView | undefined)
+      : this.#unreachable(`it answered ${status}, but not as sume-once does`);
   }
 
   #unreachable(why: string): CommandError {
@@ -152,4 +181,12 @@ export class Remote {
 
 export function submitPath(key: string): string {
   return `/submits/${encodeURIComponent(key)}`;
+}
+
+export function batchPath(name: string): string {
+  return `/batches/${encodeURIComponent(name)}`;
+}
+
+async function textOf(chunks: AsyncIterable<Uint8Array>): Promise<string> {
+  return toText(concat(await Array.fromAsync(chunks))) ?? "";
 }

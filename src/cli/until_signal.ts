@@ -17,9 +17,13 @@ export function untilSignal(): Promise<void> {
   });
 }
 
-/** The same, for work that stops at a point of its own choosing. */
+let interrupt: AbortController | undefined;
+
+/** The same, for work that stops at a point of its own choosing. All callers share one signal. */
 export function listenForInterrupt(): AbortSignal {
-  const interrupt = new AbortController();
-  untilSignal().then(() => interrupt.abort());
+  if (!interrupt) {
+    interrupt = new AbortController();
+    untilSignal().then(() => interrupt?.abort());
+  }
   return interrupt.signal;
 }

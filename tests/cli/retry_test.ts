@@ -1,4 +1,4 @@
-import { assert, assertOneCharge, startRig } from "../support/mod.ts";
+import { assert, assertOneCharge, PAID_PATH, startRig, until } from "../support/mod.ts";
 import { cli } from "./run_cli.ts";
 
 const HAND_OVER = { headers: { prefer: "respond-async" } };
@@ -8,9 +8,13 @@ Deno.test("retry", async (t) => {
   const { sume, sidecar } = rig;
   const all = (attempt: number) => `retry --code insufficient_funds --attempt ${attempt}`;
   const paidSends = () => sume.sends({ paid: true }).length;
-  for (const key of ["a", "b", "c"]) await sidecar.submit({ key });
   sume.addFaults({ kind: "error", code: "invalid_request" });
   await sidecar.submit({ key: "invalid" });
+  for (const key of ["a", "b", "c"]) {
+    // The first refusal for lack of funds would keep the others from spending their keys.
+    await sidecar.call("/pauses/account", { method: "DELETE" });
+    await sidecar.submit({ key });
+  }
   await sidecar.submit({ key: "held" }, HAND_OVER);
 
   await t.step("with no terminal and no --yes, nothing is sent", async () => {
@@ -69,4 +73,24 @@ Deno.test("retry", async (t) => {
     }
     assert.deepEqual(sume.sends({ key: "run:attempt-2" }).map((send) => send.bodyText), [body]);
   });
+});
+
+Deno.test("after a top-up, a resubmit and then a retry by code drain the backlog", async () => {
+  // With no balance to read, nothing but the commands can end the pause.
+  await using rig = await startRig({ sume: { balanceUsd: 0, balanceRoutes: "none" } });
+  const { sume, sidecar } = rig;
+  const keys = Array.from({ length: 20 }, (_, i) => `row-${i}`);
+  const input = keys.map((key) => JSON.stringify({ key, path: PAID_PATH, body: {} })).join("\n");
+  await cli(sidecar, "submit - --batch b", { input });
+  const counts = async () => (await sidecar.call("/batches/b")).json.counts;
+  await until(async () =>
+    (await counts()).rejected > 0 &&
+    (await sidecar.call("/submits?state=in_doubt")).json.submits.length === 0
+  );
+  sume.topUp(100);
+  const resubmit = await cli(sidecar, "submit - --batch b --resubmit-rejected", { input });
+  assert.match(resubmit.stderr, /rejected with insufficient_funds.*retry with attempt 2/);
+  assert.equal((await cli(sidecar, "retry --code insufficient_funds --attempt 2 --yes")).code, 0);
+  await until(async () => (await counts()).completed === keys.length);
+  assert.deepEqual([sume.charges().length, await sidecar.pauses()], [keys.length, []]);
 });
