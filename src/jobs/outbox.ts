@@ -97,7 +97,7 @@ export class Outbox implements EventSink {
   /** Gives an event up, or throws a 404. */
   async drop(id: string): Promise<StoredEvent> {
     while (true) {
-      const event = await this.#find(id);
+      const event = await this.find(id);
       if (await this.#drop(event)) return event;
     }
   }
@@ -117,7 +117,7 @@ export class Outbox implements EventSink {
   async retry(id: string): Promise<StoredEvent> {
     this.#quietUntil = 0;
     while (true) {
-      const event = await this.#find(id);
+      const event = await this.find(id);
       const at = this.store.context.runtime.now();
       if (event.at <= at) return event;
       const change = this.#queue.add(this.#queue.take(new Change(), event), at, id, event.value);
@@ -125,8 +125,8 @@ export class Outbox implements EventSink {
     }
   }
 
-  /** Events are stored by time, so this reads through them. Only a person asks for one by its id. */
-  async #find(id: string): Promise<StoredEvent> {
+  /** The event, or a 404. Events are stored by time, so this reads through them. */
+  async find(id: string): Promise<StoredEvent> {
     for await (const event of this.#queue.scan()) if (event.id === id) return event;
     throw refuse("not_found", "No undelivered event has this id. It may have been delivered.");
   }

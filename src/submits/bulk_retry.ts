@@ -2,6 +2,7 @@
 // it can be repeated after any interruption. Every new attempt is handed over.
 import pMap from "p-map";
 import { failure, Refusal } from "../base/errors.ts";
+import { isDead } from "../sume/answer.ts";
 import type { BulkDeps } from "./bulk.ts";
 import { type BulkItem, type BulkOutcome, BulkReport } from "./bulk_report.ts";
 import { type BulkOptions, selected, type Selection } from "./bulk_selection.ts";
@@ -51,6 +52,12 @@ export async function retryAll(
   return report;
 }
 
+/** Whether its live attempt has ended with no result, so that another may follow. */
+export function hasFailed(submit: Submit): boolean {
+  const status = jobOf(submit)?.status;
+  return hasNoJobComing(submit) || (status !== undefined && isDead(status));
+}
+
 class Retry {
   constructor(
     private readonly deps: BulkDeps,
@@ -62,16 +69,14 @@ class Retry {
   /** Why the submit gets no new attempt, or null if it gets one. */
   whyNot(submit: Submit): BulkOutcome | null {
     const { attempt, reopen } = this.options;
-    const status = jobOf(submit)?.status;
-    const hasFailed = hasNoJobComing(submit) || status === "failed" || status === "canceled";
-    if (submit.attempt >= attempt && !hasFailed) return "already_retried";
-    if (!hasFailed) return "not_failed";
+    if (!hasFailed(submit)) return submit.attempt >= attempt ? "already_retried" : "not_failed";
     if (submit.attempt !== attempt - 1) return "other_attempt";
     if (reopen || "keys" in this.selection) return null;
     const { state, jobStatus } = this.selection.filter;
     if (state === "withdrawn" || jobStatus === "canceled") return null;
     // A withdrawal by the sidecar counts too: its caller has left, and wants no later charge.
-    const isStopped = submit.stopped || submit.state === "withdrawn" || status === "canceled";
+    const isStopped = submit.stopped || submit.state === "withdrawn" ||
+      jobOf(submit)?.status === "canceled";
     return isStopped || this.deps.stops.covers(submit) ? "stopped" : null;
   }
 

@@ -68,7 +68,7 @@ async function find({ records }: BulkDeps, call: Call): Promise<Submit | null> {
     const submit = await records.find(key);
     // The service says what is wrong with a line for another tenant's key.
     if (submit) {
-      return call.tenant === undefined || isSameId(call.tenant, submit.tenant) ? submit : null;
+      return !call.onlyTenant || isSameId(call.tenant, submit.tenant) ? submit : null;
     }
   }
   return null;

@@ -88,19 +88,19 @@ export function bulkRoutes(services: Services): Route[] {
       summary: "Hand many submits over",
       description:
         `The body is JSON Lines: up to ${LIMITS.linesInOneCall} bodies for POST /submits, one on each line.`,
-      needs: "manage",
+      needs: "submit",
       query: LinesQuery,
       body: Envelope,
       raw: ["body"],
       answer: LinesAnswer,
       refusals: [429],
       asksSume: true,
-      handle: ({ request, query }) =>
+      handle: ({ request, caller, query }) =>
         withBody(services, request, LIMITS.envelopeBytes, async (bytes): Promise<LinesAnswer> => {
           const { batch, reopen, dry_run: dryRun = false } = query;
           if (batch !== undefined) checkId("batch", batch);
           const forSume = toSume(request.headers, STORED, config);
-          const lines = readLines(bytes, { given: request.headers, forSume });
+          const lines = readLines(bytes, { given: request.headers, forSume }, caller);
           const { resubmit_rejected: resubmitRejected, skip_prices: skipPrices } = query;
           const results = await bulk.submit(lines, {
             batch,
