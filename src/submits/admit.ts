@@ -95,7 +95,7 @@ export function earlierWithJob({ earlier, charges }: Submit): EarlierAttempt | u
   );
 }
 
-function admitNewAttempt(
+export function admitNewAttempt(
   live: Submit,
   attempt: number,
   claim: Claim,

@@ -2,12 +2,14 @@
 // Only the repository and its listing use them.
 import { idToken } from "../base/ids.ts";
 import type { Change, Key } from "../store/change.ts";
+import { problemOf } from "./problem.ts";
 import { codeOf, isHandedOver, isSettled, jobOf, type State, type Submit } from "./submit.ts";
 
 /** The fields by which submits can be listed, newest first. */
 export const FACETS = {
   order: (submit) => submit.ids?.run?.order,
   messageId: (submit) => submit.ids?.message?.id,
+  problem: problemOf,
   batch: (submit) => submit.batch,
   code: codeOf,
   tenant: (submit) => submit.tenant,
@@ -51,6 +53,8 @@ export const KEYS = {
   ): Key => ["content", fingerprint.slice(0, CONTENT_CHARS), idToken(tenant), take],
   /** `[…, batch]` is a total: the count of each outcome, and the micros in each state of charge. */
   batches: ["batch"] as Key,
+  /** `[…, problem]` is a total, whose `submits` counts those that have the problem. */
+  problems: ["problem"] as Key,
 } as const;
 
 export interface JobLink {

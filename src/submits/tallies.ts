@@ -1,6 +1,8 @@
 // The counts and sums that change in the same commit as a record.
 import type { Amounts, Change, Key } from "../store/change.ts";
 import { isTerminal } from "../sume/answer.ts";
+import { KEYS } from "./indexes.ts";
+import { problemOf } from "./problem.ts";
 import { codeOf, JOB_UNREADABLE, jobsOf, outcomeOf, type Submit } from "./submit.ts";
 
 /** `Store.count` has each state's name, and these. */
@@ -19,6 +21,11 @@ export function addToCounts(change: Change, before: Submit | null, after: Submit
   if (processing !== 0) change.count(PROCESSING_JOBS, processing);
   const [was, is] = [before !== null && hasUnreadableJob(before), hasUnreadableJob(after)];
   if (was !== is) change.count(JOB_UNREADABLE, is ? 1 : -1);
+  const [had, has] = [before ? problemOf(before) : undefined, problemOf(after)];
+  if (had !== has) {
+    if (had) change.addTo([...KEYS.problems, had], { submits: -1 });
+    if (has) change.addTo([...KEYS.problems, has], { submits: 1 });
+  }
 }
 
 /** A batch's total has a count for each outcome, and `held`, `charged` and `refunded` in micros. */
