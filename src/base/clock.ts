@@ -11,6 +11,8 @@ export class Clock {
   /** What must be added to the monotonic time to get this clock's time, and Sume's. */
   #offset: number;
   #sumeOffset: number | null = null;
+  /** How far off the machine's clock was, when Sume's last agreed with this one. */
+  #machineErrorMs = 0;
   #lastDate = "";
 
   constructor(private readonly machine: Runtime) {
@@ -34,7 +36,7 @@ export class Clock {
    * steady clock misses the time for which the machine was suspended.
    */
   latest(): number {
-    return Math.max(this.now(), this.machine.now());
+    return Math.max(this.now(), this.machine.now() - this.#machineErrorMs);
   }
 
   /** Takes the `Date` header of an answer from Sume that has just arrived. */
@@ -48,6 +50,7 @@ export class Clock {
     if (agree(machineTime, sumeTime) && !agree(machineTime, this.now())) {
       this.#offset = machineTime - monotonic;
     }
+    if (agree(this.now(), sumeTime)) this.#machineErrorMs = machineTime - this.now();
   }
 }
 

@@ -30,7 +30,7 @@ export class Searcher {
   async #search(id: string, { tries }: Search): Promise<Again<Search>> {
     const submit = await this.records.get(id);
     const findings = await Promise.all(
-      unfoundCharges(submit).map((entry) => this.#seek(submit, entry)),
+      soughtCharges(submit).map((entry) => this.#seek(submit, entry)),
     );
     const now = this.context.runtime.now();
     const backOffMs = FIRST_SEARCH_MS * 2 ** (tries + 1);
@@ -40,7 +40,7 @@ export class Searcher {
         value: { tries: Math.max(tries, 1) },
       };
     }
-    const isOver = unfoundCharges(await this.records.get(id)).length === 0;
+    const isOver = soughtCharges(await this.records.get(id)).length === 0;
     if (
       isOver || (tries + 1 >= TRIES_THAT_SETTLE && findings.every((found) => found === "not_found"))
     ) {
@@ -51,9 +51,6 @@ export class Searcher {
 
   async #seek(sought: Submit, entry: ChargeEntry): Promise<Finding> {
     const isParked = sought.state === "parked" && entry === sought.charges.at(-1);
-    // While the attempt is still in doubt, a job under its key is for that doubt's look-up to judge.
-    const isDoubted = sought.state === "parked" || sought.state === "in_doubt";
-    if (!isParked && isDoubted && entry.attempt === sought.attempt) return "unreadable";
     const finding =
       await (isParked
         ? this.lookUp.findOwn(sought, entry, "poll")
@@ -90,4 +87,12 @@ export class Searcher {
       ? submit
       : { ...submit, doubt, lookUp };
   }
+}
+
+/** While an attempt is in doubt, a job under its key is judged for that doubt alone. */
+function soughtCharges(submit: Submit): ChargeEntry[] {
+  const isDoubted = submit.state === "parked" || submit.state === "in_doubt";
+  return unfoundCharges(submit).filter((entry) =>
+    !isDoubted || entry.attempt !== submit.attempt || entry === submit.charges.at(-1)
+  );
 }

@@ -6,7 +6,7 @@ import { isTerminal } from "../sume/answer.ts";
 import { USUAL_POLL_MS } from "../sume/job_reader.ts";
 import { isFinal, unfoundCharges } from "./charges.ts";
 import { lacksResult } from "./job_transitions.ts";
-import { jobsOf, type Submit } from "./submit.ts";
+import { isOpen, jobsOf, type Submit } from "./submit.ts";
 
 /** A task: follow one job until it has ended and its cost is final. */
 export interface Follow {
@@ -59,10 +59,10 @@ export class FollowUps {
     });
   }
 
-  /** Adds a task for each job that `after` has gained, and one if it has gained an unfound charge. */
+  /** Adds a task for each job that `after` has gained, and one if sending has ended with a job unfound. */
   add(change: Change, before: Submit | null, after: Submit): void {
     const now = this.store.context.runtime.now();
-    if (unfoundCharges(after).length > (before ? unfoundCharges(before).length : 0)) {
+    if (!isOpen(after) && before?.state !== after.state && unfoundCharges(after).length > 0) {
       this.searches.add(change, now + FIRST_SEARCH_MS, after.id, { tries: 0 });
     }
     if (before?.charges === after.charges) return;

@@ -213,14 +213,20 @@ export class Intake {
   }
 
   /** Counts the caller as waiting. That comes before the commit, or a worker could find it unwanted. */
-  #attend({ pending: { call }, wait }: Round, id: string, live: Submit | null): Interest {
+  #attend(
+    { pending: { call, request }, wait, admission }: Round,
+    id: string,
+    live: Submit | null,
+  ): Interest {
     const { records, callers, stops, owesEvents } = this.deps;
     if (!wait.handsOver) callers.add(id, wait);
+    // A body that is taken over from the record brings its limit with it.
+    const takesOverBody = request.body === null || admission?.kind === "resubmit";
     return {
       deadline: wait.handsOver ? null : wait.until,
       owner: records.store.owner,
       owesEvents,
-      maxSpendMicros: call.maxSpendMicros,
+      maxSpendMicros: call.maxSpendMicros ?? (takesOverBody ? live?.maxSpendMicros : undefined),
       exemptFrom: stops.inForce(live?.batch ?? call.batch),
     };
   }

@@ -72,3 +72,14 @@ for (const restarts of [false, true]) {
     },
   );
 }
+
+virtualTest(
+  "a clock that leaps ahead parks nothing that Sume's clock shows to be recent",
+  async (rig) => {
+    rig.sume.addFaults({ kind: "reset" });
+    await rig.handOver("k");
+    await rig.clock.sleep(50);
+    rig.clockErrorMs = 31 * 24 * HOUR;
+    assertOneCharge(rig.sume, "k", await rig.ended("k"));
+  },
+);

@@ -202,3 +202,13 @@ virtualTest(
   },
   { sume: { cancelsRunningJobs: true } },
 );
+
+virtualTest("a new attempt that takes over the body keeps its max_spend_usd", async (rig) => {
+  const request = { path: "/v1/video-router/generate", body: { model: "a", prompt: "A kite" } };
+  assert.equal(
+    (await rig.submit("k", { ...request, max_spend_usd: "0.10" })).code,
+    "max_spend_exceeded",
+  );
+  assert.equal((await rig.call("/submits", { key: "k", attempt: 2 })).code, "max_spend_exceeded");
+  assert.deepEqual(rig.sume.charges(), []);
+});
