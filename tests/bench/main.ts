@@ -80,6 +80,10 @@ const program = new Command("deno task bench")
   .option("-c, --contenders <list>", "compare: whom to run", contenders, [...CONTENDERS])
   // Restate's handler gains a fifth in speed between 5 s and 15 s of load.
   .option("-w, --warmup <seconds>", "compare: load before the timing starts", whole, 15)
+  .option(
+    "--against <commit>",
+    "compare: also run the sidecar as it was at this git commit; release 0.1.0 is de3d66c",
+  )
   .option("--node <program>", "compare: Node 22 or later, for Restate's SDK", "node")
   .option("--window <seconds>", "drain, backlog: length of a rate limit's window", whole, 60)
   .option("--writes <n>", "drain, backlog: writes allowed in a window", whole, 1200)

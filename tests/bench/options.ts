@@ -18,6 +18,7 @@ export interface Options {
   node: string;
   denokv: string;
   denoFlag: string[];
+  against: string | undefined;
   keep: boolean;
   isolated: boolean;
 }

@@ -7,6 +7,7 @@ export const PROJECT = resolve(import.meta.dirname!, "../../..");
 const REMEDIES = {
   wrk: "install the wrk package",
   nginx: "install the nginx package",
+  curl: "install the curl package",
   ps: "install the procps package",
   unshare: "install the util-linux package",
   ip: "install the iproute2 package",

@@ -6,6 +6,7 @@ import { atLeast, atMost, medians, printTable, progress } from "../rig/report.ts
 import { Rig } from "../rig/rig.ts";
 import type { Service } from "../rig/service.ts";
 import { replayRate, warmUp } from "../rig/submit_speed.ts";
+import { unpackCommit } from "../servers/earlier_version.ts";
 import { startNginx } from "../servers/nginx.ts";
 import { startRestate } from "../servers/restate.ts";
 import { startScript } from "../servers/script.ts";
@@ -16,11 +17,18 @@ type Figures = Record<"fresh" | "medianMs" | "p99Ms" | "replays" | "peakMb", num
 
 /** The same durable job on Restate and on the sidecar, with a pass-through as the ceiling. */
 export async function compare(options: Options): Promise<void> {
-  const rounds = new Map(options.contenders.map((name) => [name, [] as Figures[]]));
+  const { against } = options;
+  const entrants = options.contenders.flatMap((name): [string, Name, string?][] =>
+    against && isDoor(name)
+      ? [[`${name} at ${against}`, name, against], [name, name]]
+      : [[name, name]]
+  );
+  const rounds = new Map(entrants.map(([label]) => [label, [] as Figures[]]));
   for (let round = 1; round <= options.rounds; round++) {
-    for (const [name, results] of rounds) {
-      results.push(await measure(name, options));
-      progress(`round ${round}, ${name}`, results.at(-1)!);
+    for (const [label, name, commit] of entrants) {
+      const figures = await measure(name, options, commit);
+      rounds.get(label)!.push(figures);
+      progress(`round ${round}, ${label}`, figures);
     }
   }
   const results = new Map([...rounds].map(([name, results]) => [name, medians(results)]));
@@ -29,8 +37,24 @@ export async function compare(options: Options): Promise<void> {
     ...[...results].map(([name, r]) => [name, r.fresh, r.medianMs, r.p99Ms, r.replays, r.peakMb]),
   ]);
 
+  const doors = [...results].filter(([name]) => isDoor(name));
+  if (against) {
+    printTable([
+      [`against ${against}`, "fresh", "median latency", "replays", "peak memory"],
+      ...doors.map(([name, door]) => {
+        const earlier = results.get(`${name} at ${against}`)!;
+        return [
+          name,
+          atLeast(door.fresh / earlier.fresh, 1, "x"),
+          atMost(door.medianMs / earlier.medianMs, 1, "x"),
+          atLeast(door.replays / earlier.replays, 1, "x"),
+          atMost(door.peakMb / earlier.peakMb, 1, "x"),
+        ];
+      }),
+    ]);
+  }
+
   const peer = results.get("restate");
-  const doors = [...results].filter(([name]) => name === "submits" || name === "proxy");
   if (!peer || doors.length === 0) return;
   printTable([
     ["against Restate", "fresh", "median latency", "replays", "peak memory"],
@@ -44,11 +68,15 @@ export async function compare(options: Options): Promise<void> {
   ]);
 }
 
+function isDoor(name: string): boolean {
+  return name === "submits" || name === "proxy";
+}
+
 /** Each turn has new processes and an empty store, so nobody pays for another's compaction. */
-async function measure(name: Name, options: Options): Promise<Figures> {
+async function measure(name: Name, options: Options, commit?: string): Promise<Figures> {
   await using rig = new Rig(options);
   const upstream = await startNginx(rig, options.keys === "order");
-  const { services, call } = await start(name, rig, upstream.url);
+  const { services, call } = await start(name, rig, upstream.url, commit);
   const sample = (await timeCall(withKey(call, "sample"))).text();
   if (!sample.includes('"video_generation"')) throw new Error(`${name} gave no receipt: ${sample}`);
 
@@ -66,10 +94,11 @@ async function start(
   name: Name,
   rig: Rig,
   upstreamUrl: string,
+  commit?: string,
 ): Promise<{ services: Service[]; call: Call }> {
   if (name === "restate") return await startRestate(rig, upstreamUrl);
   const { service, url } = name === "pass-through"
     ? await startScript(rig, "pass_through", upstreamUrl)
-    : await startSidecar(rig, upstreamUrl);
+    : await startSidecar(rig, upstreamUrl, {}, commit && await unpackCommit(rig, commit));
   return { services: [service], call: name === "submits" ? submitCall(url) : paidCall(url) };
 }

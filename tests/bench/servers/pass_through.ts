@@ -1,17 +1,22 @@
-// The ceiling: one Hono route that forwards a POST, and stores, parses and logs nothing.
+// The ceiling: one Hono route on the sidecar's transport that stores, parses and logs nothing.
+import { serve } from "@hono/node-server";
 import { Hono } from "hono";
-import { serveScript } from "./script.ts";
+import { systemRuntime } from "../../../src/base/runtime.ts";
+import { concat } from "../../../src/base/text.ts";
+import { announce } from "./script.ts";
 
-const [upstreamUrl] = Deno.args;
+const [origin] = Deno.args;
 const JSON_TYPE = { "content-type": "application/json" };
 
 const app = new Hono().post("/v1/*", async (c) => {
-  const answer = await fetch(upstreamUrl + c.req.path, {
+  const { status, body } = await systemRuntime.http({
+    origin,
+    path: c.req.path,
     method: "POST",
     headers: { ...JSON_TYPE, "idempotency-key": c.req.header("idempotency-key")! },
-    body: await c.req.raw.arrayBuffer(),
-  });
-  return new Response(await answer.arrayBuffer(), { status: answer.status, headers: JSON_TYPE });
+    body: await c.req.raw.bytes(),
+  }).response;
+  return new Response(concat(await Array.fromAsync(body)), { status, headers: JSON_TYPE });
 });
 
-serveScript(app.fetch);
+serve({ fetch: app.fetch, hostname: "127.0.0.1", port: 0 }, announce);

@@ -9,17 +9,16 @@ export async function startScript(
   ...args: string[]
 ): Promise<{ service: Service; url: string }> {
   const script = join(import.meta.dirname!, `${name}.ts`);
-  const deno = [Deno.execPath(), "run", "--allow-net=127.0.0.1"];
+  const deno = [Deno.execPath(), "run", "--allow-net=127.0.0.1", "--allow-env"];
   const service = rig.start(name, [...deno, script, ...args]);
   return { service, url: (await service.logged("listening")).url };
 }
 
 /** The script's side of `startScript`. */
 export function serveScript(handler: (request: Request) => Response | Promise<Response>): void {
-  Deno.serve({
-    hostname: "127.0.0.1",
-    port: 0,
-    onListen: ({ port }) =>
-      console.log(JSON.stringify({ msg: "listening", url: `http://127.0.0.1:${port}` })),
-  }, handler);
+  Deno.serve({ hostname: "127.0.0.1", port: 0, onListen: announce }, handler);
+}
+
+export function announce({ port }: { port: number }): void {
+  console.log(JSON.stringify({ msg: "listening", url: `http://127.0.0.1:${port}` }));
 }

@@ -1,5 +1,4 @@
 import { join } from "node:path";
-import manifest from "../../../deno.json" with { type: "json" };
 import { PROJECT } from "../rig/programs.ts";
 import type { Rig } from "../rig/rig.ts";
 import type { Service } from "../rig/service.ts";
@@ -22,9 +21,11 @@ export async function startSidecar(
   rig: Rig,
   upstreamUrl: string,
   settings: Record<string, string> = {},
+  project = PROJECT,
 ): Promise<Sidecar> {
-  const words = manifest.tasks.start.split(" ").slice(1)
-    .flatMap((word) => word === "main.ts" ? [...rig.options.denoFlag, join(PROJECT, word)] : word);
+  const task: string = JSON.parse(await Deno.readTextFile(join(project, "deno.json"))).tasks.start;
+  const words = task.split(" ").slice(1)
+    .flatMap((word) => word === "main.ts" ? [...rig.options.denoFlag, join(project, word)] : word);
   const start = performance.now();
   const service = rig.start("sidecar", [Deno.execPath(), ...words], {
     SUME_API_KEY: API_KEY,
