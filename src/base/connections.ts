@@ -4,6 +4,8 @@ import { isLoopback } from "./is_loopback.ts";
 
 type WriteCallback = (error?: Error | null) => void;
 
+/** Shorter than the usual gateways keep an idle connection, so that a send seldom meets a closing one. */
+const IDLE_MS = 30_000;
 /** How long a failed write is kept quiet, for an answer that came before it to be read. */
 const EARLY_ANSWER_MS = 1000;
 
@@ -37,6 +39,8 @@ function openPool(origin: string | URL, options: Pool.Options): Dispatcher {
     : buildConnector({ allowH2: false });
   return new Pool(origin, {
     allowH2: false,
+    keepAliveTimeout: IDLE_MS,
+    keepAliveMaxTimeout: IDLE_MS,
     // Whoever makes a call sets its time limit.
     headersTimeout: 0,
     bodyTimeout: 0,

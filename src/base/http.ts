@@ -30,7 +30,10 @@ export interface HttpResponse {
 export interface HttpCall {
   /** Resolves when the head has arrived. */
   response: Promise<HttpResponse>;
-  /** Closes the connection, and fails `response` or the rest of its body with `reason`. */
+  /**
+   * Gives up on a call that takes too long: `response`, or the rest of its body, fails with
+   * `reason`. Later calls to that origin use new connections.
+   */
   abort(reason: Error): void;
 }
 

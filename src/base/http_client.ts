@@ -36,10 +36,15 @@ export function createHttpClient(
       "accept-encoding": request.headers.range ? "identity" : "gzip, br",
       ...request.headers,
     };
-    const exchange = new Exchange(request);
-    byOrigin.getOrInsertComputed(origin, () => openConnections(origin, env()))
-      // Undici takes an async iterable as a body, although its types leave that out.
-      .dispatch({ origin, path, method, headers, body: body as Uint8Array | null }, exchange);
+    const connections = byOrigin.getOrInsertComputed(origin, () => openConnections(origin, env()));
+    // When one connection goes silent, its idle fellows probably have too. Busy ones may finish.
+    const exchange = new Exchange(request, () => {
+      if (byOrigin.get(origin) !== connections) return;
+      byOrigin.delete(origin);
+      connections.close().catch(() => {});
+    });
+    // Undici takes an async iterable as a body, although its types leave that out.
+    connections.dispatch({ origin, path, method, headers, body: body as Uint8Array }, exchange);
     return exchange;
   };
 }
@@ -55,16 +60,22 @@ class Exchange implements HttpCall, Dispatcher.DispatchHandler, AsyncIterableIte
   #outcome: "complete" | Error | null = null;
   #wakeReader: (() => void) | null = null;
 
-  constructor(private readonly request: HttpRequest) {}
+  constructor(private readonly request: HttpRequest, private readonly onSilence: () => void) {}
 
   abort(reason: Error): void {
+    if (this.#outcome) return;
+    this.#stop(reason);
+    if (this.#controller) this.onSilence();
+  }
+
+  #stop(reason: Error): void {
     if (this.#outcome) return;
     this.onResponseError(null, reason);
     this.#controller?.abort(reason);
   }
 
   onRequestStart(controller: Dispatcher.DispatchController): void {
-    if (this.request.mayLeave?.() === false) this.abort(new Error("The request was held back."));
+    if (this.request.mayLeave?.() === false) this.#stop(new Error("The request was held back."));
     if (this.#outcome instanceof Error) controller.abort(this.#outcome);
     else this.#controller = controller;
   }
@@ -119,7 +130,7 @@ class Exchange implements HttpCall, Dispatcher.DispatchHandler, AsyncIterableIte
   }
 
   return(): Promise<IteratorResult<Uint8Array>> {
-    this.abort(new Error("The rest of the answer is not wanted."));
+    this.#stop(new Error("The rest of the answer is not wanted."));
     return Promise.resolve({ done: true, value: undefined });
   }
 }

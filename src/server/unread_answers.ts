@@ -3,6 +3,8 @@ import { LIMITS } from "../base/limits.ts";
 
 /** A caller on the same network has read any answer by then. */
 const SLOW_MS = 3000;
+/** Until this many times the limit is unread, only slow callers are cut off. */
+const BURST = 3;
 
 /** Answers that wait in memory for their callers. Past the limit, slow callers are cut off. */
 export class UnreadAnswers {
@@ -19,7 +21,8 @@ export class UnreadAnswers {
     this.#bytes += bytes;
     response.once("close", () => this.#forget(response));
     for (const [oldest, { writtenAt }] of this.#answers) {
-      if (this.#bytes <= LIMITS.unreadBytes || now - writtenAt < SLOW_MS) return;
+      const limit = LIMITS.unreadBytes * (now - writtenAt < SLOW_MS ? BURST : 1);
+      if (this.#bytes <= limit) return;
       this.#forget(oldest.destroy());
     }
   }

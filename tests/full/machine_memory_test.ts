@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { LIMITS } from "../../src/base/limits.ts";
 import { assert, PAID_PATH, Sidecar, until } from "../support/mod.ts";
-import { memoryCap, peakMiB } from "./machine_programs.ts";
+import { assertUnderCap, memoryCap } from "./machine_programs.ts";
 
 const MiB = 1024 * 1024;
 const WAYS = ["proxy", "submit API", "hand-over"] as const;
@@ -41,6 +41,7 @@ async function startCapped(mayAnswer?: Promise<void>) {
   const sends: { key: string; sha256: string }[] = [];
   const sume = stack.use(
     Deno.serve({ hostname: "127.0.0.1", port: 0, onListen() {} }, async (request) => {
+      if (request.method === "GET") return Response.json({ data: { status: "queued" } });
       const key = request.headers.get("idempotency-key")!;
       const body = await request.blob();
       sends.push({ key, sha256: await sha256(body) });
@@ -93,7 +94,7 @@ Deno.test("a body of the greatest size is sent whole, and a larger one is refuse
     }
   }
   assert.deepEqual(rig.sends.map((send) => send.sha256), Array(2).fill(await sha256(greatest)));
-  console.log(`Peak resident memory: ${await peakMiB(rig.sidecar)} MiB`);
+  await assertUnderCap(rig.sidecar);
 });
 
 for (const way of WAYS) {
@@ -118,9 +119,7 @@ for (const way of WAYS) {
     }, 120_000);
     const hash = await sha256(body);
     assert.deepEqual(new Set(rig.sends), new Set(taken.map((key) => ({ key, sha256: hash }))));
-    console.log(
-      `Took ${taken.length - 1} of 50; peak resident memory: ${await peakMiB(rig.sidecar)} MiB`,
-    );
+    await assertUnderCap(rig.sidecar);
   });
 }
 
@@ -137,7 +136,7 @@ Deno.test("fifty reads at once of a 30 MiB receipt fit under the memory cap", as
     statuses.includes(200) && statuses.every((status) => status === 200 || status === 503),
     `${statuses}`,
   );
-  console.log(`Peak resident memory: ${await peakMiB(rig.sidecar)} MiB`);
+  await assertUnderCap(rig.sidecar);
 });
 
 Deno.test("30 MiB bodies whose callers wait for a slow Sume do not pile up in memory", async () => {
@@ -157,7 +156,7 @@ Deno.test("30 MiB bodies whose callers wait for a slow Sume do not pile up in me
     assert([200, 202].includes(status), start);
   }
   assert.equal(rig.sends.length, waiting.length);
-  console.log(`Peak resident memory: ${await peakMiB(rig.sidecar)} MiB`);
+  await assertUnderCap(rig.sidecar);
 });
 
 for (const [name, kind] of Object.entries(DENSE)) {
@@ -177,6 +176,6 @@ for (const [name, kind] of Object.entries(DENSE)) {
     }
     assert.equal((await rig.post("proxy", "dense", edited)).status, 409);
     assert.equal(rig.sends.length, 1);
-    console.log(`Peak resident memory: ${await peakMiB(rig.sidecar)} MiB`);
+    await assertUnderCap(rig.sidecar);
   });
 }

@@ -1,5 +1,8 @@
-import type { Sidecar } from "../support/mod.ts";
+import { assert, type Sidecar } from "../support/mod.ts";
 import { mustRun } from "./run_program.ts";
+
+/** The cap on resident memory that docs/settings.md states. */
+const CAP_MIB = 1024;
 
 export function run(...command: string[]): Promise<string> {
   return mustRun(command);
@@ -9,6 +12,12 @@ export function run(...command: string[]): Promise<string> {
 export async function peakMiB({ pid }: Sidecar): Promise<number> {
   const line = await run("grep", "VmHWM", `/proc/${pid}/status`);
   return Math.round(Number(/\d+/.exec(line)![0]) / 1024);
+}
+
+export async function assertUnderCap(sidecar: Sidecar): Promise<void> {
+  const peak = await peakMiB(sidecar);
+  console.log(`Peak resident memory: ${peak} MiB`);
+  assert(peak < CAP_MIB, `${peak} MiB is over the cap of ${CAP_MIB} MiB`);
 }
 
 /**

@@ -1,5 +1,6 @@
 import { Buffer } from "node:buffer";
 import { createServer } from "node:net";
+import { setImmediate } from "node:timers/promises";
 import { brotliCompressSync, gzipSync } from "node:zlib";
 import { type HttpRequest, type HttpResponse, NotSent } from "../../src/base/http.ts";
 import { createHttpClient } from "../../src/base/http_client.ts";
@@ -81,6 +82,24 @@ Deno.test("no request waits behind others, and none uses a connection that went 
   for (const call of calls) call.abort(new Error("too late"));
   await Promise.all(calls.map((call) => assert.rejects(call.response, /too late/)));
   await until(() => server.sockets.filter((socket) => !socket.destroyed).length <= 1);
+  assert.equal((await send().response).status, 200);
+});
+
+Deno.test("after one call meets silence, the next uses none of the connections of that time", async () => {
+  const silent = new Set<unknown>();
+  let unanswered = 0;
+  using server = await startServer(({ socket }, response) =>
+    silent.has(socket) ? unanswered++ : response.end()
+  );
+  const send = clientFor(server.url);
+  await Promise.all([1, 2, 3, 4].map(() => send().response.then(textOf)));
+  for (const socket of server.sockets) silent.add(socket);
+  // Undici frees a connection one turn after its answer.
+  await setImmediate();
+  const call = send();
+  await until(() => unanswered === 1);
+  call.abort(new Error("too late"));
+  await assert.rejects(call.response);
   assert.equal((await send().response).status, 200);
 });
 

@@ -4,7 +4,6 @@ import type { HttpResponse } from "../../base/http.ts";
 import { tryParse } from "../../base/json.ts";
 import { LIMITS } from "../../base/limits.ts";
 import { type Bytes, concat, toText } from "../../base/text.ts";
-import type { Config } from "../../config.ts";
 import { errorOf, failureInAnswer, type Reply } from "../../sume/answer.ts";
 import type { AnswerMemory, Held } from "../../sume/answer_memory.ts";
 import type { Outgoing } from "../../sume/client.ts";
@@ -34,7 +33,7 @@ export function passOn(
     const answer = await relay.pass(
       { method, path, headers, body },
       until,
-      (success, memory) => passSuccess(success, memory, request, config),
+      (success, memory) => passSuccess(services, { request, path }, success, memory),
     );
     return answer instanceof Response ? answer : passError(answer, services);
   };
@@ -55,18 +54,24 @@ async function* collecting(chunks: AsyncIterable<Uint8Array>): AsyncGenerator<Ui
   }
 }
 
+/** A caller's request, and the path at Sume that it asks for. */
+interface Asked {
+  request: Request;
+  path: string;
+}
+
 async function passSuccess(
+  services: Services,
+  asked: Asked,
   { status, headers, body }: HttpResponse,
   memory: AnswerMemory,
-  request: Request,
-  config: Config,
 ): Promise<Response> {
-  const init = { status, headers: fromSume(headers, FROM_RELAYED, config) };
+  const init = { status, headers: fromSume(headers, FROM_RELAYED, services.config) };
   const length = headers.get("content-length");
   const rest = body[Symbol.asyncIterator]();
-  const hasBody = request.method !== "HEAD" && ![204, 205, 304].includes(status);
-  const respond = ({ chunks, whole }: Held): Response => {
-    if (whole) return new Response(rewritten(concat(chunks.splice(0)), config, request), init);
+  const hasBody = asked.request.method !== "HEAD" && ![204, 205, 304].includes(status);
+  const respond = async ({ chunks, whole }: Held): Promise<Response> => {
+    if (whole) return new Response(await passJson(services, asked, concat(chunks.splice(0))), init);
     if (length !== null && status !== 204) init.headers["content-length"] = length;
     return new Response(hasBody ? streamOf(chunks, rest) : null, init);
   };
@@ -76,10 +81,17 @@ async function passSuccess(
     : respond({ chunks: [], whole: false });
 }
 
-function rewritten(bytes: Bytes, { upstream }: Config, request: Request): string | Bytes {
+/** Learns what a JSON answer says about a job, and points its URLs at the sidecar. */
+async function passJson(
+  { config, tracker }: Services,
+  { request, path }: Asked,
+  bytes: Bytes,
+): Promise<string | Bytes> {
   const text = toText(bytes);
-  const isValid = text !== null && tryParse(text) !== undefined;
-  return isValid ? rewrite(text, upstream, baseUrlOf(request)) : bytes;
+  const json = tryParse(text);
+  if (text === null || json === undefined) return bytes;
+  if (request.method === "GET") await tracker.overhear(path, json);
+  return rewrite(text, config.upstream, baseUrlOf(request));
 }
 
 /** The chunks that were held, and then the rest, as fast as the caller takes them. */
