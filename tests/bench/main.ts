@@ -11,6 +11,7 @@ import { footprint } from "./scenarios/footprint.ts";
 import { million } from "./scenarios/million.ts";
 import { paths } from "./scenarios/paths.ts";
 import { shared } from "./scenarios/shared.ts";
+import { sheet } from "./scenarios/sheet.ts";
 import { sizes } from "./scenarios/sizes.ts";
 import { tenants } from "./scenarios/tenants.ts";
 import { installRestate } from "./servers/restate.ts";
@@ -26,6 +27,7 @@ const SCENARIOS: Record<string, (options: Options) => Promise<void>> = {
   sizes,
   paths,
   shared,
+  sheet,
 };
 
 function whole(text: string): number {
@@ -88,7 +90,7 @@ const program = new Command("deno task bench")
   .option("--window <seconds>", "drain, backlog: length of a rate limit's window", whole, 60)
   .option("--writes <n>", "drain, backlog: writes allowed in a window", whole, 1200)
   .option("--windows <n>", "drain: windows to measure", whole, 3)
-  .option("--queued <n>", "backlog, capacity, tenants: submits to queue", whole, 100_000)
+  .option("--queued <n>", "backlog, capacity, tenants, sheet: submits to queue", whole, 100_000)
   .option("--tenants <n>", "tenants: how many share the backlog", whole, 10_000)
   .option("--records <n>", "million: records to store", whole, 1_000_000)
   .option("--transfer <MiB>", "sizes: length of the relayed upload and download", whole, 1024)

@@ -32,7 +32,7 @@ export async function shared(options: Options): Promise<void> {
 async function measure(sidecars: number, options: Options): Promise<Figures> {
   await using rig = new Rig(options);
   const upstream = await startNginx(rig);
-  const settings = { ONCE_KV: await startDenokv(rig), DENO_KV_ACCESS_TOKEN: TOKEN };
+  const settings = await startDenokv(rig);
   const started = await repeat(sidecars, () => startSidecar(rig, upstream.url, settings));
   const calls = started.map(({ url }) => submitCall(url));
   const connections = Math.round(CONNECTIONS / sidecars);
@@ -48,7 +48,8 @@ async function measure(sidecars: number, options: Options): Promise<Figures> {
   return { fresh, medianMs, p99Ms, replays: replayed.reduce((sum, r) => sum + r.perSecond, 0) };
 }
 
-async function startDenokv(rig: Rig): Promise<string> {
+/** Gives the settings with which a sidecar uses it. */
+export async function startDenokv(rig: Rig): Promise<Record<string, string>> {
   const address = freeAddress();
   const url = `http://${address}`;
   const service = rig.start("denokv", [
@@ -60,5 +61,5 @@ async function startDenokv(rig: Rig): Promise<string> {
     headers: { authorization: `Bearer ${TOKEN}`, "content-type": "application/json" },
     body: JSON.stringify({ supportedVersions: [1, 2, 3] }),
   });
-  return url;
+  return { ONCE_KV: url, DENO_KV_ACCESS_TOKEN: TOKEN };
 }
