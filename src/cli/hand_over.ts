@@ -1,3 +1,4 @@
+import assert from "node:assert";
 import { pMapIterable } from "p-map";
 import type { LinesAnswer, LineView } from "../api/rest/bulk_answers.ts";
 import { LIMITS } from "../base/limits.ts";
@@ -39,6 +40,7 @@ export async function* handOver(
         body,
         outlastsInterrupt: true,
       });
+      assert.equal(lines.length, entries.length, "Each entry is one line");
       return entries.map((entry, index) => [entry, lines[index]]);
     } catch (error) {
       failure ??= error;

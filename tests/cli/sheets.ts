@@ -10,7 +10,10 @@ const TEMPLATE = {
 export const SUBMIT = "submit orders.csv --template promo.json";
 
 export function writeSheet({ directory }: Sidecar, content: string | Uint8Array): void {
-  Deno.writeTextFileSync(`${directory}/promo.json`, JSON.stringify(TEMPLATE));
+  Deno.writeTextFileSync(
+    `${directory}/promo.json`,
+    JSON.stringify(TEMPLATE, null, 2).replaceAll("\n", "\r\n"),
+  );
   Deno.writeFileSync(`${directory}/orders.csv`, Buffer.from(content));
 }
 

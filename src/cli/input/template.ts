@@ -15,6 +15,7 @@ interface Slot {
   isId: boolean;
 }
 
+const STRING_OR_SPACE = /("[^"\\]*(?:\\.[^"\\]*)*")|\s+/g;
 const PLACEHOLDER = /\{\{([^{}]*)\}\}/;
 const TYPED = /^(.*):\s*(number|boolean)$/s;
 const KEY_FIELD = /^(key|(run|message)\..*|body\.idempotency_key)$/;
@@ -28,7 +29,8 @@ export class Template {
   readonly emptyCells = new Map<string, number>();
 
   constructor(bytes: Bytes) {
-    const { text } = readObject(bytes);
+    // Each envelope travels as one line, so the spacing between values goes.
+    const text = readObject(bytes).text.replace(STRING_OR_SPACE, "$1");
     let done = 0;
     for (const { field, start, end } of stringsIn(text, 0, "")) {
       const parts = partsOf(JSON.parse(text.slice(start, end)), field);
