@@ -18,10 +18,13 @@ export function actAs<C extends Call>(caller: Caller, call: C): C {
     );
   }
 
-  const { tenant } = caller;
-  if (tenant === undefined) return call;
-  if (!isSameId(call.tenant ?? tenant, tenant)) {
-    throw refuse("forbidden", "This token acts as one tenant, and the call names another.");
-  }
-  return { ...call, tenant: call.tenant ?? tenant, onlyTenant: true };
+  if (caller.tenant === undefined) return call;
+  const { tenant } = forTenant(caller, call.tenant ?? caller.tenant);
+  return { ...call, tenant, onlyTenant: true };
+}
+
+/** The caller, kept to one tenant. Throws a 403 if its token is another tenant's. */
+export function forTenant(caller: Caller, tenant: string): Caller {
+  if (isSameId(caller.tenant ?? tenant, tenant)) return { role: caller.role, tenant };
+  throw refuse("forbidden", "This token acts as one tenant, and the call names another.");
 }

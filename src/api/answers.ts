@@ -5,7 +5,7 @@ import { CHARGE_STATES } from "../spend/charge.ts";
 import { CANCEL_OUTCOMES } from "../submits/service.ts";
 import { HISTORY_EVENTS, PARK_REASONS, STATES } from "../submits/submit.ts";
 import { JOB_STATUSES } from "../sume/answer.ts";
-import { SCOPES } from "../sume/traffic.ts";
+import { SCOPES, WAIT_REASONS } from "../sume/traffic.ts";
 import { about, named } from "./schemas.ts";
 
 export const Time = v.pipe(v.string(), v.isoTimestamp());
@@ -73,6 +73,10 @@ const detail = {
   ...summary,
   path: v.string(),
   deadline: about(v.nullable(Time), "Null once the submit has been handed over."),
+  waiting_for: about(
+    v.nullable(v.picklist(WAIT_REASONS)),
+    "Why a queued submit has not been sent yet.",
+  ),
   reason: v.optional(about(ParkReason, "Why it is parked.")),
   error: v.optional(ErrorView),
   sends: v.array(v.object({
@@ -109,6 +113,7 @@ export const SubmitAnswer = named(
   v.object({
     ...summary,
     replayed: about(v.boolean(), "False only for the call that caused the job."),
+    waiting_for: v.optional(detail.waiting_for),
     receipt,
   }),
 );
@@ -181,6 +186,8 @@ export const Failure = named(
   "Failure",
   v.object({ error: ErrorView, submit: v.optional(SubmitView) }),
 );
+
+export const AnyFailure = named("AnyFailure", v.looseObject({ error: v.looseObject({}) }));
 
 export const Event = named(
   "Event",

@@ -9,7 +9,8 @@ import { type Accepted, isOpen, type Submit } from "../submits/submit.ts";
 import { withBody } from "./body.ts";
 import { FROM_PAID, fromSume, toSume } from "./headers.ts";
 import { readPrefer } from "./prefer.ts";
-import { type CallHeaders, checkOwnHeaders } from "./read_call.ts";
+import { checkOwnHeaders } from "./own_headers.ts";
+import type { CallHeaders } from "./read_call.ts";
 import { failureResponse, JSON_HEADERS } from "./refusals.ts";
 import type { Input } from "./route.ts";
 import type { Services } from "./services.ts";
@@ -73,7 +74,7 @@ export async function answerPaidCall(
       Promise.reject(error instanceof StoreUnavailable ? new StoreUnconfirmed() : error)
     );
   }
-  if (handsOver && isOpen(submit)) return handedOver(submit, replayed);
+  if (handsOver && isOpen(submit)) return handedOver(services, submit, replayed);
   const headers = fromSume(reply?.headers, FROM_PAID, config);
   return failureResponse(failureFor(submit, runtime.now()), submit, headers);
 }
@@ -108,8 +109,8 @@ async function succeed(
   return new Response(body, { status, headers });
 }
 
-function handedOver(submit: Submit, replayed: boolean): Response {
-  const view = submitView(submit, undefined, replayed);
+function handedOver({ waits }: Services, submit: Submit, replayed: boolean): Response {
+  const view = { ...submitView(submit, undefined, replayed), waiting_for: waits.of(submit) };
   const headers = { ...JSON_HEADERS, "location": view.url, "preference-applied": "respond-async" };
   return new Response(withReceipt(view, null), { status: 202, headers });
 }

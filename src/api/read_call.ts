@@ -12,8 +12,8 @@ import { type Given, identify } from "../submits/identity.ts";
 import { type Body, checkShape, readBody } from "../submits/sameness.ts";
 import { normalisePaidPath } from "../sume/paths.ts";
 import { tooLarge } from "./body.ts";
+import { maxSpendIn, tenantIn, valueOf } from "./own_headers.ts";
 import { check, Envelope } from "./schemas.ts";
-import { singleValue } from "./single_value.ts";
 
 /** A call's own headers, and those of them that go to Sume. */
 export interface CallHeaders {
@@ -22,9 +22,6 @@ export interface CallHeaders {
 }
 
 const JSON_TYPE = "application/json";
-const TENANT = "Once-Tenant";
-const MAX_SPEND = "Once-Max-Spend-Usd";
-const OWN_HEADERS = [TENANT.toLowerCase(), MAX_SPEND.toLowerCase()];
 
 const NAME_THE_SUBMIT =
   "Say which logical request this is, so that a repeat is not a second bill. Add one of " +
@@ -34,14 +31,6 @@ const ADD_A_KEY =
   "This POST may be paid, so it needs a key that stays the same on every retry. Add an " +
   "Idempotency-Key header, such as Idempotency-Key: order-77, or idempotency_key in the " +
   "body; or use POST /submits with run or message.";
-
-/** Refuses a header that is meant for the sidecar and that it would not obey, such as a misspelt cap. */
-export function checkOwnHeaders(headers: Headers): void {
-  for (const name of headers.keys()) {
-    if (!name.startsWith("once-") || OWN_HEADERS.includes(name)) continue;
-    throw invalid(name, `is not known here. The sidecar's headers are ${TENANT} and ${MAX_SPEND}.`);
-  }
-}
 
 /**
  * A request body that must be one JSON object, as text and as a value. `wrapping` is how much
@@ -98,7 +87,7 @@ export function readEnvelope(bytes: Bytes, headers: CallHeaders): Call & { dryRu
     key: idAt("key"),
     fallbackKey: () => suppliedKey(headers, body, given.body),
     attempt: given.attempt ?? undefined,
-    tenant: tenant === undefined ? tenantIn(headers) : { field: "tenant", value: tenant },
+    tenant: tenant === undefined ? tenantIn(headers.given) : { field: "tenant", value: tenant },
     batch: idAt("batch"),
   }, NAME_THE_SUBMIT);
 
@@ -115,7 +104,9 @@ export function readEnvelope(bytes: Bytes, headers: CallHeaders): Call & { dryRu
     force: given.force ?? false,
     reopen: given.reopen ?? false,
     dryRun: given.dry_run ?? false,
-    maxSpendMicros: maxSpend === null ? maxSpendIn(headers) : parseUsd("max_spend_usd", maxSpend),
+    maxSpendMicros: maxSpend === null
+      ? maxSpendIn(headers.given)
+      : parseUsd("max_spend_usd", maxSpend),
     request: path === undefined || body === undefined
       ? { path, headers: forSume, body, value: given.body }
       : draft(path, forSume, body, given.body),
@@ -131,48 +122,25 @@ export function readProxied(
 ): Call {
   const { body, value } = readBody(bytes);
   const fallbackKey = (): Given | null => suppliedKey(headers, body, value);
-  const identity = identify({ fallbackKey, tenant: tenantIn(headers), byContent }, ADD_A_KEY);
+  const identity = identify({ fallbackKey, tenant: tenantIn(headers.given), byContent }, ADD_A_KEY);
   const forSume = typeof body === "string"
     ? { "content-type": JSON_TYPE, ...headers.forSume }
     : headers.forSume;
   return {
     ...identity,
-    maxSpendMicros: maxSpendIn(headers),
+    maxSpendMicros: maxSpendIn(headers.given),
     request: draft(path, forSume, byContent ? contentOf(body) : body, value),
   };
 }
 
 /** The key in the header, else the one in Sume's own body. */
 function suppliedKey(headers: CallHeaders, body: Body | undefined, value: unknown): Given | null {
-  const header = valueOf(headers, "Idempotency-Key");
+  const header = valueOf(headers.given, "Idempotency-Key");
   if (header !== null) return { field: "Idempotency-Key", value: header };
   const key = objectOf(value).idempotency_key ?? null;
   if (key === null || typeof body !== "string") return null;
   const field = "body.idempotency_key";
   return { field, value: idText(field, key, body, spans(body).get("idempotency_key")) };
-}
-
-function tenantIn(headers: CallHeaders): Given | undefined {
-  const header = valueOf(headers, TENANT);
-  if (header === null) return undefined;
-  const problem = "must be percent-encoded UTF-8, such as caf%C3%A9. Write a percent sign as %25.";
-  // A header's other bytes have no agreed encoding, so one tenant could come to have two names.
-  if (/[^\x20-\x7e]|, /.test(header)) throw invalid(TENANT, problem);
-  try {
-    return { field: TENANT, value: decodeURIComponent(header) };
-  } catch {
-    throw invalid(TENANT, problem);
-  }
-}
-
-function maxSpendIn(headers: CallHeaders): number | undefined {
-  const header = valueOf(headers, MAX_SPEND);
-  return header === null ? undefined : parseUsd(MAX_SPEND, header);
-}
-
-function valueOf({ given }: CallHeaders, name: string): string | null {
-  const header = given.get(name);
-  return header === null ? null : singleValue(name, header);
 }
 
 /** An id as a string. A number is taken from the text, where all its digits are. */

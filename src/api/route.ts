@@ -46,6 +46,8 @@ export interface Route<
   query?: Query;
   /** Without it, any body but an empty one or `{}` is refused. */
   body?: Body;
+  /** The media type of a body that is not one JSON value. `body` then describes each part of it. */
+  bodyType?: string;
   example?: JsonObject;
   /** The parts that the handler reads from the request by itself, because their exact text counts. */
   raw?: readonly ("query" | "body")[];
@@ -59,8 +61,10 @@ export interface Route<
   mediaTypes?: readonly string[];
   /** The statuses of its own refusals, apart from those that any route may give. */
   refusals?: readonly number[];
-  /** Whether an error of Sume's may be passed on, with any status. */
+  /** Whether an error of Sume's may be passed on in the sidecar's envelope, with any status. */
   asksSume?: boolean;
+  /** Whether an error may come just as Sume or another protocol words it, with any status. */
+  relaysErrors?: boolean;
   /** Calls a service and renders what it gives: as the answer's value, or as a whole response. */
   handle(
     input: Input<v.InferOutput<Params>, v.InferOutput<Query>, v.InferOutput<Body>>,

@@ -47,9 +47,11 @@ const NOT_AN_ID = "must be a string or an integer";
 const Id = v.union([v.string(), integer(NOT_AN_ID)], NOT_AN_ID);
 export const Text = v.string("must be a string");
 
+const NOT_A_BODY = "must be the JSON object that Sume is to receive, not a string that holds it";
+export const SumeObject = v.custom<object>(isObject, NOT_A_BODY);
 export const SumeBody = v.custom<object>(
   (body) => isObject(body) || Array.isArray(body),
-  "must be the JSON object that Sume is to receive, not a string that holds it",
+  NOT_A_BODY,
 );
 
 export const Attempt = v.pipe(

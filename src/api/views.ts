@@ -10,6 +10,7 @@ import { type JobResult, readResult } from "../submits/job_result.ts";
 import { sentKey } from "../submits/keys.ts";
 import { failureOf, type Job, jobOf, nextAttempt, type Submit } from "../submits/submit.ts";
 import type { DetailView, DryRunView, HistoryView, PauseView, SubmitView } from "./answers.ts";
+import type { Services } from "./services.ts";
 
 /** The fields that every answer about a submit has. */
 export function submitView(
@@ -34,12 +35,16 @@ export function submitView(
 }
 
 /** A submit as a read shows it, apart from its receipt. */
-export async function detailView(submit: Submit, payloads: Payloads): Promise<DetailView> {
+export async function detailView(
+  submit: Submit,
+  { records: { payloads }, waits }: Pick<Services, "records" | "waits">,
+): Promise<DetailView> {
   const failure = failureOf(submit);
   return {
     ...submitView(submit, await readResult(jobOf(submit), payloads)),
     path: submit.request.path,
     deadline: submit.deadline === null ? null : isoTime(submit.deadline),
+    waiting_for: waits.of(submit),
     reason: submit.state === "parked" ? submit.reason : undefined,
     error: failure && errorView(failure),
     sends: submit.sends.map(({ at, outcome, status, code, apiRequestId }) => ({

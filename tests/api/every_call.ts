@@ -21,14 +21,18 @@ const MOST_PAGES = 150;
 
 export async function everyRoute(sidecar: Sidecar, targets: Targets): Promise<Planned[]> {
   const { paths, components } = (await sidecar.call("/openapi.json")).json;
+  /** A route with no example takes that of an earlier one with the same body. */
+  const examples = new Map<Json, Json>();
   const planned: Planned[] = [];
   for (const [template, item] of Object.entries<Json>(paths)) {
     // The webhook is on a port of its own, where a signature is the only credential.
     if (item.servers) continue;
     for (const [verb, operation] of Object.entries<Json>(item)) {
-      const content = operation.requestBody?.content["application/json"];
+      // One JSON value is also one line of JSON Lines.
+      const [content] = Object.values<Json>(operation.requestBody?.content ?? {});
       const schema = components.schemas[content?.schema.$ref?.split("/").at(-1)] ?? content?.schema;
-      const usual = content && (content.example ?? {});
+      const usual = content && (content.example ?? examples.get(schema) ?? {});
+      if (content?.example) examples.set(schema, content.example);
       const bodies = content ? variants(schema, usual, targets) : [undefined];
       const inPlace = (place: string) => operation.parameters.filter((p: Json) => p.in === place);
       const queries = inPlace("query").flatMap(({ name, schema }: Json) =>

@@ -6,6 +6,7 @@ export type Revision = typeof REVISIONS[number];
 export interface McpOptions {
   revision?: Revision;
   token?: string;
+  headers?: Record<string, string>;
   signal?: AbortSignal;
 }
 
@@ -26,11 +27,13 @@ export async function rpc(
   sidecar: Sidecar,
   method: string,
   members: string[],
-  { revision = "2026-07-28", token, signal, name }: McpOptions & { name?: string } = {},
+  { revision = "2026-07-28", token, signal, name, headers: more }: McpOptions & { name?: string } =
+    {},
 ): Promise<Answer> {
   const headers: Record<string, string> = {
     "accept": "application/json, text/event-stream",
     "mcp-protocol-version": revision,
+    ...more,
     ...token && { authorization: `Bearer ${token}` },
   };
   if (revision === "2026-07-28") {

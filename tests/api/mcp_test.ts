@@ -33,6 +33,8 @@ for (const revision of REVISIONS) {
       const { tools } = (await rpc(sidecar, "tools/list", [], { revision })).json.result;
       const changing = tools.filter(({ annotations }: Json) => !annotations.readOnlyHint);
       assert.deepEqual(changing.map(({ name }: Json) => name), ["generate", "jobs_cancel"]);
+      const { description: _, ...body } = changing[0].inputSchema.properties.body;
+      assert.deepEqual(body, { type: "object", additionalProperties: true });
       for (const tool of tools) assert(tool.description && tool.outputSchema, tool.name);
     });
 
@@ -43,6 +45,7 @@ for (const revision of REVISIONS) {
         [order("a", { max_spend_usd: "$1" }), /max_spend_usd must be an amount/],
         [order("a", { max_spend_usd: 0.1 }), /^max_spend_exceeded: .*0\.40/],
         [order("a", { body: '{"prompt": "a"}' }), /body must be the JSON object/],
+        [order("a", { body: [] }), /body must be/],
         [order("a", { path: "video" }), /path must be a path under \/v1\//],
         [order("a", { path: "/v1/jobs/job_1/cancel" }), /path .*does not make a job/],
         [order("a", { take: 0 }), /take must be/],
@@ -194,4 +197,18 @@ Deno.test("/mcp stands behind the guard, and says why it cannot read a message",
     assert.deepEqual([status, json.jsonrpc], [400, "2.0"]);
     assert.match(json.error.message, expected);
   }
+});
+
+Deno.test("headers give an agent a tenant and a cap that it cannot raise", async () => {
+  await using rig = await startRig();
+  const { sume, sidecar } = rig;
+  const as = (tenant: string, usd = "5") => ({
+    headers: { "once-tenant": tenant, "once-max-spend-usd": usd },
+  });
+  const capped = await callTool(sidecar, "generate", order("kite"), as("acme", "0.10"));
+  assert.match(capped.text, /^max_spend_exceeded/);
+  const { key } = (await callTool(sidecar, "generate", order("kite"), as("acme"))).value;
+  assert.equal((await sidecar.show(key)).tenant, "acme");
+  assert.match((await callTool(sidecar, "jobs_status", { key }, as("globex"))).text, /^not_found/);
+  assert.equal(sume.charges().length, 1);
 });

@@ -10,9 +10,28 @@ include-operation-id = "takeWebhook"
 enabled = false
 
 [[operations]]
+# Every paid call after it would be a 503, and so would go untested.
+include-operation-id = "pause"
+enabled = false
+
+[[operations]]
+# What a valid message holds is for the MCP conformance suite to say.
+include-operation-id = "callMcp"
+checks.positive_data_acceptance.enabled = false
+
+[[operations]]
+# These have rules that their services check: a budget gives at least one amount of dollars, a bulk
+# action at least one filter, a report's dates are in order, and a cursor is one that a page gave.
+include-operation-id = [
+  "setWorkspaceBudget", "setDefaultBudget", "setTenantBudget", "withdrawMany", "retryMany",
+  "eraseMany", "showSpend", "listBatches", "listEvents",
+]
+checks.positive_data_acceptance.enabled = false
+
+[[operations]]
 # OpenAPI cannot state rules that span parameters: a paid request needs an identity in its body or
 # in a header, and a list takes either keys or filters, with a cursor that an earlier page gave.
-include-operation-id = ["submit", "postSume", "listSubmits"]
+include-operation-id = ["submit", "postSume", "postSumeByContent", "listSubmits"]
 checks.positive_data_acceptance.enabled = false
 `;
 

@@ -1,7 +1,7 @@
 import * as v from "valibot";
 import { actAs } from "../../access/act_as.ts";
 import { invalid, Refusal } from "../../base/errors.ts";
-import { isObject, spans } from "../../base/json.ts";
+import { spans } from "../../base/json.ts";
 import { parseUsd } from "../../spend/money.ts";
 import { StoreUnconfirmed } from "../../store/errors.ts";
 import { type Call, SubmitRefusal } from "../../submits/call.ts";
@@ -12,7 +12,7 @@ import { failureFor } from "../../submits/results.ts";
 import { isOpen } from "../../submits/submit.ts";
 import { makesJob, normalisePaidPath } from "../../sume/paths.ts";
 import { DryRunView } from "../answers.ts";
-import { about, Attempt, fields, Flag, SumeBody, Text } from "../schemas.ts";
+import { about, Attempt, fields, Flag, SumeObject, Text } from "../schemas.ts";
 import type { Services } from "../services.ts";
 import { dryRunView } from "../views.ts";
 import { JobView, jobView } from "./job_view.ts";
@@ -20,7 +20,7 @@ import { ANSWER_WITHIN_MS, type Tool, tool, type ToolCall } from "./tool.ts";
 
 const Order = fields({
   path: about(Text, "The model's path, as models gives it, such as /v1/video-router/generate."),
-  body: about(SumeBody, 'The request as a JSON object, such as {"model": "…", "prompt": "…"}.'),
+  body: about(SumeObject, 'The request as a JSON object, such as {"model": "…", "prompt": "…"}.'),
   max_spend_usd: about(
     v.union([v.number(), v.string()], "must be an amount of dollars such as 2.50"),
     "The most dollars that this job may cost. A dearer one is refused before anything is spent.",
@@ -92,12 +92,11 @@ const UNANSWERED =
   "Sume has not answered yet, and may have the job. Call jobs_wait with this key, " +
   "or repeat this call exactly. Do not reword it.";
 
-function callOf({ args, argsText }: ToolCall<v.InferOutput<typeof Order>>): Call {
+function callOf({ args, argsText, maxSpendMicros }: ToolCall<v.InferOutput<typeof Order>>): Call {
   const path = normalisePaidPath(args.path);
   if (!makesJob(path)) {
     throw invalid("path", "does not make a job, as far as is known. Use a path that models gives.");
   }
-  if (!isObject(args.body)) throw invalid("body", "must be one JSON object, not an array.");
   const span = spans(argsText).get("body");
   const body = contentOf(argsText.slice(span?.start, span?.end));
   const take = args.take ?? undefined;
@@ -107,7 +106,7 @@ function callOf({ args, argsText }: ToolCall<v.InferOutput<typeof Order>>): Call
     key,
     byContent: true,
     take,
-    maxSpendMicros: parseUsd("max_spend_usd", args.max_spend_usd),
+    maxSpendMicros: Math.min(parseUsd("max_spend_usd", args.max_spend_usd), maxSpendMicros),
     request: draft(path, { "content-type": "application/json" }, body, args.body),
   };
 }

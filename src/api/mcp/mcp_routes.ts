@@ -1,4 +1,5 @@
 import * as v from "valibot";
+import { OWN_HEADERS } from "../own_headers.ts";
 import { type Route, route } from "../route.ts";
 import type { Services } from "../services.ts";
 import type { McpServe } from "./server.ts";
@@ -15,11 +16,13 @@ export function mcpRoutes(services: Services): Route[] {
       summary: "The MCP server, over Streamable HTTP",
       description: "It is stateless. Each tool needs a permission of its own.",
       needs: "read",
+      headers: OWN_HEADERS,
       body: v.looseObject({ jsonrpc: v.literal("2.0") }),
       example: { jsonrpc: "2.0", id: 1, method: "tools/list" },
       raw: ["body"],
       statuses: { 200: "A JSON-RPC answer.", 202: "A notification was taken." },
       mediaTypes: ["application/json", "text/event-stream"],
+      relaysErrors: true,
       async handle({ request, caller }) {
         serve ??= import("./server.ts").then(({ createMcp }) => createMcp(services));
         return await (await serve)(request, caller);

@@ -8,26 +8,27 @@ import {
 import assert from "node:assert";
 import type * as v from "valibot";
 import manifest from "../../../deno.json" with { type: "json" };
+import { forTenant } from "../../access/act_as.ts";
 import { type Caller, permit } from "../../access/permissions.ts";
 import { messageOf, Refusal } from "../../base/errors.ts";
 import type { JsonObject } from "../../base/json.ts";
 import { LIMITS } from "../../base/limits.ts";
 import type { Log } from "../../base/log.ts";
+import { checkId } from "../../submits/keys.ts";
 import { withBody } from "../body.ts";
 import { Components } from "../openapi/components.ts";
+import { checkOwnHeaders, maxSpendIn, tenantIn } from "../own_headers.ts";
 import type { Services } from "../services.ts";
 import { errorResult } from "./error_result.ts";
 import { type Message, readArguments, readMessage } from "./read_message.ts";
-import type { Tool } from "./tool.ts";
+import type { Session, Tool } from "./tool.ts";
 import { allTools, INSTRUCTIONS } from "./tools.ts";
 
 export type McpServe = (request: Request, caller: Caller) => Promise<Response>;
 
 /** One HTTP request, which holds one message. */
-interface Exchange {
-  caller: Caller;
+interface Exchange extends Session {
   message: Message;
-  signal: AbortSignal;
 }
 
 /** Room for JSON-RPC around a body of the greatest size. */
@@ -60,7 +61,7 @@ export function createMcp(services: Services): McpServe {
         if (!(error instanceof Refusal)) throw error;
         return unreadable(error);
       }
-      const exchange: Exchange = { caller, message, signal: request.signal };
+      const exchange: Exchange = { ...sessionOf(request, caller), message };
       const response = await handler.fetch(request, {
         parsedBody: message.value,
         // The package passes this on untouched. The guard has already checked the credential.
@@ -74,16 +75,27 @@ export function createMcp(services: Services): McpServe {
     });
 }
 
+function sessionOf({ headers, signal }: Request, caller: Caller): Session {
+  checkOwnHeaders(headers);
+  const tenant = tenantIn(headers);
+  if (tenant) checkId(tenant.field, tenant.value);
+  return {
+    caller: tenant ? forTenant(caller, tenant.value) : caller,
+    maxSpendMicros: maxSpendIn(headers) ?? Infinity,
+    signal,
+  };
+}
+
 /** Every call of every tool passes through here. */
 async function callTool(
   tool: Tool,
-  { caller, message, signal }: Exchange,
+  { message, ...session }: Exchange,
   log: Log,
 ): Promise<CallToolResult> {
   try {
-    permit(caller, tool.needs);
+    permit(session.caller, tool.needs);
     const { args, argsText } = readArguments(tool.input, message);
-    const structuredContent = await tool.run({ caller, args, argsText, signal }) as JsonObject;
+    const structuredContent = await tool.run({ ...session, args, argsText }) as JsonObject;
     return {
       content: [{ type: "text", text: JSON.stringify(structuredContent) }],
       structuredContent,

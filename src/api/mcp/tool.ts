@@ -3,14 +3,20 @@ import type * as v from "valibot";
 import type { Caller, Permission } from "../../access/permissions.ts";
 import type { Fields } from "../schemas.ts";
 
-/** A call whose caller has the permission, and whose arguments have passed their schema. */
-export interface ToolCall<Args = unknown> {
+/** What the request around a call says. The model has no say in any of it. */
+export interface Session {
   caller: Caller;
+  /** The most that one job may cost, whatever the model allows. */
+  maxSpendMicros: number;
+  /** Aborts if the client hangs up. */
+  signal: AbortSignal;
+}
+
+/** A call whose caller has the permission, and whose arguments have passed their schema. */
+export interface ToolCall<Args = unknown> extends Session {
   args: Args;
   /** The arguments as the client wrote them. */
   argsText: string;
-  /** Aborts if the client hangs up. */
-  signal: AbortSignal;
 }
 
 export interface Tool<

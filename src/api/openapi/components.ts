@@ -2,24 +2,27 @@ import { type ConversionConfig, type JsonSchema, toJsonSchema } from "@valibot/t
 import * as v from "valibot";
 import { LIMITS } from "../../base/limits.ts";
 import { ID_PATTERN } from "../../sume/answer.ts";
-import { Envelope, Resolve, SumeBody } from "../schemas.ts";
+import { Envelope, Resolve, SumeBody, SumeObject } from "../schemas.ts";
+
+/** These are checked by functions, which spares the paid path a copy of the body. */
+const CUSTOM = new Map<unknown, JsonSchema>([
+  [SumeBody, { type: ["object", "array"] }],
+  // Given an empty `properties`, n8n would strip every field from an agent's body.
+  [SumeObject, { type: "object", additionalProperties: true }],
+]);
 
 const CONVERSION: ConversionConfig = {
   target: "draft-2020-12",
   // A check that is a function has no counterpart in JSON Schema; its field's description tells it.
   errorMode: "ignore",
-  overrideSchema: ({ valibotSchema }) =>
-    valibotSchema === SumeBody ? { type: ["object", "array"] } : undefined,
+  overrideSchema: ({ valibotSchema }) => CUSTOM.get(valibotSchema),
 };
 
-const KEY_RULE = { pattern: "^[!-~]([ -~]*[!-~])?$", maxLength: LIMITS.keyChars };
-
 /** Rules for strings that are checked after the schemas, where paths and keys are made. */
-export const STRING_RULES: Record<string, JsonSchema> = {
-  "path": { pattern: "^/v1/[\\w-]", maxLength: LIMITS.pathChars },
-  "key": KEY_RULE,
-  "Idempotency-Key": KEY_RULE,
-  "job_id": { pattern: ID_PATTERN.source, maxLength: LIMITS.keyChars },
+const STRING_RULES: Record<string, JsonSchema> = {
+  path: { pattern: "^/v1/[\\w-]", maxLength: LIMITS.pathChars },
+  key: { pattern: "^[!-~]([ -~]*[!-~])?$", maxLength: LIMITS.keyChars },
+  job_id: { pattern: ID_PATTERN.source, maxLength: LIMITS.keyChars },
 };
 
 /** Turns valibot's schemas into JSON Schema, and gathers those that have a name. */

@@ -2,9 +2,9 @@ import type * as v from "valibot";
 import { may, NOBODY } from "../../access/permissions.ts";
 import { CODES } from "../../base/errors.ts";
 import type { JsonObject } from "../../base/json.ts";
-import { Failure } from "../answers.ts";
+import { AnyFailure, Failure } from "../answers.ts";
 import type { Route } from "../route.ts";
-import { type Components, fieldsOf, STRING_RULES } from "./components.ts";
+import { type Components, fieldsOf } from "./components.ts";
 
 /** A route's declaration, less what only serving it needs. */
 export type Described = Omit<Route, "handle">;
@@ -27,7 +27,10 @@ export function operation(route: Described, components: Components): JsonObject 
     requestBody: route.body && {
       required: true,
       content: {
-        "application/json": { schema: components.use(route.body), example: route.example },
+        [route.bodyType ?? "application/json"]: {
+          schema: components.use(route.body),
+          example: route.example,
+        },
       },
     },
     responses: { ...successes(route, components), ...refusals(route, components) },
@@ -54,7 +57,7 @@ function parameters(route: Described, components: Components): JsonObject[] {
       name,
       in: "header",
       description,
-      schema: { ...TEXT, ...STRING_RULES[name] },
+      schema: TEXT,
     })),
   ];
 }
@@ -77,7 +80,9 @@ function refusals(route: Described, components: Components): JsonObject {
     headers: {
       "Retry-After": { description: "Seconds, if retryable.", schema: { type: "integer" } },
     },
-    content: { "application/json": { schema: components.use(Failure) } },
+    content: {
+      "application/json": { schema: components.use(route.relaysErrors ? AnyFailure : Failure) },
+    },
   });
   const statuses = [
     400,
@@ -94,5 +99,6 @@ function refusals(route: Described, components: Components): JsonObject {
   return {
     ...Object.fromEntries(own),
     ...route.asksSume && { default: refusal("Sume's own status and error.") },
+    ...route.relaysErrors && { default: refusal("An error that is passed on unchanged.") },
   };
 }

@@ -4,6 +4,7 @@ import { LIMITS } from "../../base/limits.ts";
 import { isFreePost, normalisePaidPath, normalisePath } from "../../sume/paths.ts";
 import { baseUrlOf, BY_CONTENT, targetOf } from "../base_url.ts";
 import { STORED_WITH_BODY } from "../headers.ts";
+import { OWN_HEADERS } from "../own_headers.ts";
 import { answerPaidCall, type Door } from "../paid_call.ts";
 import { PREFER_WAIT } from "../prefer.ts";
 import { readProxied } from "../read_call.ts";
@@ -67,7 +68,7 @@ export function proxyRoutes(services: Services): Route[] {
       summary,
       raw: ["query", "body"],
       mediaTypes: ["*/*"],
-      asksSume: true,
+      relaysErrors: true,
     } as const;
     return [
       route({
@@ -79,8 +80,7 @@ export function proxyRoutes(services: Services): Route[] {
         headers: {
           "Prefer": PREFER_WAIT,
           "Idempotency-Key": "The same on every retry.",
-          "Once-Tenant": "Whose it is, percent-encoded.",
-          "Once-Max-Spend-Usd": "Send only if the price is at most this.",
+          ...OWN_HEADERS,
         },
         body: v.unknown(),
         statuses: { 200: "Sume's answer.", 202: "Sume's receipt, for a replay too." },

@@ -23,12 +23,12 @@ const Format = about(
 const READS_AT_ONCE = 32;
 const COLUMNS = ["key", "tenant", "order", "message_id", "attempt", ...RESULT_COLUMNS] as const;
 
-export function batchRoutes({ runtime, batches, records }: Services): Route[] {
+export function batchRoutes({ runtime, batches, records, waits }: Services): Route[] {
   async function* results(pages: AsyncIterable<Submit[]>, isCsv: boolean): AsyncGenerator<string> {
     if (isCsv) yield csvHeader(COLUMNS);
     for await (const page of pages) {
       const rows = await pMap(page, async (submit) => {
-        const view = await detailView(submit, records.payloads);
+        const view = await detailView(submit, { records, waits });
         const { key, tenant, run, message, attempt } = view;
         return {
           key,

@@ -9,6 +9,7 @@ import type { LineResult } from "../../submits/bulk_submit.ts";
 import { checkId } from "../../submits/keys.ts";
 import { withBody } from "../body.ts";
 import { STORED, toSume } from "../headers.ts";
+import { checkOwnHeaders } from "../own_headers.ts";
 import { readLines } from "../read_lines.ts";
 import { errorResponse } from "../refusals.ts";
 import { type Input, type Route, route } from "../route.ts";
@@ -91,6 +92,7 @@ export function bulkRoutes(services: Services): Route[] {
       needs: "submit",
       query: LinesQuery,
       body: Envelope,
+      bodyType: JSON_LINES_TYPE,
       raw: ["body"],
       answer: LinesAnswer,
       refusals: [429],
@@ -99,6 +101,7 @@ export function bulkRoutes(services: Services): Route[] {
         withBody(services, request, LIMITS.envelopeBytes, async (bytes): Promise<LinesAnswer> => {
           const { batch, reopen, dry_run: dryRun = false } = query;
           if (batch !== undefined) checkId("batch", batch);
+          checkOwnHeaders(request.headers);
           const forSume = toSume(request.headers, STORED, config);
           const lines = readLines(bytes, { given: request.headers, forSume }, caller);
           const { resubmit_rejected: resubmitRejected, skip_prices: skipPrices } = query;

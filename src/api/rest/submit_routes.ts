@@ -47,13 +47,13 @@ export function submitRoutes(services: Services): Route[] {
   };
   const show = async (submit: Submit): Promise<Response> => {
     const body = withReceipt(
-      { ...await detailView(submit, payloads), history: historyView(submit) },
+      { ...await detailView(submit, services), history: historyView(submit) },
       await readReceipt({ submit }, payloads),
     );
     return new Response(body, { headers: JSON_HEADERS });
   };
   const showAll = async (submits: Submit[], nextCursor: string | null): Promise<SubmitPage> => ({
-    submits: await Promise.all(submits.map((submit) => detailView(submit, payloads))),
+    submits: await Promise.all(submits.map((submit) => detailView(submit, services))),
     next_cursor: nextCursor,
   });
   const aboutOne = { params: KeyParam, headers: { Prefer: PREFER_WAIT }, answer: SubmitDetail };
@@ -167,7 +167,7 @@ export function submitRoutes(services: Services): Route[] {
       asksSume: true,
       async handle({ caller, params }) {
         const { outcome, submit } = await submits.cancel(params.key, caller.tenant);
-        return { outcome, submit: await detailView(submit, payloads) };
+        return { outcome, submit: await detailView(submit, services) };
       },
     }),
     route({
