@@ -12,10 +12,12 @@ Deno.test("the npm package has the project's version, and the image's Deno", () 
   );
 });
 
-Deno.test("the installed command runs with every flag that `deno task start` has", () => {
-  const words = read(npmManifest.bin["sume-once"]).split(/\s+/);
+Deno.test("the installed command runs with every flag that the tasks have", () => {
+  const words = read(npmManifest.bin["sume-once"]).split(/\s+(?:heap=)?/);
   const flags = [
-    ...manifest.tasks.start.split(" ").filter((word) => word.startsWith("--")),
+    ...`${manifest.tasks.start} ${manifest.tasks.cli}`.split(" ").filter((word) =>
+      word.startsWith("--")
+    ),
     ...manifest.unstable.map((feature) => `--unstable-${feature}`),
   ];
   assert.deepEqual(flags.filter((flag) => !words.includes(flag)), []);

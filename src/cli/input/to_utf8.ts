@@ -1,4 +1,4 @@
-import { Buffer, isAscii } from "node:buffer";
+import { Buffer, isAscii, isUtf8 } from "node:buffer";
 import iconv from "iconv-lite";
 import { BadFile } from "./bad_input.ts";
 import { type Chunks, putBack, take } from "./chunks.ts";
@@ -28,6 +28,9 @@ export async function* toUtf8(chunks: Chunks, encoding?: string): Chunks {
 }
 
 async function encodingOf(sample: Buffer): Promise<string> {
+  // The detector's tables take 70 MB, and it would say the same of whole lines of valid UTF-8.
+  const lines = sample.subarray(0, sample.lastIndexOf("\n") + 1);
+  if (isUtf8(lines) && !isAscii(lines) && !lines.includes(0)) return "utf-8";
   const { detect } = await import("jschardet");
   const { encoding, mimeType } = detect(sample, { detectEncodings: [...EXPECTED, ...OTHERS] });
   if (!encoding) {
