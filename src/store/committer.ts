@@ -195,8 +195,8 @@ export class Committer {
   }
 
   async #isStale({ checks }: Change): Promise<boolean> {
-    const rows = await Promise.all(checks.map(({ key }) => this.reader.get(key)));
-    return rows.some((row, index) => (row?.versionstamp ?? null) !== checks[index].versionstamp);
+    const versions = await Promise.all(checks.map(({ key }) => this.reader.versionOf(key)));
+    return versions.some((version, index) => version !== checks[index].versionstamp);
   }
 
   #goSilent(writer: Writer, group: Pending[]): void {

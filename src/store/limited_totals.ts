@@ -30,13 +30,13 @@ export class LimitedTotals {
       }
     }
     // The guard is read first, so that the commit fails if any total moves after it has been read.
-    const guard = await reader.get(GUARD);
+    const guardVersion = await reader.versionOf(GUARD);
     await Promise.all(
       Object.values(totals).map(async (total) => {
         total.stored = (await reader.get<Amounts>(total.key))?.value ?? {};
       }),
     );
-    return new LimitedTotals(guard?.versionstamp ?? null, totals);
+    return new LimitedTotals(guardVersion, totals);
   }
 
   /**

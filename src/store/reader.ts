@@ -26,7 +26,7 @@ export interface Range {
 
 interface Read {
   key: Key;
-  resolve(entry: Entry<never> | null): void;
+  resolve(entry: Deno.KvEntry<unknown> | null): void;
   reject(error: unknown): void;
 }
 
@@ -37,7 +37,17 @@ export class Reader {
 
   constructor(private readonly kv: Kv, private readonly runtime: Runtime) {}
 
-  get<T>(key: Key): Promise<Entry<T> | null> {
+  async get<T>(key: Key): Promise<Entry<T> | null> {
+    const entry = await this.#read(key);
+    return entry && decode(entry);
+  }
+
+  /** The key's versionstamp, or null if it is absent. The value is not decoded. */
+  async versionOf(key: Key): Promise<string | null> {
+    return (await this.#read(key))?.versionstamp ?? null;
+  }
+
+  #read(key: Key): Promise<Deno.KvEntry<unknown> | null> {
     // No such key can be stored, and KV would fail every read that shares its round trip.
     if (sizeOfKey(key) > MAX_KEY_BYTES) return Promise.resolve(null);
     return new Promise((resolve, reject) => {
@@ -66,7 +76,7 @@ export class Reader {
           groups.push(this.kv.getMany(reads.slice(at, at + KEYS_IN_ONE_READ).map((r) => r.key)));
         }
         (await this.#bounded(Promise.all(groups))).flat().forEach((entry, index) =>
-          reads[index].resolve(entry.versionstamp === null ? null : decode(entry))
+          reads[index].resolve(entry.versionstamp === null ? null : entry)
         );
       } catch (error) {
         for (const read of [...reads, ...this.#waiting.splice(0)]) read.reject(error);

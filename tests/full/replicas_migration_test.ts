@@ -23,10 +23,10 @@ const runOf = (tenant: string, order: string) => ({
 });
 
 /** A simulated Sume, and a way to make sidecars of both releases on one store. */
-async function setUp({ shared = false, env = {} as Record<string, string> }) {
+async function setUp({ shared = false, pollSeconds = 300, env = {} as Record<string, string> }) {
   await using stack = new AsyncDisposableStack();
   const { main } = stack.use(await checkOutFirstRelease());
-  const sume = stack.use(await startSimulator({ jobMs: null, pollSeconds: 0.1, priceUsd: 0.25 }));
+  const sume = stack.use(await startSimulator({ jobMs: null, pollSeconds, priceUsd: 0.25 }));
   const kv = shared
     ? (await stack.use(new Denokv()).start()).url
     : stack.use(new Sidecar(sume.url)).kvPath;
@@ -56,7 +56,7 @@ function assertNoKeyChargedTwice(sume: SimulatorServer): void {
 
 Deno.test("a store of 0.1.0 keeps its tenants, costs, stops and events", async () => {
   await using app = new Receiver();
-  await using rig = await setUp({ env: { ONCE_EVENTS_URL: app.url } });
+  await using rig = await setUp({ pollSeconds: 0.1, env: { ONCE_EVENTS_URL: app.url } });
   const { sume } = rig;
   const old = await rig.oldSidecar().start();
   const jobOf = async (envelope: Json) => (await old.submit(envelope)).json.job.id;
@@ -163,6 +163,8 @@ Deno.test("busy old replicas write nothing once several new ones have started at
       }
     }),
   );
+  // If the test fails, its sidecars go away under this load.
+  load.catch(() => {});
   await until(() => answered.size >= 300);
 
   const replicas = await Promise.all(range(3).map(() => rig.newSidecar().start()));
@@ -186,9 +188,10 @@ Deno.test("busy old replicas write nothing once several new ones have started at
   assert.equal(accepted, sume.charges().length);
   assert.equal((await replicas[1].call("/spend")).json.rows[0].jobs, accepted);
   sume.forgetKeys();
-  for (const [key, jobId] of answered) {
-    assert.equal((await replicas[key.length % 3].ask("proxy", key)).jobId, jobId);
-  }
+  const jobs = [...answered];
+  await inParallel(jobs.length, async (n) => {
+    assert.equal((await replicas[n % 3].ask("proxy", jobs[n][0])).jobId, jobs[n][1]);
+  });
   assertNoKeyChargedTwice(sume);
 });
 
