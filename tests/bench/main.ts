@@ -8,6 +8,7 @@ import { capacity } from "./scenarios/capacity.ts";
 import { compare } from "./scenarios/compare.ts";
 import { drain } from "./scenarios/drain.ts";
 import { footprint } from "./scenarios/footprint.ts";
+import { migration } from "./scenarios/migration.ts";
 import { million } from "./scenarios/million.ts";
 import { paths } from "./scenarios/paths.ts";
 import { shared } from "./scenarios/shared.ts";
@@ -24,6 +25,7 @@ const SCENARIOS: Record<string, (options: Options) => Promise<void>> = {
   capacity,
   tenants,
   million,
+  migration,
   sizes,
   paths,
   shared,
@@ -92,7 +94,7 @@ const program = new Command("deno task bench")
   .option("--windows <n>", "drain: windows to measure", whole, 3)
   .option("--queued <n>", "backlog, capacity, tenants, sheet: submits to queue", whole, 100_000)
   .option("--tenants <n>", "tenants: how many share the backlog", whole, 10_000)
-  .option("--records <n>", "million: records to store", whole, 1_000_000)
+  .option("--records <n>", "million, migration: records to store", whole, 1_000_000)
   .option("--transfer <MiB>", "sizes: length of the relayed upload and download", whole, 1024)
   .option("--jobs <n>", "paths: jobs to finish by webhook and by polling", whole, 10_000)
   .option("--denokv <program>", "shared: the denokv server", "denokv")

@@ -25,7 +25,7 @@ const runOf = (tenant: string, order: string) => ({
 /** A simulated Sume, and a way to make sidecars of both releases on one store. */
 async function setUp({ shared = false, pollSeconds = 300, env = {} as Record<string, string> }) {
   await using stack = new AsyncDisposableStack();
-  const { main } = stack.use(await checkOutFirstRelease());
+  const main = `${stack.use(await checkOutFirstRelease()).folder}/main.ts`;
   const sume = stack.use(await startSimulator({ jobMs: null, pollSeconds, priceUsd: 0.25 }));
   const kv = shared
     ? (await stack.use(new Denokv()).start()).url

@@ -36,6 +36,13 @@ export function submitCall(origin: string, headers: Record<string, string> = {})
   return post(`${origin}/submits`, `{"path":"${PAID_PATH}","key":"{key}","body":${BODY}}`, headers);
 }
 
+/** The same with a run's ids in place of a key, and with any `more` members of the envelope. */
+export function runCall(origin: string, tenant: string, more = {}): Call {
+  const run = { tenant, order: "{key}", format: "product-promo", version: "v3" };
+  const envelope = JSON.stringify({ path: PAID_PATH, run, ...more });
+  return post(`${origin}/submits`, `${envelope.slice(0, -1)},"body":${BODY}}`);
+}
+
 /** The two ways into the sidecar. */
 export const DOORS = { submits: submitCall, proxy: paidCall };
 

@@ -17,17 +17,16 @@ export function storePath(rig: Rig): string {
 }
 
 /** Runs the `start` task's own command, but in the rig's folder, where there is no `.env`. */
-export async function startSidecar(
+export function launchSidecar(
   rig: Rig,
   upstreamUrl: string,
   settings: Record<string, string> = {},
   project = PROJECT,
-): Promise<Sidecar> {
-  const task: string = JSON.parse(await Deno.readTextFile(join(project, "deno.json"))).tasks.start;
+): Service {
+  const task: string = JSON.parse(Deno.readTextFileSync(join(project, "deno.json"))).tasks.start;
   const words = task.split(" ").slice(1)
     .flatMap((word) => word === "main.ts" ? [...rig.options.denoFlag, join(project, word)] : word);
-  const start = performance.now();
-  const service = rig.start("sidecar", [Deno.execPath(), ...words], {
+  return rig.start("sidecar", [Deno.execPath(), ...words], {
     SUME_API_KEY: API_KEY,
     ONCE_UPSTREAM_URL: upstreamUrl,
     ONCE_KV: storePath(rig),
@@ -35,6 +34,12 @@ export async function startSidecar(
     ONCE_WEBHOOK_PORT: "0",
     ...settings,
   });
+}
+
+/** Launches a sidecar and waits until it listens. */
+export async function startSidecar(...args: Parameters<typeof launchSidecar>): Promise<Sidecar> {
+  const start = performance.now();
+  const service = launchSidecar(...args);
   const { url, webhook_url } = await service.logged("listening");
   const readyMs = performance.now() - start;
   return { service, url: new URL(url).origin, webhookUrl: webhook_url, readyMs };
