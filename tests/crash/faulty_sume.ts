@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { SimulatorServer } from "../../src/simulator/server.ts";
-import { ANSWER_MS, type Order } from "./plan.ts";
+import { ANSWER_MS, MODELS, type Order } from "./plan.ts";
 
 /** The logical request behind a key. The loop that makes new keys adds a slash and a UUID. */
 export function orderKeyOf(key: string | null): string {
@@ -12,7 +12,7 @@ export class FaultySume extends SimulatorServer {
   readonly #faults: Map<string, Order["faults"]>;
 
   constructor(orders: Order[]) {
-    super({ detailedLedger: false, keyTtlMs: null });
+    super({ detailedLedger: false, keyTtlMs: null, models: MODELS, captureMs: 700 });
     this.#faults = new Map(orders.map(({ key, faults }) => [key, [...faults]]));
   }
 

@@ -15,9 +15,14 @@ a third are handed over, and their callers leave at the 202. One request in 20 m
 three in five of those after the charge. The process that sends is killed with SIGKILL and started
 again. ${ROUNDS} times, with no send under way, Sume forgets its keys, and 1 request in 100 comes again.
 
+Ten tenants each have a budget that is exactly enough for their requests. An eleventh, a runaway loop,
+adds one request to every 20, and its budget pays for half of them. The retry loops have no budgets.
+
 Charged twice: Sume created more than one job for the request ("late": only once it had forgotten the
 key). Lost: Sume created none ("waiting": though the caller waited for the receipt). Both are counted
-at the simulator. Parked: the sidecar stopped sending and shows the request to an operator.`;
+at the simulator. Parked: the sidecar stopped sending and shows the request to an operator. Over
+budget: what Sume charged beyond the budgets. Books off by: the sidecar's GET /spend against Sume's
+ledger, tenant by tenant.`;
 
 function wholeNumber(text: string): number {
   if (!/^\d+$/.test(text)) throw new InvalidArgumentError("It must be a whole number.");
@@ -25,7 +30,7 @@ function wholeNumber(text: string): number {
 }
 
 const command = new Command("deno task crash")
-  .description("Counts double charges and lost requests under faults and SIGKILLs")
+  .description("Counts double charges, lost requests and overspending under faults and SIGKILLs")
   .option("--requests <n>", "logical requests", wholeNumber, 10_000)
   .option("--kills <n>", "SIGKILLs for each contender", wholeNumber, 20)
   .option("--seed <n>", "picks the faults, the repeats and the kills", wholeNumber, 1)
@@ -36,9 +41,9 @@ if (load.kills > load.requests) command.error("--kills must be at most --request
 
 console.log(`${load.requests} requests, ${load.kills} SIGKILLs each, seed ${load.seed}\n`);
 console.log(
-  "| Through | Charged twice (late) | Lost (waiting) | Parked | Jobs | Sends | Calls | Kills | Seconds |",
+  "| Through | Charged twice (late) | Lost (waiting) | Parked | Over budget | Books off by | Jobs | Sends | Calls | Kills | Seconds |",
 );
-console.log(`|${" --- |".repeat(9)}`);
+console.log(`|${" --- |".repeat(11)}`);
 for (const contender of CONTENDERS) {
   const startedAt = performance.now();
   const tally = await runLoad(contender, load);
@@ -47,6 +52,8 @@ for (const contender of CONTENDERS) {
     `${tally.chargedTwice} (${tally.chargedTwiceLate})`,
     `${tally.lost} (${tally.lostWaiting})`,
     contender === "sidecar" ? tally.parked : "-",
+    `$${tally.overBudgetUsd.toFixed(2)}`,
+    tally.booksOffUsd === null ? "-" : `$${tally.booksOffUsd.toFixed(2)}`,
     tally.charges,
     tally.sends,
     tally.calls,
@@ -54,6 +61,7 @@ for (const contender of CONTENDERS) {
     Math.round((performance.now() - startedAt) / 1000),
   ];
   console.log(`| ${cells.join(" | ")} |`);
-  if (contender === "sidecar" && tally.chargedTwice + tally.lost > 0) Deno.exitCode = 1;
+  const faults = tally.chargedTwice + tally.lost + tally.overBudgetUsd + (tally.booksOffUsd ?? 0);
+  if (contender === "sidecar" && faults > 0) Deno.exitCode = 1;
 }
 console.log(METHOD);

@@ -1,14 +1,16 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
-import { assert, type PaidAnswer, Sidecar, until } from "../support/mod.ts";
+import { assert, type Json, PAID_PATH, Sidecar, until } from "../support/mod.ts";
 import { FaultySume, orderKeyOf } from "./faulty_sume.ts";
 import {
   CALLERS,
   type Load,
   type Order,
+  planBudgets,
   planKills,
-  planOrder,
+  planOrders,
   ROUNDS,
+  RUNAWAY,
   SEND_TIMEOUT_MS,
 } from "./plan.ts";
 
@@ -26,6 +28,11 @@ export interface Tally {
   /** Those of them whose caller waited for the receipt. */
   lostWaiting: number;
   parked: number;
+  /** What the tenants, with the runaway loop, spent beyond their budgets. */
+  overBudgetUsd: number;
+  /** The sum of the differences between each tenant's spend in the books and at Sume. */
+  booksOffUsd: number | null;
+  /** These two leave out the runaway loop. */
   charges: number;
   sends: number;
   calls: number;
@@ -34,14 +41,17 @@ export interface Tally {
 
 const LOOP = fileURLToPath(new URL("retry_loop.ts", import.meta.url));
 const REPEAT_MS = 100;
+const STUCK_MS = 30_000;
 /** Only a contender that is stuck uses this up, and the run then fails. */
 const GIVE_UP_MS = 180_000;
 
 /** Runs the whole load through one contender, with a Sume of its own. */
 export async function runLoad(contender: Contender, load: Load): Promise<Tally> {
-  const orders = Array.from({ length: load.requests }, (_, index) => planOrder(load, index));
+  const all = planOrders(load);
+  const orders = all.filter(({ tenant }) => tenant !== RUNAWAY);
+  const budgets = planBudgets(all);
   const killsAt = new Set([...planKills(load)].map((index) => orders[index]));
-  await using sume = new FaultySume(orders);
+  await using sume = new FaultySume(all);
   await sume.openPort();
   await using service = new Sidecar(sume.url, {
     env: { ONCE_SEND_TIMEOUT: `${SEND_TIMEOUT_MS}ms` },
@@ -51,6 +61,11 @@ export async function runLoad(contender: Contender, load: Load): Promise<Tally> 
       : [Deno.execPath(), "run", "--allow-net=127.0.0.1", "--allow-env", LOOP, contender],
   });
   let running = service.start();
+  await running;
+  for (const [tenant, cents] of contender === "sidecar" ? budgets : []) {
+    const options = { method: "PUT", body: { month_usd: cents / 100 } };
+    assert.equal((await service.call(`/budgets/tenants/${tenant}`, options)).status, 200);
+  }
   let [calls, kills] = [0, 0];
   const told = new Map<string, string>();
 
@@ -62,18 +77,15 @@ export async function runLoad(contender: Contender, load: Load): Promise<Tally> 
   };
 
   /** An at-least-once caller: it repeats a copy until it has a success or a final refusal. */
-  const deliver = async ({ key, way }: Order): Promise<void> => {
+  const deliver = async (order: Order): Promise<void> => {
+    const { key } = order;
     for (const giveUpAt = Date.now() + GIVE_UP_MS; Date.now() < giveUpAt; await sleep(REPEAT_MS)) {
       await running;
       calls++;
-      const options = { body: { prompt: `A kite for ${key}` } };
-      const answer: PaidAnswer | null = await (way === "hand-over"
-        ? service.ask("submit API", key, { ...options, headers: { prefer: "respond-async" } })
-        : service.ask(way, key, options)).catch(() =>
-          null
-        );
-      if (answer?.jobId) told.set(answer.jobId, key);
-      if (answer && !answer.json?.error?.retryable) return;
+      const json = await ask(service, order).catch(() => null);
+      const jobId = (json?.data ?? json)?.job?.id;
+      if (jobId) told.set(jobId, key);
+      if (json && (!json.error?.retryable || json.error.code === "budget_exceeded")) return;
     }
     throw new Error(`${key} got no final answer from ${contender}`);
   };
@@ -105,8 +117,8 @@ export async function runLoad(contender: Contender, load: Load): Promise<Tally> 
 
   let chargedTwiceEarly = 0;
   for (let round = 0; round < ROUNDS; round++) {
-    const [from, to] = [round, round + 1].map((n) => Math.floor(n * orders.length / ROUNDS));
-    const batch = orders.slice(from, to);
+    const [from, to] = [round, round + 1].map((n) => Math.floor(n * all.length / ROUNDS));
+    const batch = all.slice(from, to);
     await byCallers(batch, deliverTwice);
     await settle();
     const jobs = jobCounts();
@@ -120,18 +132,65 @@ export async function runLoad(contender: Contender, load: Load): Promise<Tally> 
   for (const [jobId, key] of told) assert.equal(owners.get(jobId), key, "A caller got another job");
   const jobs = jobCounts();
   const lost = orders.filter(({ key }) => !jobs.has(key));
-  const chargedTwice = orders.filter(({ key }) => jobs.get(key)! > 1).length;
+  const chargedTwice = all.filter(({ key }) => jobs.get(key)! > 1).length;
+  await until(() => sume.wallet().heldUsd === 0);
+  const spent = spentCents(sume, all);
+  const overCents = [...budgets].map(([tenant, cents]) =>
+    Math.max(0, (spent.get(tenant) ?? 0) - cents)
+  );
+  const isOrder = ({ key }: { key: string | null }): boolean => !key?.startsWith(RUNAWAY);
   return {
     chargedTwice,
     chargedTwiceLate: chargedTwice - chargedTwiceEarly,
     lost: lost.length,
     lostWaiting: lost.filter(({ way }) => way !== "hand-over").length,
     parked: await countParked(service),
-    charges: sume.charges().length,
-    sends: sume.sends({ paid: true }).length,
+    overBudgetUsd: overCents.reduce((a, b) => a + b) / 100,
+    booksOffUsd: contender === "sidecar" ? await compareBooks(service, spent) / 100 : null,
+    charges: sume.charges().filter(isOrder).length,
+    sends: sume.sends({ paid: true }).filter(isOrder).length,
     calls,
     kills,
   };
+}
+
+async function ask(service: Sidecar, { key, way, tenant, model }: Order): Promise<Json> {
+  const body = { model, prompt: `A kite for ${key}` };
+  const headers: Record<string, string> = way === "hand-over" ? { prefer: "respond-async" } : {};
+  const answer = way === "proxy"
+    ? await service.ask(way, key, { body, headers: { "once-tenant": tenant } })
+    : await service.submit({ key, tenant, path: PAID_PATH, body }, { headers });
+  return answer.json;
+}
+
+/** What Sume has charged for each tenant's requests. */
+function spentCents(sume: FaultySume, orders: Order[]): Map<string, number> {
+  const tenants = new Map(orders.map(({ key, tenant }) => [key, tenant]));
+  const spent = new Map<string, number>();
+  for (const { key, finalUsd } of sume.charges()) {
+    const tenant = tenants.get(orderKeyOf(key))!;
+    spent.set(tenant, (spent.get(tenant) ?? 0) + Math.round(finalUsd! * 100));
+  }
+  return spent;
+}
+
+/** Waits for the sidecar to follow its jobs to their ends. Returns by how many cents its books are off. */
+async function compareBooks(service: Sidecar, spent: Map<string, number>): Promise<number> {
+  const cents = (usd = "0"): number => Math.round(Number(usd) * 100);
+  const held = (rows: Json[]): number => rows.reduce((sum, row) => sum + cents(row.held_usd), 0);
+  let rows: Json[] = [];
+  // What is still held once nothing has changed for this long has leaked, and counts as a difference.
+  for (let changedAt = Date.now(); Date.now() < changedAt + STUCK_MS; await sleep(REPEAT_MS)) {
+    const before = held(rows);
+    rows = (await service.call("/spend?by=tenant&from=2000-01-01")).json.rows;
+    if (held(rows) === 0) break;
+    if (held(rows) !== before) changedAt = Date.now();
+  }
+  const booked = new Map(rows.map((row) => [row.tenant, cents(row.charged_usd)]));
+  return [...new Set([...spent.keys(), ...booked.keys()])].reduce(
+    (sum, tenant) => sum + Math.abs((booked.get(tenant) ?? 0) - (spent.get(tenant) ?? 0)),
+    held(rows),
+  );
 }
 
 async function byCallers(orders: Order[], work: (order: Order) => Promise<void>): Promise<void> {
