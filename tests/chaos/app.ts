@@ -1,6 +1,14 @@
 import type { Simulator } from "../../src/simulator/simulator.ts";
 import type { World } from "./world.ts";
 
+const EVENT_STATUS: Record<string, string> = {
+  completed: "completed",
+  failed: "failed",
+  expired: "failed",
+  canceled: "canceled",
+  cancelled: "canceled",
+};
+
 /** The app's end of the events. */
 export class App {
   /** When each event was taken, by its job's id or its own name, and then the key that was sent. */
@@ -16,7 +24,7 @@ export class App {
     const { clock, journal, scenario } = this.world;
     const { event, job_id: jobId, submit } = JSON.parse(body);
     if (jobId) {
-      if (event !== `job.${this.sume.jobStatus(jobId)}`) {
+      if (event !== `job.${EVENT_STATUS[this.sume.jobStatus(jobId)]}`) {
         journal.fail(
           "health",
           `${event} came for ${jobId}, which is ${this.sume.jobStatus(jobId)}`,

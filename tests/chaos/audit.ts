@@ -2,51 +2,64 @@
 import type { Payload } from "../../src/store/payloads.ts";
 import type { Submit } from "../../src/submits/submit.ts";
 import type { App } from "./app.ts";
-import { type History, paidJobs } from "./checker.ts";
+import { unfoundJob } from "./books.ts";
+import type { History } from "./history.ts";
 import { attemptOfKey, keyOfAttempt } from "./order.ts";
+import { isListed } from "./scenario.ts";
 import type { World } from "./world.ts";
 
 /** How long the event of a job that does not show its key waits for a receipt to name the job. */
 const HOLD_BACK_MS = 10 * 60_000;
 
 /** The first piece of work that has not ended. */
-export function unfinished({ stored }: World, histories: History[]): string | undefined {
+export function unfinished(world: World, histories: History[]): string | undefined {
+  const { stored } = world;
+  if (stored.get(["restored"])) return "the restored store has not caught up";
   const open = histories.find(({ record }) => ["queued", "in_doubt"].includes(record?.state ?? ""));
   if (open) return `${open.order.key} is still ${open.record!.state}`;
-  const [task] = [...stored.under("task", "job"), ...stored.under("task", "event")];
-  return task && `the ${String(task.key[1])} task of ${String(task.key[3])} has not ended`;
+  // A job that cannot be read is followed for good, but must be shown as needing a person.
+  const isGivenUp = (jobId: string) =>
+    histories.some((history) =>
+      history.record?.charges.some((entry) => entry.jobId === jobId) &&
+      !history.canRead(world.scenario, jobId) &&
+      jobsOf(history.record).every((job) => job.id !== jobId || job.unreadable || "result" in job)
+    );
+  const followed = stored.under("task", "follow").filter(({ key }) => !isGivenUp(key[3] as string));
+  const [task] = [...followed, ...stored.under("task", "event")];
+  if (task) return `the ${String(task.key[1])} task of ${String(task.key[3])} has not ended`;
+  if (stored.under("registry", "stops").length > 0) return "a bulk withdrawal has not ended";
+  return unfoundJob(world, histories);
 }
 
 /** No paid job is lost from view, and the app has heard of every end. */
 export function auditWork({ journal, scenario }: World, histories: History[], app: App): void {
   for (const history of histories) {
-    const { order, record, storedJobs, endings } = history;
+    const { order, record, stored } = history;
     const ours = (id: string) => history.jobs.find(({ charge }) => charge.jobId === id);
-    for (const { charge, send } of paidJobs(history)) {
+    for (const { charge, send } of history.paidJobs) {
       const attempt = attemptOfKey(send.key);
-      const shown = storedJobs.get(attempt);
+      const shown = stored.jobs.get(attempt);
       const parked = record?.state === "parked" && record.attempt === attempt;
-      if (parked || send.waiver || shown === charge.jobId) continue;
+      if (parked || send.waiver || send.lostInRestore || shown === charge.jobId) continue;
       // Sume's memory of a key starts at its first use, which the sidecar knows only if it made it.
       if (shown && !ours(shown)) {
         journal.allow("second job under a key that someone else used first");
       } else journal.fail(5, `${send.key} has job ${charge.jobId}, which its record does not show`);
     }
-    if (!scenario.events) continue;
 
     // An event cannot name its submit if nothing tied the two together in time: the job was made
     // elsewhere or waived, or Sume shows it without its key and the submit parked or stayed in doubt.
     const wentUnnamed = (id: string): boolean => {
       const [job, takenAt] = [ours(id), app.taken.get(`${id} undefined`)];
       if (takenAt === undefined) return false;
-      if (!job || job.send.waiver) return true;
-      const keyless = !id.startsWith("job_") && scenario.sume.runReadRoute !== "jobs";
-      return keyless && (history.wasParked || takenAt - job.charge.at >= HOLD_BACK_MS);
+      if (!job || job.send.waiver || job.send.lostInRestore) return true;
+      return !isListed(scenario, id) &&
+        (stored.wasParked || takenAt - job.charge.at >= HOLD_BACK_MS);
     };
-    const due = [...endings];
-    for (const [attempt, id] of storedJobs) {
+    const due = [...stored.events];
+    for (const [attempt, id] of stored.jobsOwedEvents) {
       if (wentUnnamed(id)) journal.allow("event that names no submit");
-      else due.push(`${id} ${keyOfAttempt(order, attempt)}`);
+      else if (history.canRead(scenario, id)) due.push(`${id} ${keyOfAttempt(order, attempt)}`);
     }
     const missing = due.find((event) => !app.taken.has(event));
     if (missing) journal.fail(5, `the app never got the event ${missing}`);
@@ -54,8 +67,8 @@ export function auditWork({ journal, scenario }: World, histories: History[], ap
 }
 
 /** Counters, indexes and payloads agree with the records. */
-export function auditStore({ stored, journal }: World, histories: History[]): void {
-  const records = stored.values<Submit>("submit");
+export function auditStore({ stored, journal }: World): void {
+  const records = stored.values<Submit>("record");
   const same = (what: string, found: string[], expected: string[]) => {
     const odd = new Set(found).symmetricDifference(new Set(expected));
     if (odd.size > 0) journal.fail("health", `${what} and the records differ in: ${[...odd]}`);
@@ -69,29 +82,30 @@ export function auditStore({ stored, journal }: World, histories: History[]): vo
   for (const { counts } of stored.values<{ counts: Record<string, number> }>("writer")) {
     for (const name in counts) add(counted, name, counts[name]);
   }
-  add(actual, "events", stored.under("task", "event").length);
-  for (const { state } of records) add(actual, state, 1);
-  for (const { holds } of histories) holds.forEach((hold) => add(actual, "micro_usd", hold));
+  // No job is running any more, and no event is undelivered.
+  for (const record of records) {
+    add(actual, record.state, 1);
+    if (hasUnreadableJob(record)) add(actual, "job_unreadable", 1);
+  }
   same("the counters", lines(counted), lines(actual));
 
   same(
     "the indexes",
-    ["state", "settled", "backlog", "awaited"].flatMap((name) => stored.under(name))
+    ["in_state", "ended", "line", "waited_for", "by"].flatMap((name) => stored.under(name))
       .map(({ key }) => key.join(" ")),
-    records.flatMap((record) => [
-      ...record.state === "accepted" ? [] : [`state ${record.state} ${record.key}`],
-      ..."settledAt" in record ? [`settled ${record.state} ${record.settledAt} ${record.key}`] : [],
-    ]),
+    records.flatMap(indexRowsOf),
   );
 
   const payloads: Payload[] = [];
   for (const record of records) {
-    const job = "job" in record ? record.job : null;
     const receipt = record.state === "accepted" ? record.receipt : null;
-    payloads.push(...[record.request.body, receipt, job?.result].filter((payload) => !!payload));
-    const link = job && JSON.parse(stored.get(["job", job.id])?.value as string ?? "null");
-    if (job && (link?.key !== record.key || link.attempt !== record.attempt)) {
-      journal.fail("health", `job ${job.id} does not lead to ${record.key}`);
+    const kept = [record.request.body, receipt, ...jobsOf(record).map((job) => job.result)];
+    payloads.push(...kept.filter((payload) => !!payload));
+    for (const { jobId, attempt } of record.charges) {
+      const link = jobId && JSON.parse(stored.get(["job_of", jobId])?.value as string ?? "null");
+      if (jobId && (link?.id !== record.id || link.attempt !== attempt)) {
+        journal.fail("health", `job ${jobId} does not lead to ${record.key}`);
+      }
     }
   }
   const trash = new Set(stored.under("task", "trash").map(({ key }) => key[3]));
@@ -100,4 +114,41 @@ export function auditStore({ stored, journal }: World, histories: History[]): vo
     if (!trash.has(key[1])) add(sizes, key[1] as string, value.length);
   }
   same("the payloads", lines(sizes), payloads.map(({ id, size }) => `${id}=${size}`));
+}
+
+function jobsOf(record: Submit) {
+  return [record, ...record.earlier].flatMap((attempt) => "job" in attempt && attempt.job || []);
+}
+
+function hasUnreadableJob(record: Submit): boolean {
+  return jobsOf(record).some(({ unreadable }) => unreadable);
+}
+
+/** The index rows of a record that has settled or parked. */
+function indexRowsOf(record: Submit): string[] {
+  const { id, state } = record;
+  const job = "job" in record ? record.job : null;
+  const failure = record.state === "withdrawn"
+    ? record.held?.cause
+    : record.state === "accepted"
+    ? undefined
+    : record.failure;
+  const facets = {
+    order: record.ids?.run?.order,
+    messageId: record.ids?.message?.id,
+    batch: record.batch,
+    tenant: record.tenant,
+    jobStatus: job?.status,
+    code: hasUnreadableJob(record)
+      ? "job_unreadable"
+      : record.state === "accepted"
+      ? job?.errorCode
+      : failure?.error.code,
+  };
+  const rows = Object.entries(facets).filter(([, value]) => value)
+    .map(([name, value]) => `by ${name} ${value} ${id}`);
+  if (state !== "accepted") rows.push(`in_state ${state} ${record.key}`);
+  if (!("settledAt" in record)) return rows;
+  if (record.lateResultAt) rows.push(`ended late_result ${record.lateResultAt} ${id}`);
+  return [...rows, `ended ${state} ${record.settledAt} ${id}`];
 }

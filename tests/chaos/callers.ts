@@ -1,22 +1,22 @@
 import type { Simulator } from "../../src/simulator/simulator.ts";
-import type { Call, Checker, Told } from "./checker.ts";
+import type { Checker } from "./checker.ts";
+import type { Client } from "./client.ts";
 import type { Fleet } from "./fleet.ts";
+import type { Call } from "./history.ts";
 import { bodyOf, keyOfAttempt, type Order } from "./order.ts";
 import { SUME_URL } from "./scenario.ts";
 import type { World } from "./world.ts";
 
-const SIDECAR_URL = "http://127.0.0.1:4";
-
-/** Apps and operators. */
+/** What apps, their queues and the people behind them do about single orders. */
 export class Callers {
-  /** Calls that have had no answer yet. */
-  waiting = 0;
-  #calls = 0;
+  /** Each order's submits so far, any of which a queue may deliver again. */
+  #delivered = new Map<Order, (() => void)[]>();
 
   constructor(
     private readonly world: World,
     private readonly sume: Simulator,
     private readonly fleet: Fleet,
+    private readonly client: Client,
     private readonly checker: Checker,
   ) {}
 
@@ -29,24 +29,25 @@ export class Callers {
     const nextAttempt = () => this.#submit(order, record.attempt + random.pick([1, 1, 1, 1, 0, 2]));
     if ("settledAt" in record && random.chance(0.3)) return nextAttempt();
     random.pick([
-      ...Array(6).fill(() => this.#submit(order, random.pick([undefined, record.attempt]))),
+      ...Array(4).fill(() => this.#submit(order, random.pick([undefined, record.attempt]))),
+      ...Array(2).fill(() => this.#redeliver(order)),
       nextAttempt,
-      () => this.#call({ order, kind: "withdraw" }, "POST", `${urlOf(order)}/withdraw`),
+      () => this.#stop(order),
       () => this.#read(order),
       () => random.chance(0.3) ? this.#resolve(order) : this.#list(),
     ])();
   }
 
-  async lift(scope: string): Promise<void> {
-    const done = this.checker.pauses.lifting(scope);
-    await this.#call(null, "DELETE", `/pauses/${scope}`);
-    done();
+  handOver(order: Order): void {
+    this.#byEnvelope({ order, kind: "submit", edit: 0, waitMs: Infinity }, bodyOf(order, 0), [
+      "respond-async",
+    ]);
   }
 
   /** Cancels a job through the proxy, which is a free write. */
   cancel(): void {
     const charge = this.world.random.pick(this.sume.charges());
-    if (charge) this.#call(null, "POST", `/v1/jobs/${charge.jobId}/cancel`);
+    if (charge) this.client.call("POST", `/v1/jobs/${charge.jobId}/cancel`);
   }
 
   #submit(order: Order, attempt?: number): void {
@@ -57,14 +58,8 @@ export class Callers {
     const prefer = seconds === undefined ? [] : [`wait=${seconds}`];
     const waitMs = seconds === undefined ? scenario.waitMs : seconds * 1000;
     const call: Call = { order, kind: "submit", attempt, edit, waitMs };
-    let send: () => Promise<void>;
-    if (random.chance(0.35)) {
-      const headers = {
-        "idempotency-key": keyOfAttempt(order, attempt ?? 1),
-        prefer: prefer.join(),
-      };
-      send = () => this.#call(call, "POST", order.path, headers, body);
-    } else {
+    let send = () => this.#byProxy(call, body, prefer);
+    if (random.chance(0.65)) {
       if (random.chance(0.35)) {
         prefer.push("respond-async");
         call.waitMs = Infinity;
@@ -73,24 +68,74 @@ export class Callers {
         call.force = random.chance(0.15) || undefined;
         if (random.chance(0.4)) call.edit = undefined;
       }
-      const head = JSON.stringify({ ...order.identity, attempt, force: call.force });
-      const envelope = call.edit === undefined
-        ? head
-        : `${head.slice(0, -1)},"path":"${order.path}","body":${body}}`;
-      send = () => this.#call(call, "POST", "/submits", { prefer: prefer.join() }, envelope);
+      call.reopen = random.chance(this.checker.historyOf(order).stored.stops.length ? 0.3 : 0.03) ||
+        undefined;
+      send = () => this.#byEnvelope(call, body, prefer);
     }
+    this.#delivered.set(order, [...this.#delivered.get(order) ?? [], send]);
     for (let copies = random.pick([1, 1, 1, 2, 3]); copies > 0; copies--) send();
+  }
+
+  /** A queue delivers an old call again, unchanged, whatever has happened since. */
+  #redeliver(order: Order): void {
+    const { random, journal } = this.world;
+    const delivered = this.#delivered.get(order);
+    if (!delivered) return this.#submit(order);
+    const { record, stops } = this.checker.historyOf(order).stored;
+    if (stops.length > 0) journal.count("redelivery: after a stop");
+    if (record!.attempt > 1) journal.count("redelivery: after a later attempt");
+    random.pick([delivered[0], random.pick(delivered)])();
+  }
+
+  #byProxy(about: Call, body: string, prefer: string[]): void {
+    const { order, attempt } = about;
+    const headers: Record<string, string> = {
+      "idempotency-key": keyOfAttempt(order, attempt ?? 1),
+      prefer: prefer.join(),
+    };
+    if (order.tenant) headers["once-tenant"] = order.tenant;
+    if (order.maxSpendUsd) headers["once-max-spend-usd"] = String(order.maxSpendUsd);
+    this.client.call("POST", order.path, { about, headers, body });
+  }
+
+  #byEnvelope(about: Call, body: string, prefer: string[]): void {
+    const { order, attempt, force, reopen, edit } = about;
+    const { identity, tenant, batch, maxSpendUsd: max_spend_usd } = order;
+    const head = JSON.stringify({
+      ...identity,
+      tenant,
+      batch,
+      max_spend_usd,
+      attempt,
+      force,
+      reopen,
+    });
+    this.client.call("POST", "/submits", {
+      about,
+      headers: { prefer: prefer.join() },
+      body: edit === undefined
+        ? head
+        : `${head.slice(0, -1)},"path":"${order.path}","body":${body}}`,
+    });
+  }
+
+  #stop(order: Order): void {
+    const verb = this.world.random.pick(["withdraw", "withdraw", "withdraw", "cancel"]);
+    this.client.call("POST", `${urlOf(order)}/${verb}`, { about: { order, kind: "withdraw" } });
   }
 
   #read(order: Order): void {
     const { random } = this.world;
-    const path = urlOf(order) + random.pick(["", "?until=finished"]);
-    this.#call({ order, kind: "read" }, "GET", path, { prefer: `wait=${random.pick([0, 5])}` });
+    this.client.call("GET", urlOf(order) + random.pick(["", "?until=finished"]), {
+      about: { order, kind: "read" },
+      headers: { prefer: `wait=${random.pick([0, 5])}` },
+    });
   }
 
   #list(): void {
-    const paths = ["/submits", "/submits?state=parked", "/submits?state=accepted", "/v1/jobs"];
-    this.#call(null, "GET", this.world.random.pick([...paths, "/readyz"]));
+    const filters = ["", "?state=parked", "?state=accepted", "?tenant=a", "?job_status=failed"];
+    const paths = [...filters.map((filter) => `/submits${filter}`), "/v1/jobs", "/readyz"];
+    this.client.call("GET", this.world.random.pick(paths));
   }
 
   #resolve(order: Order): void {
@@ -104,68 +149,20 @@ export class Callers {
       ["abandon", { abandon: true }],
       ["adopt", { job_id: charge?.jobId ?? "job_unknown" }],
     ]);
-    this.#call({ order, kind }, "POST", `${urlOf(order)}/resolve`, {}, JSON.stringify(body));
+    this.client.call("POST", `${urlOf(order)}/resolve`, {
+      about: { order, kind },
+      body: JSON.stringify(body),
+    });
   }
 
   /** An app that is not behind the sidecar yet uses the order's key at Sume itself. */
   #goAround(order: Order): void {
-    const headers = { "x-api-key": this.fleet.apiKey, "idempotency-key": order.key };
+    const headers = { authorization: `Bearer ${this.fleet.apiKey}`, "idempotency-key": order.key };
     const body = bodyOf(order, this.world.random.pick([0, 3]));
     this.sume.fetch(new Request(SUME_URL + order.path, { method: "POST", headers, body }));
-  }
-
-  /** Each call arrives in a step of its own. */
-  async #call(
-    call: Call | null,
-    method: string,
-    path: string,
-    headers: Record<string, string> = {},
-    body?: string,
-  ): Promise<void> {
-    const { clock, random, journal } = this.world;
-    this.waiting++;
-    await clock.sleep(random.spread(20));
-    const process = this.fleet.pick();
-    if (!process) return void this.waiting--;
-    const name = `call ${++this.#calls}`;
-    const hangUp = new AbortController();
-    if (call && this.world.strikes(0.1)) clock.after(random.spread(2000), () => hangUp.abort());
-    const request = new Request(SIDECAR_URL + path, {
-      method,
-      headers: { ...headers, "content-length": String(body?.length ?? 0) },
-      body,
-      signal: hangUp.signal,
-    });
-    let ended: ((told: Told | null) => void) | undefined;
-    const answer = await this.fleet.request(process, "api", request, () => {
-      const details = call ? JSON.stringify({ ...call, order: call.order.key }) : "";
-      journal.note(`${name} to ${process.name}: ${method} ${path} ${details}`);
-      if (call) ended = this.checker.called(call);
-    });
-    this.waiting--;
-    if (answer && hangUp.signal.aborted) journal.fault("hang-up", name);
-    const told = answer && !hangUp.signal.aborted ? readTold(answer.status, answer.body) : null;
-    journal.note(`${name} is told ${JSON.stringify(told)}`);
-    if (told && call) {
-      journal.count(`told: ${told.code ?? told.state ?? (told.jobId ? "proxy receipt" : "other")}`);
-    }
-    ended?.(told);
   }
 }
 
 function urlOf({ key }: Order): string {
   return `/submits/${encodeURIComponent(key)}`;
-}
-
-function readTold(status: number, body: string): Told {
-  const json = body.startsWith("{") ? JSON.parse(body) : {};
-  const { error, data } = json;
-  const submit = json.state ? json : json.submit;
-  return {
-    status,
-    code: status >= 400 && error?.source === "once" ? error.code : undefined,
-    state: submit?.state,
-    attempt: submit?.attempt,
-    jobId: submit?.job?.id ?? data?.job?.id ?? data?.id ?? data?.request_id,
-  };
 }

@@ -8,7 +8,8 @@ interface Timer {
   action: Action;
 }
 
-export const START = Date.UTC(2027, 0, 1);
+/** Most runs see an hour, a day and a month end. */
+export const START = Date.UTC(2027, 0, 31, 23, 59, 30);
 
 /** Virtual time. One action runs at a time, and all that it sets off ends before the next. */
 export class Clock {

@@ -8,7 +8,7 @@ import type { Checker } from "./checker.ts";
 import type { Disk } from "./disk.ts";
 import { faultyKv } from "./faulty_kv.ts";
 import type { Network } from "./network.ts";
-import { Process } from "./process.ts";
+import { type Machine, Process, type ProcessSettings } from "./process.ts";
 import { APP_URL, SUME_URL, WEBHOOK_SECRET } from "./scenario.ts";
 import type { World } from "./world.ts";
 
@@ -19,6 +19,7 @@ export class Fleet {
   /** No sidecar starts before this time. */
   downUntil = 0;
   storeAwayUntil = 0;
+  readonly machines: Machine[];
   #processes = new Set<Process>();
   #lives = 0;
 
@@ -27,36 +28,42 @@ export class Fleet {
     private readonly disk: Disk,
     private readonly network: Network,
     private readonly checker: Checker,
-  ) {}
+  ) {
+    this.machines = world.scenario.clockOffsetsMs.map((offsetMs, index) => {
+      world.clockIsOff(offsetMs);
+      return { name: "ABC"[index], offsetMs };
+    });
+  }
 
   get processes(): Process[] {
     return [...this.#processes];
   }
 
   /** Any sidecar that is listening, as a load balancer would choose it. */
-  pick(): Process | undefined {
-    return this.world.random.pick(this.processes.filter(({ sidecar }) => sidecar));
+  pick(port: "api" | "webhooks" = "api"): Process | undefined {
+    return this.world.random.pick(this.processes.filter(({ sidecar }) => sidecar?.[port]));
   }
 
-  async start(slot: string): Promise<void> {
+  async start(machine: Machine): Promise<void> {
     const { world, checker } = this;
     const { clock, random, scenario, journal } = world;
     while (clock.now < this.downUntil) await clock.sleep(this.downUntil - clock.now);
-    const process = new Process(world, `${slot}${++this.#lives}`, this.apiKey);
+    const settings = this.#pickSettings();
+    const process = new Process(world, `${machine.name}${++this.#lives}`, machine, settings);
     process.storeAwayUntil = this.storeAwayUntil;
     this.#processes.add(process);
-    journal.note(`${process.name} starts with ${process.apiKey}`);
+    journal.note(`${process.name} starts with ${JSON.stringify(settings)}`);
     process.onDeath.push(() => {
       this.#processes.delete(process);
       if (scenario.shared) checker.died(process, () => this.processes);
       clock.after(50 + random.spread(scenario.sidecars > 1 ? 30_000 : 3000), () => {
-        this.start(slot);
+        this.start(machine);
       });
     });
 
     const runtime: Runtime = {
       now: process.now,
-      monotonic: process.now,
+      monotonic: process.monotonic,
       timer: process.timer,
       random: random.next,
       http: httpOverFetch((url, init) => this.network.fetch(process, url, init)),
@@ -74,14 +81,15 @@ export class Fleet {
       checker.committed(process, commit);
     });
     const config = readConfig({
-      SUME_API_KEY: process.apiKey,
+      SUME_API_KEY: settings.apiKey,
       ONCE_UPSTREAM_URL: SUME_URL,
       ONCE_WAIT: `${scenario.waitMs}ms`,
-      ONCE_SEND_TIMEOUT: `${scenario.sendTimeoutMs}ms`,
-      ONCE_KEY_WINDOW: `${scenario.keyWindowMs}ms`,
+      ONCE_SEND_TIMEOUT: `${settings.sendTimeoutMs}ms`,
+      ONCE_KEY_WINDOW: `${settings.keyWindowMs}ms`,
       ONCE_RETENTION: `${scenario.retentionMs}ms`,
-      SUME_WEBHOOK_SECRET: scenario.webhooks ? WEBHOOK_SECRET : undefined,
-      ONCE_EVENTS_URL: scenario.events ? APP_URL : undefined,
+      SUME_WEBHOOK_SECRET: settings.webhooks ? WEBHOOK_SECRET : undefined,
+      ONCE_EVENTS_URL: settings.events ? APP_URL : undefined,
+      ONCE_UNPRICED_USD: settings.unpricedUsd?.toString(),
     });
     try {
       process.sidecar = await createSidecar(config, { runtime, log, kv, shared: scenario.shared });
@@ -93,11 +101,36 @@ export class Fleet {
     }
   }
 
+  /** In some runs, a sidecar may start with settings that its peers and its forerunner lack. */
+  #pickSettings(): ProcessSettings {
+    const { random, scenario, journal } = this.world;
+    const { events, webhooks, keyWindowMs, sendTimeoutMs, unpricedUsd } = scenario;
+    const usual = {
+      apiKey: this.apiKey,
+      events,
+      webhooks,
+      keyWindowMs,
+      sendTimeoutMs,
+      unpricedUsd,
+    };
+    if (!this.world.strikes(scenario.oddSettingsRate)) return usual;
+    journal.fault("other settings");
+    return {
+      ...usual,
+      ...random.pick([
+        { events: false },
+        { events: false, webhooks: false },
+        { keyWindowMs: keyWindowMs / 2, sendTimeoutMs: sendTimeoutMs * 2 },
+        { unpricedUsd: unpricedUsd === undefined ? 1 : undefined },
+      ]),
+    };
+  }
+
   /** Stops a sidecar as SIGTERM does. */
   stop(process: Process): void {
     const { sidecar } = process;
     if (!sidecar) return process.kill();
-    const graceMs = this.world.scenario.sendTimeoutMs + 3000;
+    const graceMs = process.settings.sendTimeoutMs + 3000;
     process.trouble(graceMs);
     process.deliver(async () => {
       process.timer(graceMs, () => process.kill());

@@ -1,7 +1,10 @@
 import { type Clock, START } from "./clock.ts";
 
-/** One of the six promises, or "health" for a 500, an internal error or a store at odds with itself. */
-export type Rule = 1 | 2 | 3 | 4 | 5 | 6 | "health";
+/**
+ * One of the nine promises; "fairness" for a tenant that is starved; or "health" for a 500, an
+ * internal error or a store at odds with itself.
+ */
+export type Rule = 1 | 2 | 3 | 4 | 5 | 6 | 7 | 8 | 9 | "fairness" | "health";
 
 export interface Violation {
   rule: Rule;
@@ -47,5 +50,5 @@ export class Journal {
 }
 
 export function nameOf(rule: Rule): string {
-  return rule === "health" ? rule : `promise ${rule}`;
+  return typeof rule === "string" ? rule : `promise ${rule}`;
 }

@@ -12,7 +12,7 @@ function wholeNumber(least: number) {
 }
 
 const options = new Command("deno task chaos")
-  .description("Runs sidecars under seeded faults in virtual time, and checks the six promises.")
+  .description("Runs sidecars under seeded faults in virtual time, and checks the nine promises.")
   .option("--seeds <count>", "how many seeds to run", wholeNumber(1), 1000)
   .option("--from <seed>", "the first of them", wholeNumber(0), 1)
   .option("--seed <seed>", "run one seed, and print its trace", wholeNumber(0))

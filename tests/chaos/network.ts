@@ -3,6 +3,8 @@ import type { Simulator } from "../../src/simulator/simulator.ts";
 import { refusedConnection } from "../support/http_over_fetch.ts";
 import type { App } from "./app.ts";
 import { type Checker, SEND_HEADER } from "./checker.ts";
+import type { Send } from "./history.ts";
+import { readBody } from "./order.ts";
 import type { Process } from "./process.ts";
 import { APP_URL, MAX_TRANSIT_MS, SUME_URL, type WireFault } from "./scenario.ts";
 import type { World } from "./world.ts";
@@ -21,6 +23,8 @@ interface Exchange {
 /** Carries the sidecars' requests to Sume and to the app, and does them harm on the way. */
 export class Network {
   sumeDownUntil = 0;
+  /** Until then, a gateway refuses every request in Sume's place. */
+  gatewayUntil = 0;
   /** Every paid request that has left will have reached Sume by this time. */
   arrivesBy = 0;
 
@@ -69,7 +73,7 @@ export class Network {
     const { clock, random, scenario, journal } = this.world;
     const method = init.method!, path = url.slice(SUME_URL.length);
     const headers = new Headers(init.headers);
-    const paid = method === "POST" && !path.endsWith("/cancel");
+    const paid = method === "POST" && !/\/(cancel|estimate)$/.test(path);
     const key = paid ? headers.get("idempotency-key") ?? "" : null;
     const label = `${process.name} ${key ?? `${method} ${path}`}`;
     journal.note(`-> ${label}`);
@@ -81,13 +85,7 @@ export class Network {
       process.mayHalt("at a send");
     } else journal.count("send: free");
 
-    const fault = clock.now < this.sumeDownUntil
-      ? "refused connection"
-      : path.startsWith("/v1/jobs?") && this.world.strikes(scenario.blindRate)
-      ? "gateway page"
-      : this.world.strikes(scenario.wireFaultRate * (paid ? 1 : 0.4))
-      ? random.pick(scenario.wireFaults)
-      : undefined;
+    const fault = this.#pickFault(path, send);
     if (fault) journal.fault(fault, label);
     // Errors can be slow as well as receipts.
     const slowly = scenario.wireFaults.includes("slow answer") && this.world.strikes(0.2);
@@ -97,8 +95,14 @@ export class Network {
     const answer = (response: Response, text: string, givenAt: number): Response | Error => {
       if (fault === "lost answer") return reset();
       const { status } = response;
+      if (response.headers.has("x-sume-request-id") && !fault) {
+        process.heardSumeAt = Math.min(process.heardSumeAt, clock.now);
+      }
       const broken = fault === "cut answer" || (fault === "half answer" && response.ok);
       journal.note(`<- ${label} ${status} ${response.ok ? "" : text.slice(0, 200)}`);
+      if (send && (status >= 400 || text.startsWith('{"error"'))) {
+        send.refusal = { status, foreign: broken || !text.startsWith('{"error"') };
+      }
       if (status >= 400) {
         const owned = !!send && this.checker.ownsSend(send);
         this.checker.pauses.heard(
@@ -142,6 +146,19 @@ export class Network {
     });
   }
 
+  #pickFault(path: string, send: Send | null): WireFault | undefined {
+    const { world } = this;
+    const { clock, random, scenario } = world;
+    if (clock.now < this.sumeDownUntil) return "refused connection";
+    if (clock.now < this.gatewayUntil) return "gateway refusal";
+    if (path.startsWith("/v1/jobs?") && world.strikes(scenario.blindRate)) return "gateway page";
+    const isCursed = send && scenario.wireFaults.includes("cursed order") &&
+      readBody(send.body).name === "order-0";
+    if (isCursed && world.stormy) return "cursed order";
+    if (!world.strikes(scenario.wireFaultRate * (send ? 1 : 0.4))) return;
+    return random.pick(scenario.wireFaults.filter((fault) => fault !== "cursed order"));
+  }
+
   /** The faults that are Sume's own. An error that creates nothing never follows a charge. */
   #script(fault: WireFault, paid: boolean): FaultInput | undefined {
     const { random, scenario, clock } = this.world;
@@ -150,6 +167,17 @@ export class Network {
     switch (fault) {
       case "gateway page":
         return { kind: "gateway", when, status: random.pick([408, 500, 502, 503, 504]) };
+      case "gateway refusal": {
+        const [status, format] = random.pick([[404, "text"], [403, "json"], [401, "html"]]);
+        return { kind: "gateway", status, format };
+      }
+      case "error in a 200": {
+        const code = random.pick(["internal_error", "invalid_request", "insufficient_funds"]);
+        const timing = code === "internal_error" ? when : "before";
+        return { kind: "error", code: paid ? code : "internal_error", status: 200, when: timing };
+      }
+      case "cursed order":
+        return { kind: "error", code: "internal_error" };
       case "redirect":
         return { kind: "redirect", when, location: `${APP_URL}/elsewhere` };
       case "large receipt":
@@ -174,11 +202,12 @@ export class Network {
           "deploy_draining",
           "overloaded",
           "provider_capacity_exceeded",
+          "api_key_auth_unavailable",
         ]);
         return {
           kind: "error",
           code,
-          when: code === "provider_capacity_exceeded" ? "before" : when,
+          when: /^(provider|api_key)/.test(code) ? "before" : when,
           retryable: random.chance(0.1) ? false : retryable,
           retryAfter: random.pick([null, null, 2, 9]),
         };

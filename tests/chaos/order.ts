@@ -1,6 +1,11 @@
 import { createHash } from "node:crypto";
 import type { Random } from "./random.ts";
 
+export const TENANTS = ["a", "b", "c"];
+export const CROWD = 22;
+export const BATCHES = ["spring", "autumn"];
+export const MODELS = { cheap: { usd: 0.004 }, usual: { usd: 0.25 }, dear: { usd: 0.9 } };
+
 /** One logical request, as an app thinks of it. */
 export interface Order {
   name: string;
@@ -9,28 +14,48 @@ export interface Order {
   /** Its key, worked out here and not by the sidecar. */
   key: string;
   path: string;
+  tenant: string | undefined;
+  /** Given by the calls that can give it, which are those to the submit API. */
+  batch: string | undefined;
+  maxSpendUsd: number | undefined;
   /** The body's members other than the prompt. */
   extra: Record<string, unknown>;
 }
 
-export function pickOrder(random: Random, index: number): Order {
+export function pickOrder(random: Random, index: number, crowded: boolean): Order {
   const name = `order-${index}`;
   const digest = createHash("sha256").update(`${name}|0`).digest("hex");
+  // In a crowd, one tenant's many orders come before the other tenants' few.
+  const tenant = crowded && index < CROWD ? "a" : random.pick([...TENANTS, undefined]);
   const [identity, key] = random.pick([
     [{ key: name }, name],
-    [{ run: { tenant: "t", order: name, format: "f", version: 1 } }, `t:${name}:f:1`],
+    tenant
+      ? [{ run: { tenant, order: name, format: "f", version: 1 } }, `${tenant}:${name}:f:1`]
+      : [{ key: name }, name],
     [{ message: { id: name } }, `gen-${digest.slice(0, 16)}`],
   ]);
   const [path, extra] = random.pick([
     ["/v1/video-1.0/generate", {}],
-    ["/v1/video-1.0/generate", {}],
+    ["/v1/video-router/generate", { model: random.pick(Object.keys(MODELS)) }],
+    ["/v1/video-router/generate", { model: "usual", image_urls: ["a.png"] }],
     ["/v1/images", { mode: "sync" }],
-    ["/v1/formats/promo/runs", {}],
+    ["/v1/formats/promo/runs", random.pick([{}, { generation_spend_cap_usd: 0.5 }])],
     ["/v1/formats/promo/bulk-runs", { items: [1] }],
   ]);
   // Larger bodies are stored in several chunks, and the largest in several commits.
   const size = random.chance(0.01) ? random.pick([70_000, 300_000]) : random.pick([0, 0, 0, 2000]);
-  return { name, identity, key, path, extra: { ...extra, input: "x".repeat(size) } };
+  const batch = random.pick([...BATCHES, undefined]);
+  const maxSpendUsd = random.chance(0.1) ? random.pick([0.3, 1]) : undefined;
+  return {
+    name,
+    identity,
+    key,
+    path,
+    tenant,
+    batch,
+    maxSpendUsd,
+    extra: { ...extra, input: "x".repeat(size) },
+  };
 }
 
 /** The body of one edit of an order, in one of two spellings of the same JSON value. */

@@ -1,4 +1,4 @@
-// Promise 6: never sooner than Sume asked.
+// Promise 6: never sooner than Sume asked. An operator's own pause, of promise 9, is checked here too.
 //
 // What the promise allows:
 // - A wait binds from when its answer reaches a sidecar. Sends that left before then are free.
@@ -7,17 +7,16 @@
 //   a second and so should have stored it. A crash, a freeze or a failing store can get in between.
 // - A running peer has a second to learn of it, counted while it is awake and can reach the store.
 // - A wait that is not a 429 binds that one key, and only if its send had not been taken over.
+// - Another process reads the end of a wait on its own clock, which may differ. On a shared store
+//   it may then end the wait for all.
 import type { Pause } from "../../src/scheduler/pauses.ts";
-import type { Process } from "./process.ts";
+import { LEARN_MS, type Process, RECOVER_MS } from "./process.ts";
 import type { World } from "./world.ts";
 
 const HOUR_MS = 3_600_000;
-const LEARN_MS = 1000;
-/** After trouble, a sidecar's next try at the store comes within this time. */
-const RECOVER_MS = 1000;
 
 interface Ban {
-  /** "read", "write", "queue_full", or a key. */
+  /** "read", "write", "queue_full", "manual", or a key. */
   scope: string;
   until: number;
   heardBy: Process;
@@ -39,6 +38,9 @@ export class PauseChecker {
   #longest: Record<string, number> = {};
   #lifted: Record<string, number> = {};
   #lifting: Record<string, number> = {};
+
+  /** Counts the lifts of the manual pause, and is Infinity once one may yet be stored late. */
+  #manualLifts = 0;
 
   constructor(private readonly world: World) {}
 
@@ -97,23 +99,53 @@ export class PauseChecker {
   }
 
   /** An operator asks for a lift. Call the result when that call has ended. */
-  lifting(scope: string): () => void {
+  lifting(scope: string): (isConfirmed: boolean) => void {
+    if (scope === "manual") this.#manualLifts++;
     this.#lifting[scope] = (this.#lifting[scope] ?? 0) + 1;
     this.#lift(scope);
-    return () => this.#lifting[scope]--;
+    return (isConfirmed) => {
+      this.#lifting[scope]--;
+      if (scope === "manual") this.#manualLifts += isConfirmed ? 1 : Infinity;
+    };
+  }
+
+  /** An operator asks for the manual pause. Call the result if a sidecar confirms it. */
+  pausing(): (process: Process) => void {
+    const { clock, journal } = this.world;
+    const lifts = this.#manualLifts;
+    return (heardBy) => {
+      if (lifts !== this.#manualLifts || lifts === Infinity || this.#lifting.manual > 0) return;
+      const { now } = clock;
+      this.#bans.push({ scope: "manual", until: Infinity, heardBy, heardAt: now, storedAt: now });
+      journal.count("stop: manual pause");
+    };
+  }
+
+  /** An old copy of the store has none of the waits that came after it. */
+  restored(): void {
+    this.#bans = [];
   }
 
   check({ process, method, key }: Outgoing): void {
-    const { clock: { now }, journal } = this.world;
-    const scopes = method === "GET" ? ["read"] : key ? ["write", "queue_full", key] : ["write"];
+    const { clock: { now }, journal, scenario, clockSpreadMs } = this.world;
+    const scopes = method === "GET"
+      ? ["read"]
+      : key
+      ? ["write", "queue_full", "manual", key]
+      : ["write"];
     this.#bans = this.#bans.filter(({ until }) => until > now);
     for (const { scope, until, heardBy, heardAt, storedAt } of this.#bans) {
       if (!scopes.includes(scope)) continue;
-      const awareFrom = Math.max(storedAt, process.troubledUntil + RECOVER_MS) + LEARN_MS;
+      if ((process !== heardBy || scenario.shared) && now + clockSpreadMs >= until) {
+        journal.allow("wait read on another clock");
+        continue;
+      }
       // A wait for one key lives in its record, so even the process that heard it must store it.
       const knows = (process === heardBy && (scope !== key || process.troubledUntil < heardAt)) ||
-        process.startedAt > storedAt || now > awareFrom;
-      if (knows) {
+        process.startedAt > storedAt || now > process.learnsBy(storedAt);
+      if (knows && scope === "manual") {
+        journal.fail(9, `${process.name} sent ${key} under the manual pause`);
+      } else if (knows) {
         journal.fail(
           6,
           `${process.name} sent a ${method} though Sume told ${heardBy.name} at ` +

@@ -4,23 +4,65 @@ import type { World } from "./world.ts";
 /** More readings of the clock than this in one step, and the code is spinning. */
 const MAX_READINGS = 100_000;
 
+/** A sidecar that is in good health learns within this time what a peer has stored. */
+export const LEARN_MS = 1000;
+/** After trouble, a sidecar's next try at the store comes within this time. */
+export const RECOVER_MS = 1000;
+/** A dead sidecar's peers take its work over within this time. */
+export const TAKE_OVER_MS = 15_000;
+
+/** A host, on which one sidecar after another runs. */
+export interface Machine {
+  name: string;
+  /** How far its clock is ahead of the true time. */
+  offsetMs: number;
+}
+
+/** What may differ from one sidecar to the next on the same store. */
+export interface ProcessSettings {
+  apiKey: string;
+  events: boolean;
+  webhooks: boolean;
+  keyWindowMs: number;
+  sendTimeoutMs: number;
+  unpricedUsd: number | undefined;
+}
+
 /** One life of one sidecar. All that reaches it comes through `deliver`, so it can die or freeze. */
 export class Process {
   sidecar: Sidecar | null = null;
-  alive = true;
+  diedAt = Infinity;
   readonly startedAt: number;
   /** The last time at which it was frozen or its store failed it. It may lie ahead. */
   troubledUntil = 0;
   storeAwayUntil = 0;
+  /** When the first answer from Sume reached it. */
+  heardSumeAt = Infinity;
   onDeath: (() => void)[] = [];
   #frozenUntil = 0;
   #readings = { step: 0, count: 0 };
 
-  constructor(private readonly world: World, readonly name: string, readonly apiKey: string) {
+  constructor(
+    private readonly world: World,
+    readonly name: string,
+    readonly machine: Machine,
+    readonly settings: ProcessSettings,
+  ) {
     this.startedAt = world.clock.now;
   }
 
-  readonly now = (): number => {
+  get alive(): boolean {
+    return this.diedAt === Infinity;
+  }
+
+  /** When it must know of something that a peer stored at `storedAt`. */
+  learnsBy(storedAt: number): number {
+    return Math.max(storedAt, this.troubledUntil + RECOVER_MS) + LEARN_MS;
+  }
+
+  readonly now = (): number => this.startedAt + this.monotonic() + this.machine.offsetMs;
+
+  readonly monotonic = (): number => {
     const { clock, journal } = this.world;
     if (this.#readings.step !== clock.steps) this.#readings = { step: clock.steps, count: 0 };
     if (++this.#readings.count > MAX_READINGS) {
@@ -28,7 +70,7 @@ export class Process {
       journal.fail("health", error.stack!);
       throw error;
     }
-    return clock.now;
+    return clock.now - this.startedAt;
   };
 
   readonly timer = (delayMs: number, callback: () => void): () => void => {
@@ -64,7 +106,7 @@ export class Process {
 
   kill(): void {
     if (!this.alive) return;
-    this.alive = false;
+    this.diedAt = this.world.clock.now;
     this.world.journal.note(`${this.name} is gone`);
     for (const listener of this.onDeath) listener();
   }

@@ -1,4 +1,5 @@
 import type { SettingsInput } from "../../src/simulator/settings.ts";
+import { CROWD, MODELS } from "./order.ts";
 import type { Random } from "./random.ts";
 
 export const SUME_URL = "http://127.0.0.1:1";
@@ -11,6 +12,12 @@ export const MAX_TRANSIT_MS = 8000;
 /** The longest between the decision to send and the send. */
 export const MAX_DECISION_AGE_MS = 5000;
 
+const HOUR_MS = 3_600_000;
+export const CLOCK_ERRORS_MS = [
+  ...[3000, 40_000, 2 * HOUR_MS, 30 * HOUR_MS].flatMap((ms) => [ms, -ms]),
+  31 * 24 * HOUR_MS,
+];
+
 export const WIRE_FAULTS = [
   "refused connection",
   "lost request",
@@ -22,12 +29,15 @@ export const WIRE_FAULTS = [
   "cut answer",
   "half answer",
   "gateway page",
+  "gateway refusal",
+  "error in a 200",
   "redirect",
   "large receipt",
   "rate limit",
   "passing error",
   "failed submission",
   "refusal",
+  "cursed order",
 ] as const;
 export type WireFault = typeof WIRE_FAULTS[number];
 
@@ -41,6 +51,9 @@ const CHAINS: WireFault[][] = [
   ["refusal", "lost answer", "slow request"],
   ["rate limit", "passing error"],
   ["lost request"],
+  ["gateway refusal"],
+  // One order's sends all end in doubt while the others' go through.
+  ["cursed order"],
 ];
 
 export const MISHAPS = [
@@ -53,10 +66,16 @@ export const MISHAPS = [
   "app down",
   "new Sume key",
   "cancelled job",
+  "gateway in the way",
 ] as const;
-export type Mishap = typeof MISHAPS[number] | "forgotten keys";
+export type Mishap = typeof MISHAPS[number] | "forgotten keys" | "clock step" | "restore";
 
 export type Scenario = ReturnType<typeof pickScenario>;
+
+/** Whether Sume's list shows the job, and with it the job's key. */
+export function isListed({ sume }: Scenario, jobId: string): boolean {
+  return jobId.startsWith("job_") || sume.runReadRoute === "jobs";
+}
 
 /** Everything about a run that is fixed before it starts. */
 export function pickScenario(random: Random) {
@@ -64,7 +83,31 @@ export function pickScenario(random: Random) {
   const shared = sidecars > 1 || random.chance(0.05);
   const keyWindowMs = random.pick([5000, 20_000, 600_000, 12 * 3_600_000]);
   const webhooks = random.chance(0.5);
+  const crowded = random.chance(0.06);
+  const wrongClocks = random.chance(0.2);
+  const usageCents = random.chance(0.9);
   const sume: SettingsInput = {
+    models: MODELS,
+    runNeedsUsd: 0.5,
+    captureMs: random.pick([0, 700]),
+    // Without amounts in its answers, Sume's cost can be known only if it is the hold.
+    captureRatio: usageCents ? random.pick([1, 1, 0.5, 1.5]) : 1,
+    usageCents,
+    listShowsCost: random.chance(0.5),
+    runShowsCost: random.chance(0.7),
+    estimateIsWrite: random.chance(0.5),
+    balanceRoutes: random.pick(["both", "main", "open", "none"]),
+    runningPlaces: random.pick(crowded ? [1, 2] : [null, null, 2]),
+    generationLimits: random.chance(0.7),
+    queueFullCode: random.pick(["queue_full", "queue_full", "concurrency_limit_reached"]),
+    concurrencyLimitRetryable: random.pick([null, true, false]),
+    cancelsRunningJobs: random.chance(0.7),
+    submitMs: random.pick([0, 0, 0, [0, 2500]]),
+    resultDelayMs: random.pick([0, 0, 2000]),
+    renameInput: random.chance(0.5),
+    auth: random.pick(["either", "bearer"]),
+    // Only Sume's clock can show that a machine's is wrong.
+    dateHeader: wrongClocks || random.chance(0.8),
     balanceUsd: random.pick([null, null, null, 1]),
     spendLimitUsd: random.pick([null, null, null, null, null, 1.5]),
     maxUnfinishedJobs: random.pick([null, null, null, null, 2]),
@@ -95,8 +138,22 @@ export function pickScenario(random: Random) {
   };
   const mishaps: Mishap[] = random.some(MISHAPS);
   if (random.chance(0.1)) mishaps.push("forgotten keys");
+  if (wrongClocks) mishaps.push("clock step", "clock step");
+  if (random.chance(0.2)) mishaps.push("restore", "restore");
+  const budgets = random.chance(0.35);
   return {
     sidecars,
+    clockOffsetsMs: Array.from(
+      { length: sidecars },
+      () => wrongClocks && random.chance(0.5) ? random.pick(CLOCK_ERRORS_MS) : 0,
+    ),
+    crowded,
+    budgets,
+    /** Never below what Sume charges for a request that it cannot price. */
+    unpricedUsd: random.pick([0.4, 0.4, 1, undefined]),
+    /** The chance that a sidecar starts with other settings than the usual ones. */
+    oddSettingsRate: random.pick([0, 0, 0.4]),
+    hangUpRate: random.pick([0.1, 0.1, 0.6]),
     shared,
     sume,
     webhooks,
@@ -105,7 +162,7 @@ export function pickScenario(random: Random) {
     waitMs: random.pick([2000, 10_000, 45_000]),
     sendTimeoutMs: random.pick([1500, 5000, 20_000]),
     retentionMs: random.pick([3000, 60_000, 30 * 86_400_000]),
-    orders: random.pick([1, 2, 3, 5, 8, 24]),
+    orders: crowded ? CROWD + 4 : random.pick([1, 2, 3, 5, 8, 24]),
     moves: random.between(15, 60),
     longestGapMs: shared ? random.pick([300, 4000]) : random.pick([300, 5000, 60_000]),
     storeLatencyMs: random.pick([1, 5, 30]),

@@ -1,18 +1,22 @@
 import { Simulator } from "../../src/simulator/simulator.ts";
 import { App } from "./app.ts";
 import { auditStore, auditWork, unfinished } from "./audit.ts";
+import { Backups } from "./backups.ts";
+import { auditEntries, auditTotals, type SpendRow } from "./books.ts";
 import { Callers } from "./callers.ts";
 import { Checker } from "./checker.ts";
+import { Client } from "./client.ts";
 import { type Disk, modelDisk } from "./disk.ts";
 import { Fleet } from "./fleet.ts";
 import type { Journal } from "./journal.ts";
+import { type Stage, strike } from "./mishaps.ts";
 import { Network } from "./network.ts";
+import { Operator } from "./operator.ts";
 import { type Order, pickOrder } from "./order.ts";
-import type { Mishap } from "./scenario.ts";
 import { World } from "./world.ts";
 
 /** After the last fault and the last of Sume's waits: twice the longest back-off, and a little. */
-const SETTLE_MS = 12 * 60_000;
+const SETTLE_MS = 32 * 60_000;
 const MAX_STEPS = 3_000_000;
 
 /** Runs one seed: a storm of calls and faults, then a calm in which all work must end. */
@@ -41,63 +45,85 @@ export async function simulate(seed: number, disk: Disk = modelDisk()): Promise<
   return journal;
 }
 
-class Run {
+class Run implements Stage {
   readonly world: World;
+  readonly sume: Simulator;
   readonly checker: Checker;
+  readonly app: App;
+  readonly network: Network;
+  readonly fleet: Fleet;
+  readonly callers: Callers;
+  readonly backups: Backups;
+  #client: Client;
+  #operator: Operator;
   #orders: Order[];
-  #sume: Simulator;
-  #app: App;
-  #network: Network;
-  #fleet: Fleet;
-  #callers: Callers;
 
   constructor(seed: number, disk: Disk) {
     const world = this.world = new World(seed);
     const { clock, random, scenario } = world;
-    this.#orders = Array.from({ length: scenario.orders }, (_, index) => pickOrder(random, index));
-    const sume = this.#sume = new Simulator(scenario.sume, {
+    this.#orders = Array.from(
+      { length: scenario.orders },
+      (_, index) => pickOrder(random, index, scenario.crowded),
+    );
+    const sume = this.sume = new Simulator(scenario.sume, {
       now: () => clock.now,
       random: random.next,
       setTimer: (callback, ms) => clock.after(ms, () => void callback()),
       fetch: (request) => this.#carryWebhook(request),
     });
-    this.checker = new Checker(world, sume, this.#orders);
-    this.#app = new App(world, sume);
-    this.#network = new Network(world, sume, this.#app, this.checker);
-    this.#fleet = new Fleet(world, disk, this.#network, this.checker);
-    this.#callers = new Callers(world, sume, this.#fleet, this.checker);
-    this.checker.onStored = (order) => {
-      if (world.strikes(scenario.raceRate)) this.#callers.act(order);
+    const checker = this.checker = new Checker(world, sume, this.#orders);
+    this.app = new App(world, sume);
+    this.network = new Network(world, sume, this.app, checker);
+    this.fleet = new Fleet(world, disk, this.network, checker);
+    this.backups = new Backups(world, disk, checker);
+    this.#client = new Client(world, this.fleet, checker);
+    this.#operator = new Operator(world, this.#client, checker);
+    this.callers = new Callers(world, sume, this.fleet, this.#client, checker);
+    checker.onStored = (order) => {
+      if (world.strikes(scenario.raceRate)) this.callers.act(order);
     };
   }
 
   async play(): Promise<void> {
-    const { clock, scenario, journal } = this.world;
+    const { world, checker: { histories } } = this;
+    const { clock, scenario, journal } = world;
     journal.note(JSON.stringify(scenario));
     journal.count(
       `run: ${scenario.shared ? `${scenario.sidecars} on a shared store` : "embedded"}`,
     );
-    for (const slot of "ABC".slice(0, scenario.sidecars)) this.#fleet.start(slot);
-    await clock.sleep(400);
+    for (const machine of this.fleet.machines) this.fleet.start(machine);
+    await clock.sleep(1000);
+    if (scenario.budgets) await this.#operator.setBudget();
     await this.#storm();
-    await this.#calm();
-    auditWork(this.world, this.checker.histories, this.#app);
-    auditStore(this.world, this.checker.histories);
+    const reported = await this.#calm();
+    if (!reported) return;
+    auditWork(world, histories, this.app);
+    auditEntries(world, histories, this.sume);
+    auditTotals(world, histories, reported);
+    auditStore(world);
   }
 
   async #storm(): Promise<void> {
     const { clock, random, scenario } = this.world;
+    const { callers } = this;
+    for (const order of scenario.crowded ? this.#orders : []) {
+      callers.handOver(order);
+      await clock.sleep(10);
+    }
     let order = this.#orders[0];
     for (let move = 0; move < scenario.moves; move++) {
       const kind = random.next();
-      if (kind < 0.12) await this.#strike(random.pick(scenario.mishaps));
-      else if (kind < 0.14) this.#callers.lift(random.pick(["account", "write", "read", "outage"]));
-      else if (kind < 0.16) this.#sume.topUp(1);
-      else if (kind < 0.19 || move === 0) this.#orders.forEach((each) => this.#callers.act(each));
-      else this.#callers.act(order = random.chance(0.5) ? order : random.pick(this.#orders));
+      const actsOnAll = !scenario.crowded && (kind < 0.22 || move === 0);
+      if (kind < 0.12) await strike(this, random.pick(scenario.mishaps));
+      else if (kind < 0.17) this.#operator.act();
+      else if (kind < 0.19) this.sume.topUp(1);
+      else if (actsOnAll) this.#orders.forEach((each) => callers.act(each));
+      else callers.act(order = random.chance(0.5) ? order : random.pick(this.#orders));
       if (scenario.deadJobRate > 0 && random.chance(0.3)) {
-        const jobOutcome = random.chance(scenario.deadJobRate) ? "failed" : "completed";
-        this.#sume.configure({ jobOutcome });
+        const dead = random.pick(["failed", "failed", "cancelled", "expired"]);
+        this.sume.configure({
+          jobOutcome: random.chance(scenario.deadJobRate) ? dead : "completed",
+        });
       }
       await clock.sleep(random.spread(scenario.longestGapMs));
     }
@@ -106,82 +132,45 @@ class Run {
     await clock.sleep(random.pick([0, 1, random.next()]) * random.pick([2000, 10_000, longestMs]));
   }
 
-  async #strike(mishap: Mishap | undefined): Promise<void> {
-    const { clock, random, journal, scenario } = this.world;
-    const fleet = this.#fleet;
-    const process = random.pick(fleet.processes);
-    if (!mishap || !process) return;
-    const forMs = random.pick([500, 3000, 6000, 14_000]);
-    if (mishap !== "freeze") journal.fault(mishap, `${process.name} ${forMs}`);
-    switch (mishap) {
-      case "crash":
-        return process.kill();
-      case "stop":
-        return fleet.stop(process);
-      case "freeze":
-        return process.freeze(forMs);
-      case "downtime": {
-        const downMs = random.pick([40_000, 400_000, 2 * 3_600_000, 30 * 3_600_000]);
-        fleet.downUntil = clock.now + downMs;
-        for (const each of fleet.processes) {
-          if (random.chance(0.3)) each.freeze(downMs + random.spread(20_000));
-          else each.kill();
-        }
-        return await clock.sleep(downMs);
-      }
-      case "store away": {
-        const fromAll = !scenario.shared || random.chance(0.5);
-        if (fromAll) fleet.storeAwayUntil = clock.now + forMs;
-        for (const each of fromAll ? fleet.processes : [process]) {
-          each.storeAwayUntil = clock.now + forMs;
-        }
-        return;
-      }
-      case "Sume down":
-        return void (this.#network.sumeDownUntil = clock.now + forMs);
-      case "app down":
-        return void (this.#app.downUntil = clock.now + forMs);
-      case "new Sume key":
-        fleet.apiKey = `sume-key-${clock.steps}`;
-        this.#sume.configure({ apiKeys: random.chance(0.5) ? [fleet.apiKey] : [] });
-        return fleet.stop(process);
-      case "cancelled job":
-        return this.#callers.cancel();
-      case "forgotten keys":
-        this.#sume.forgetKeys();
-        return this.checker.keysForgotten();
-    }
-  }
-
-  /** No caller retries here. The operator only refills the account, and lifts its pause. */
-  async #calm(): Promise<void> {
-    const { world, checker } = this;
-    const { clock, journal, stored } = world;
+  /**
+   * No caller retries here. The operator tops the account up, and undoes only what a person must.
+   * Resolves, once all work has ended, with the totals that the sidecar reports.
+   */
+  async #calm(): Promise<SpendRow[] | void> {
+    const { world, checker, fleet } = this;
+    const { clock, journal, scenario } = world;
     world.stormy = false;
     journal.note("the faults stop");
-    this.#sume.configure({
+    this.sume.configure({
       apiKeys: [],
-      balanceUsd: null,
+      balanceUsd: 2_000_000,
       spendLimitUsd: null,
       maxUnfinishedJobs: null,
       writeBudget: 1_000_000,
       readBudget: 1_000_000,
     });
+    // Events are owed whatever the settings, but someone must be able to deliver them.
+    for (const process of fleet.processes) {
+      if (scenario.events && !process.settings.events) fleet.stop(process);
+    }
     const since = clock.now;
+    let reported: SpendRow[] | undefined;
+    let entriesThen = "";
     while (true) {
-      await clock.sleep(1000);
-      const left = this.#callers.waiting > 0
+      const left = this.#client.waiting > 0
         ? "a call has had no answer"
-        : clock.now <= Math.max(world.commitsLandBy, this.#network.arrivesBy)
+        : clock.now <= Math.max(world.commitsLandBy, this.network.arrivesBy)
         ? "something is still on its way"
         : unfinished(world, checker.histories);
-      if (!left) return;
+      const entries = JSON.stringify(checker.histories.map(({ record }) => record?.charges));
+      if (!left && reported && entries === entriesThen) return reported;
       if (clock.now > Math.max(since, checker.pauses.lastEnd) + SETTLE_MS) {
-        return journal.fail(5, left);
+        return journal.fail(5, left ?? "the totals cannot be read");
       }
-      if (stored.get(["pause", "account"]) && stored.under("backlog").length > 0) {
-        await this.#callers.lift("account");
-      }
+      entriesThen = entries;
+      reported = left ? undefined : await this.#operator.readSpend();
+      await clock.sleep(reported ? 100 : 1000);
+      if (left) await this.#operator.clearTheWay();
     }
   }
 
@@ -189,10 +178,10 @@ class Run {
     const { clock, random, scenario, journal } = this.world;
     return new Promise((resolve, reject) => {
       const arrive = async (body: string) => {
-        const process = this.#fleet.pick();
+        const process = this.fleet.pick("webhooks");
         const { url, method, headers } = request;
         const answer = process &&
-          await this.#fleet.request(
+          await this.fleet.request(
             process,
             "webhooks",
             new Request(url, { method, headers, body }),

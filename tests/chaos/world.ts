@@ -16,10 +16,32 @@ export class World {
   stormy = true;
   /** Every commit that has been set off will have landed or failed by this time. */
   commitsLandBy = 0;
+  /** When the store was last put back to an old copy. */
+  restoredAt = 0;
+  /** The furthest that any machine's clock has been behind, and ahead. */
+  #clockErrors = { behindMs: 0, aheadMs: 0 };
 
   constructor(seed: number) {
     this.random = new Random(seed);
     this.scenario = pickScenario(this.random);
+  }
+
+  get clockBehindMs(): number {
+    return this.#clockErrors.behindMs;
+  }
+
+  /** How far two readings of clocks at one moment can have differed. */
+  get clockSpreadMs(): number {
+    return this.#clockErrors.behindMs + this.#clockErrors.aheadMs;
+  }
+
+  /** Notes that a machine's clock is this far ahead of the true time, which is Sume's. */
+  clockIsOff(offsetMs: number): void {
+    const { behindMs, aheadMs } = this.#clockErrors;
+    this.#clockErrors = {
+      behindMs: Math.max(behindMs, -offsetMs),
+      aheadMs: Math.max(aheadMs, offsetMs),
+    };
   }
 
   strikes(rate: number): boolean {

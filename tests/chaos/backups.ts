@@ -1,0 +1,48 @@
+import { RESTORED } from "../../src/store/meta.ts";
+import type { Checker } from "./checker.ts";
+import type { Commit, Disk } from "./disk.ts";
+import type { World } from "./world.ts";
+
+/** Takes copies of the store while it is being served, and puts one back. */
+export class Backups {
+  #copy: { at: number; rows: Commit["writes"]; rewindChecker: () => void } | null = null;
+
+  constructor(
+    private readonly world: World,
+    private readonly disk: Disk,
+    private readonly checker: Checker,
+  ) {}
+
+  get hasCopy(): boolean {
+    return this.#copy !== null;
+  }
+
+  take(): void {
+    const { clock, stored, journal } = this.world;
+    journal.note("a backup is made");
+    this.#copy = { at: clock.now, rows: stored.under(), rewindChecker: this.checker.backedUp() };
+  }
+
+  /** No sidecar may be running. The copy is marked, as `sume-once backup` marks it. */
+  restore(): Promise<void> {
+    const { clock, stored, journal } = this.world;
+    const { at, rows, rewindChecker } = this.#copy!;
+    const writes = [
+      ...stored.under().map(({ key }) => ({ key, value: undefined })),
+      ...rows,
+      { key: RESTORED, value: JSON.stringify({ backedUpAt: at }) },
+    ];
+    return new Promise((resolve) =>
+      clock.atOnce(async () => {
+        for (const write of writes) {
+          const result = await this.disk.commit({ checks: [], writes: [write] });
+          stored.apply([write], (result as Deno.KvCommitResult).versionstamp);
+        }
+        journal.note(`the store is put back to ${journal.time(at)}`);
+        this.world.restoredAt = clock.now;
+        rewindChecker();
+        resolve();
+      })
+    );
+  }
+}

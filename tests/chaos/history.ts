@@ -1,0 +1,180 @@
+import type { Charge } from "../../src/simulator/ledger.ts";
+import type { Submit } from "../../src/submits/submit.ts";
+import type { Order } from "./order.ts";
+import type { Process } from "./process.ts";
+import { isListed, type Scenario } from "./scenario.ts";
+
+/** A call to the sidecar about one order. */
+export interface Call {
+  order: Order;
+  /** A release is an operator's lifting of the pause that follows a restore. */
+  kind: "submit" | "read" | "withdraw" | "resend" | "abandon" | "adopt" | "release";
+  attempt?: number;
+  force?: boolean;
+  reopen?: boolean;
+  edit?: number;
+  /** Infinity for a hand-over. */
+  waitMs?: number;
+}
+
+/** What an answer said. */
+export interface Told {
+  status: number;
+  /** Set if the error is the sidecar's own. */
+  code?: string;
+  state?: string;
+  attempt?: number;
+  jobId?: string;
+}
+
+/** A call that has reached a sidecar. */
+export interface Made extends Call {
+  process: Process;
+  startedAt: number;
+  /** When it was answered, or its sidecar died. */
+  answeredAt: number;
+  hungUpAt: number;
+  /** Whether its sidecar ran on untroubled after the hang-up, and so had time to store it. */
+  hangUpSeen: boolean;
+  /** From when it can have no more effect on the record. */
+  endedAt: number;
+  /** Whether it was itself refused, and the attempts of which a "no" has spoken for it. */
+  refused: boolean;
+  deniedAttempts: Set<number>;
+}
+
+/** A person has stopped the sending of this attempt and those before it. */
+export interface Stop {
+  attempt: number;
+  askedAt: number;
+  storedAt: number;
+  /** Set for a bulk withdrawal, of which the other sidecars learn a little later. */
+  storedBy?: string;
+}
+
+/** What a commit said that a sidecar was about to send. */
+export interface Announcement {
+  at: number;
+  key: string;
+  path: string;
+  body: string;
+  lease: string;
+  /** Whether the clock was ahead, and no answer from Sume had shown that to the process yet. */
+  onUncheckedClock: boolean;
+  /** Whether an earlier send had left the submit in doubt. */
+  doubt: boolean;
+  reservation: Reservation;
+}
+
+export interface Reservation {
+  at: number;
+  micros: number | null;
+  hour: string;
+}
+
+export type Waiver =
+  | "a resend"
+  | "an abandon"
+  | "an adoption"
+  | "a forgotten key"
+  | "a clock that Sume had not yet shown to be fast"
+  | "a restore that could not list it";
+
+export interface Send {
+  number: number;
+  process: Process;
+  at: number;
+  key: string;
+  path: string;
+  body: string;
+  announced: Announcement | undefined;
+  /** What Sume or a gateway refused it with, if that reached the sidecar. */
+  refusal?: { status: number; foreign: boolean };
+  /** Why the promises no longer cover a job that this send made. */
+  waiver?: Waiver;
+  /** Set once the store has been put back to a copy that knew nothing of its outcome. */
+  lostInRestore?: boolean;
+}
+
+export interface Job {
+  charge: Charge;
+  send: Send;
+}
+
+/** What the store has held of an order. A restore puts this back, too. */
+export interface Stored {
+  record: Submit | null;
+  /** When the record last settled or parked, and when it was last rejected or withdrawn. */
+  settledAt: number;
+  droppedAt: number;
+  wasParked: boolean;
+  /** When the latest hand-over of the open record began. */
+  handedOverAt: number | null;
+  reservation: Reservation | null;
+  /** Whether a sidecar with an events URL has taken it. */
+  isOwedEvents: boolean;
+  /** The job of each attempt. */
+  jobs: Map<number, string>;
+  jobsOwedEvents: Map<number, string>;
+  /** By attempt: the job that callers were given. */
+  toldJobs: Map<number, string>;
+  /** The attempts that an operator gave up or sent anew in doubt, or whose key another job holds. */
+  unknownAttempts: Set<number>;
+  /** The jobs whose receipts said where to read them. */
+  locatedJobs: Set<string>;
+  stops: Stop[];
+  /** The events that are due to the app for the submit itself. */
+  events: Set<string>;
+}
+
+/** All that is known of one order. */
+export class History {
+  stored: Stored = {
+    record: null,
+    settledAt: 0,
+    droppedAt: 0,
+    wasParked: false,
+    handedOverAt: null,
+    reservation: null,
+    isOwedEvents: false,
+    jobs: new Map(),
+    jobsOwedEvents: new Map(),
+    toldJobs: new Map(),
+    unknownAttempts: new Set(),
+    locatedJobs: new Set(),
+    stops: [],
+    events: new Set(),
+  };
+  calls: Made[] = [];
+  sends: Send[] = [];
+  jobs: Job[] = [];
+  /** Sends that a commit has announced and that have not left yet. */
+  announced = new Map<Process, Announcement>();
+  /** The last send since the record was last rejected or withdrawn. */
+  lastSend: Send | null = null;
+  adoptedByHand = new Set<string>();
+  /** Set once a job may have been made that the sidecar had no way to know of. */
+  mayHaveUnbookedJobs = false;
+  isInBulkWithdrawal = false;
+
+  constructor(readonly order: Order) {}
+
+  get record(): Submit | null {
+    return this.stored.record;
+  }
+
+  /** A job that Sume does not list can be read only where its receipt said. */
+  canRead(scenario: Scenario, jobId: string): boolean {
+    return isListed(scenario, jobId) || this.stored.locatedJobs.has(jobId);
+  }
+
+  /** A job that failed or was canceled is refunded, so it is not a paid job. */
+  get paidJobs(): Job[] {
+    return this.jobs.filter(({ charge }) => !charge.refunded);
+  }
+}
+
+/** Whether the call asks for something to be sent. */
+export function isWish({ kind }: Call): boolean {
+  return kind === "submit" || kind === "resend" || kind === "release";
+}

@@ -1,0 +1,99 @@
+import type { Pause } from "../../src/scheduler/pause.ts";
+import type { SpendRow } from "./books.ts";
+import { type Limits, periods } from "./budget_checker.ts";
+import type { Checker } from "./checker.ts";
+import type { Client } from "./client.ts";
+import { BATCHES, TENANTS } from "./order.ts";
+import type { Process } from "./process.ts";
+import type { World } from "./world.ts";
+
+const BUDGETS = ["workspace", "default", ...TENANTS.map((name) => `tenants/${name}`)];
+
+/** What an operator does to the sidecar as a whole. */
+export class Operator {
+  constructor(
+    private readonly world: World,
+    private readonly client: Client,
+    private readonly checker: Checker,
+  ) {}
+
+  act(): void {
+    const { random, scenario } = this.world;
+    const lift = () => this.lift(random.pick(["account", "write", "read", "outage", "restored"]));
+    random.pick([
+      lift,
+      lift,
+      () => this.#pauseFor(random.pick([500, 5000, 20_000])),
+      () => this.#withdrawAll(),
+      () => this.client.call("GET", random.pick(["/spend?by=tenant", "/budgets"])),
+      ...scenario.budgets ? [() => this.setBudget(), () => this.setBudget()] : [],
+    ])();
+  }
+
+  async readSpend(): Promise<SpendRow[] | undefined> {
+    const path = "/spend?by=tenant,day&from=2027-01-01&to=2027-12-31";
+    return (await this.client.call("GET", path))?.json.rows;
+  }
+
+  /** Undoes what holds queued work back, and does not end by itself in good time. */
+  async clearTheWay(): Promise<void> {
+    const { stored, scenario } = this.world;
+    for (const { scope, cause } of stored.values<Pause>("pause")) {
+      // No balance shows that a key's spend limit has been raised.
+      const isUnseen = scope === "account" && cause.status !== 401 &&
+        (cause.status !== 402 || scenario.sume.balanceRoutes === "none");
+      if (scope === "manual" || scope === "restored" || isUnseen) await this.lift(scope);
+    }
+    const isOverBudget = this.checker.histories.some(({ record }) =>
+      (record?.state === "queued" || record?.state === "in_doubt") &&
+      record.failure?.error.code === "budget_exceeded"
+    );
+    if (!isOverBudget) return;
+    for (const { key } of stored.under("registry", "budgets")) {
+      await this.changeBudget((key[2] as string).replace("tenant:", "tenants/"), null);
+    }
+  }
+
+  async lift(scope: string): Promise<void> {
+    const done = this.checker.pauses.lifting(scope);
+    const answer = await this.client.call("DELETE", `/pauses/${scope}`, {
+      onArrival: (process) => scope === "restored" && this.checker.released(process),
+    });
+    done(answer?.status === 200);
+  }
+
+  setBudget(): Promise<void> {
+    const { random } = this.world;
+    const limits = { [random.pick(periods())]: random.pick([0.5, 1, 1, 2, 4]) };
+    return this.changeBudget(random.pick(["workspace", "default", ...BUDGETS]), limits);
+  }
+
+  async changeBudget(name: string, limits: Limits | null): Promise<void> {
+    const confirmed = this.checker.budgets.changing(name, limits);
+    const fields = Object.entries(limits ?? {}).map(([period, usd]) => [`${period}_usd`, usd]);
+    const answer = await this.client.call(limits ? "PUT" : "DELETE", `/budgets/${name}`, {
+      body: limits ? JSON.stringify(Object.fromEntries(fields)) : undefined,
+    });
+    if (answer && answer.status < 300) confirmed();
+  }
+
+  async #pauseFor(ms: number): Promise<void> {
+    const confirmed = this.checker.pauses.pausing();
+    let asked: Process | undefined;
+    const answer = await this.client.call("PUT", "/pauses/manual", {
+      onArrival: (process) => asked = process,
+    });
+    if (answer?.status === 200) confirmed(asked!);
+    await this.world.clock.sleep(ms);
+    await this.lift("manual");
+  }
+
+  async #withdrawAll(): Promise<void> {
+    const { random } = this.world;
+    const filter = random.pick([{ tenant: random.pick(TENANTS) }, { batch: random.pick(BATCHES) }]);
+    await this.client.call("POST", "/bulk/withdraw", {
+      body: JSON.stringify(filter),
+      onArrival: () => this.checker.bulkStops.asked(filter),
+    });
+  }
+}

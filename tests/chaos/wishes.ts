@@ -1,0 +1,92 @@
+// Promises 4 and 9, from the user's side: a request is sent only while a caller waits for it or has
+// handed it over, only as the attempt that the caller asked for, and only if nobody has stopped it.
+//
+// What the promises allow:
+// - A send leaves up to five seconds after it was decided on.
+// - A submit that is in doubt may be resent until five minutes past its deadline, if its caller was
+//   told that it lives on or was cut off by a crash. Not so after a hang-up that the sidecar saw.
+// - A peer takes a caller to be waiting until that caller's sidecar has stored that it left, or has
+//   lost its lease.
+// - A call that overlaps a stop, and asks to reopen, may have come second.
+import { type History, isWish, type Made, type Send, type Stop } from "./history.ts";
+import { attemptOfKey } from "./order.ts";
+import { LEARN_MS, type Process, TAKE_OVER_MS } from "./process.ts";
+import { MAX_DECISION_AGE_MS } from "./scenario.ts";
+import type { World } from "./world.ts";
+
+const GRACE_MS = 5 * 60_000;
+const BULK_STOP_MS = 100;
+
+export function checkWanted(world: World, history: History, send: Send): void {
+  const { journal } = world;
+  const { key } = send;
+  const present = history.calls.filter((call) =>
+    isWish(call) && call.startedAt >= world.restoredAt && stillWants(world, history, call, send)
+  );
+  if (present.length === 0) {
+    const kind = send.announced?.doubt ? "resent" : "sent";
+    const since = world.restoredAt > history.calls.findLast(isWish)!.startedAt
+      ? "asked for it since the restore"
+      : "waits for it";
+    return journal.fail(4, `${key} was ${kind} though nobody ${since}`);
+  }
+  if (!present.some((call) => asksFor(history, call, attemptOfKey(key)))) {
+    journal.fail(4, `${key} was sent for a call that did not name it, after an earlier job`);
+  }
+}
+
+export function checkNotStopped({ journal }: World, history: History, send: Send): void {
+  const attempt = attemptOfKey(send.key);
+  for (const stop of history.stored.stops) {
+    if (
+      attempt > stop.attempt || (send.announced?.at ?? send.at) <= bindsFrom(stop, send.process)
+    ) {
+      continue;
+    }
+    const reopened = history.calls.some((call) =>
+      (call.reopen || call.kind === "resend") && call.endedAt >= stop.askedAt
+    );
+    if (reopened) journal.count("stop: reopened");
+    else journal.fail(9, `${send.key} was sent after a stop at ${journal.time(stop.askedAt)}`);
+  }
+}
+
+/** The time from which `process` may announce no send. */
+function bindsFrom({ storedAt, storedBy }: Stop, process: Process): number {
+  if (storedBy === undefined) return storedAt;
+  const knowsAtOnce = storedBy === process.name && process.troubledUntil < storedAt - LEARN_MS;
+  return (knowsAtOnce ? storedAt : process.learnsBy(storedAt)) + BULK_STOP_MS;
+}
+
+/** Only a call that names an attempt starts it, once an earlier one has had a job. */
+function asksFor(history: History, call: Made, attempt: number): boolean {
+  const named = call.attempt ?? 1;
+  if (call.kind !== "submit" || named === attempt) return true;
+  const earlier = [
+    ...history.stored.jobs.keys(),
+    ...history.paidJobs.filter(({ send }) => !send.waiver).map(({ send }) =>
+      attemptOfKey(send.key)
+    ),
+  ];
+  return named < attempt && earlier.every((other) => other >= attempt);
+}
+
+function stillWants(world: World, history: History, call: Made, send: Send): boolean {
+  if (call.endedAt < history.stored.droppedAt) return false;
+  const waitMs = call.waitMs ?? Infinity;
+  if (waitMs === Infinity) return true;
+
+  const decidedAt = send.at - MAX_DECISION_AGE_MS;
+  const deadline = Math.max(call.startedAt + waitMs, call.answeredAt) + world.clockSpreadMs;
+  if (send.announced?.doubt && !call.hangUpSeen) return decidedAt <= deadline + GRACE_MS;
+
+  const leftAt = Math.min(call.answeredAt, call.hungUpAt);
+  if (send.process === call.process) return decidedAt <= leftAt;
+  if (!world.scenario.shared) return false;
+  const troubledUntil = Math.max(call.process.troubledUntil, send.process.troubledUntil);
+  const couldStore = call.process.diedAt > leftAt + LEARN_MS && troubledUntil < leftAt - LEARN_MS;
+  const knownAt = couldStore
+    ? leftAt + LEARN_MS
+    : Math.max(leftAt, troubledUntil, send.process.startedAt) + TAKE_OVER_MS;
+  return decidedAt <= Math.min(knownAt, deadline);
+}
