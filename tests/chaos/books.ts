@@ -3,6 +3,7 @@
 // What the promise allows:
 // - A job that failed at once, and whose answer was lost, cost nothing and may go unseen.
 // - A job that Sume does not list cannot be found or read unless a receipt says where it is.
+// - So does one whose send was dated by a fast clock: the search does not reach back that far.
 // - Where Sume shows no amount, the entry has the hold, the reservation or nothing.
 // - Sume's list does not say whose a job is, so one that a restore lost may have no tenant.
 // - The books miss a job that the first promise waives because nobody could know of it.
@@ -48,8 +49,9 @@ export function checkEntries({ journal }: World, history: History): void {
 /** A paid job that Sume's list shows, and that the sidecar has yet to find. */
 export function unfoundJob({ scenario }: World, histories: History[]): string | undefined {
   for (const { record, paidJobs, mayHaveUnbookedJobs } of histories) {
-    const job = paidJobs.find(({ charge: { jobId } }) =>
-      isListed(scenario, jobId) && !record?.charges.some((entry) => entry.jobId === jobId)
+    const job = paidJobs.find(({ charge: { jobId }, send }) =>
+      isListed(scenario, jobId) && !send.announced?.onUncheckedClock &&
+      !record?.charges.some((entry) => entry.jobId === jobId)
     );
     if (job && !mayHaveUnbookedJobs) {
       return `${job.charge.jobId} of ${job.send.key} was never found`;

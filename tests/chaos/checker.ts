@@ -108,6 +108,7 @@ export class Checker {
     const made: Made = {
       ...call,
       process,
+      attemptThen: history.record?.attempt ?? 0,
       startedAt: clock.now,
       answeredAt: Infinity,
       hungUpAt: Infinity,
@@ -294,7 +295,8 @@ export class Checker {
 
     const isStop = call.kind === "withdraw" || call.kind === "abandon";
     if (isStop && told.status < 300 && told.state !== "accepted") {
-      const stop = { attempt: told.attempt!, askedAt: call.startedAt, storedAt: now };
+      // The answer to a cancel can show an attempt that was opened while it waited.
+      const stop = { attempt: call.attemptThen, askedAt: call.startedAt, storedAt: now };
       stored.stops.push(stop);
       journal.count(`stop: ${call.kind} when ${told.state}`);
     }

@@ -31,6 +31,8 @@ export interface Told {
 export interface Made extends Call {
   process: Process;
   startedAt: number;
+  /** The live attempt at that time. */
+  attemptThen: number;
   /** When it was answered, or its sidecar died. */
   answeredAt: number;
   hungUpAt: number;
