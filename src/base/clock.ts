@@ -8,6 +8,8 @@ export const CLOCK_SLACK_MS = 5000;
  * clock changes no wait. It follows such a step only once Sume's clock has confirmed it.
  */
 export class Clock {
+  /** Whether Sume has answered this process. Until then nothing can show that the clock is wrong. */
+  hasHeardSume = false;
   /** What must be added to the monotonic time to get this clock's time, and Sume's. */
   #offset: number;
   #sumeOffset: number | null = null;
@@ -41,6 +43,7 @@ export class Clock {
 
   /** Takes the `Date` header of an answer from Sume that has just arrived. */
   hearSume(date: string | null | undefined): void {
+    this.hasHeardSume = true;
     if (!date || date === this.#lastDate) return;
     this.#lastDate = date;
     const sumeTime = Date.parse(date);

@@ -153,10 +153,13 @@ export class Workers implements Dispatcher {
       return "leave";
     }
     const traffic = hasCaller ? awaitedTraffic(submit) : "doubt";
-    if (submit.state === "in_doubt") await this.#learnSumesTime(submit);
+    const knowsTime = submit.state !== "in_doubt" || await this.#learnSumesTime(submit);
     const step = this.#stepFor(submit, traffic);
-    if (step?.kind === "send") await this.#sendWhenAllowed(submit, worker, traffic, step.before);
-    else if (step?.kind === "look_up") await this.#lookUp(submit);
+    if (step?.kind === "send" && !knowsTime) {
+      await this.#rest(worker, this.context.runtime.now() + RETRY_MS);
+    } else if (step?.kind === "send") {
+      await this.#sendWhenAllowed(submit, worker, traffic, step.before);
+    } else if (step?.kind === "look_up") await this.#lookUp(submit);
     else await this.withdrawIfUnwanted(submit.id);
     return "go_on";
   }
@@ -217,11 +220,12 @@ export class Workers implements Dispatcher {
    * This machine's clock may have been set back since an earlier process recorded the doubt, which
    * would make the key window look wider than it is. So Sume is asked the time before a resend.
    */
-  #learnSumesTime({ doubt }: InDoubt): Promise<void> | undefined {
+  async #learnSumesTime({ doubt }: InDoubt): Promise<boolean> {
     const { clock, runtime } = this.context;
-    if (clock.sumeNow() !== null || doubt?.sumeSince === undefined) return;
-    return this.#askingTime ??= this.deps.jobs.askTime(runtime.now() + ASK_TIME_MS)
-      .finally(() => this.#askingTime = undefined);
+    if (clock.hasHeardSume || doubt?.sumeSince === undefined) return true;
+    await (this.#askingTime ??= this.deps.jobs.askTime(runtime.now() + ASK_TIME_MS)
+      .finally(() => this.#askingTime = undefined));
+    return clock.hasHeardSume;
   }
 
   #rest({ wakeup, startedAt }: Worker, until: number): Promise<void> {

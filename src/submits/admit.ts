@@ -84,7 +84,11 @@ export function admit(
 
 /** Whether a superseded attempt had this request, or was found at Sume and may have had any. */
 export function matchesEarlier({ earlier }: Submit, fingerprint: string): boolean {
-  return earlier.some((old) => old.fingerprint === fingerprint || old.fingerprint === "");
+  return earlier.some((old) => isOfRequest(old, fingerprint));
+}
+
+export function isOfRequest(old: EarlierAttempt, fingerprint: string): boolean {
+  return old.fingerprint === fingerprint || old.fingerprint === "";
 }
 
 /** The latest superseded attempt that has a job or may have one. */

@@ -68,7 +68,11 @@ export class FollowUps {
     if (before?.charges === after.charges) return;
     for (const entry of after.charges) {
       const { jobId } = entry;
-      if (jobId === null || before?.charges.some((old) => old.jobId === jobId)) continue;
+      if (jobId === null) continue;
+      // A job that held the key was followed for its cost alone, and may become the result later.
+      const isNew = !before?.charges.some((old) => old.jobId === jobId) ||
+        (lacksResult(after, jobId) && !lacksResult(before, jobId));
+      if (!isNew) continue;
       if (isFinal(entry) && entry.micros !== null && !lacksResult(after, jobId)) continue;
       const job = jobsOf(after).find(({ id }) => id === jobId);
       const delayMs = job && !isTerminal(job.status) ? job.pollAfterMs ?? USUAL_POLL_MS : 0;

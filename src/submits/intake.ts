@@ -2,6 +2,7 @@ import type { Context } from "../base/context.ts";
 import { draining, failure, Refusal, retryableIn } from "../base/errors.ts";
 import { LIMITS } from "../base/limits.ts";
 import { Change } from "../store/change.ts";
+import { StoreUnconfirmed } from "../store/errors.ts";
 import { type Admission, admit, type Claim } from "./admit.ts";
 import type { Admitter, PendingCall } from "./admitter.ts";
 import type { Call, Snapshot, Wait } from "./call.ts";
@@ -91,6 +92,8 @@ export class Intake {
   async #createUnread(pending: PendingCall, wait: Wait): Promise<Taken | null> {
     const taken = await this.#create({ pending, wait, location: { id: null } }).catch(
       async (error) => {
+        // The record may be this call's own, so no later refusal may say that it sent nothing.
+        if (error instanceof StoreUnconfirmed) throw error;
         // What stops a new submit, such as a full disk, need not stop a replay.
         const found = await this.deps.admitter.locate(pending).catch(() => null);
         if (!found?.id) throw error;

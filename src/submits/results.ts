@@ -1,7 +1,7 @@
 // What a call is told of the record once its wait has ended.
 import { errorView } from "../base/error_view.ts";
 import { type Failure, failure, retryableIn } from "../base/errors.ts";
-import { type Claim, earlierWithJob, matchesEarlier } from "./admit.ts";
+import { type Claim, earlierWithJob, isOfRequest, matchesEarlier } from "./admit.ts";
 import { type Accepted, isOpen, nextAttempt, PARK_REASONS, type Submit } from "./submit.ts";
 import { common } from "./transitions.ts";
 
@@ -20,7 +20,10 @@ export function resultFor(submit: Submit, claim: Claim): Submit {
     return submit;
   }
   const old = matchesEarlier(submit, claim.fingerprint) && earlierWithJob(submit);
-  if (!old) return submit;
+  // A call that names that attempt, or a later one, must have brought that attempt's own body.
+  const isItsOwn = old &&
+    ((claim.attempt ?? 1) < old.attempt || isOfRequest(old, claim.fingerprint));
+  if (!old || !isItsOwn) return submit;
   const { attempt, job, endedAt } = old;
   const shared = { ...common(submit, endedAt), attempt, sends: [], settledAt: endedAt };
   if (old.state === "accepted") {

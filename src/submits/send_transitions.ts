@@ -3,8 +3,8 @@ import assert from "node:assert";
 import type { Failure } from "../base/errors.ts";
 import { objectOf } from "../base/json.ts";
 import type { Payload } from "../store/payloads.ts";
-import { idOf } from "../sume/answer.ts";
-import { type Setback, spendsKey } from "../sume/verdict.ts";
+import { idOf, isDead } from "../sume/answer.ts";
+import { jobInError, type Setback, spendsKey } from "../sume/verdict.ts";
 import { type CostedJob, isUnfound, liveCharge, withJob, without } from "./charges.ts";
 import { type DecisionContext, withClockNoted } from "./key_window.ts";
 import {
@@ -173,13 +173,13 @@ function unreserve(submit: InDoubt): InDoubt {
 
 /** Notes a job that failed at once, was refunded, and left its key free for another. */
 function withFreedJob(submit: InDoubt, { error }: Failure, { hour }: ChargeEntry): InDoubt {
-  const jobId = idOf(objectOf(error.details?.job).id);
+  const job = jobInError(objectOf(error.details));
   const { charges, attempt } = submit;
   if (
-    error.code !== "provider_submission_failed" || jobId === null ||
-    charges.length >= MAX_CHARGES || charges.some((entry) => entry.jobId === jobId)
+    error.code !== "provider_submission_failed" || !job || !isDead(job.status) ||
+    charges.length >= MAX_CHARGES || charges.some((entry) => entry.jobId === job.id)
   ) return submit;
-  const entry: ChargeEntry = { attempt, jobId, state: "refunded", micros: null, hour };
+  const entry: ChargeEntry = { attempt, jobId: job.id, state: "refunded", micros: null, hour };
   return { ...submit, charges: charges.toSpliced(submit.doubt ? -1 : charges.length, 0, entry) };
 }
 

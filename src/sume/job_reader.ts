@@ -47,8 +47,13 @@ export class JobReader {
   constructor(private readonly relay: Relay) {}
 
   /** The job, or null if Sume does not know it. */
-  async job(id: string, traffic: Traffic, until: number): Promise<SumeJob | null> {
-    const json = await this.relay.read(jobPath(id), traffic, until);
+  async job(
+    id: string,
+    traffic: Traffic,
+    until: number,
+    path = jobPath(id),
+  ): Promise<SumeJob | null> {
+    const json = await this.relay.read(path, traffic, until);
     return json === null ? null : readJob(id, dataOf(json));
   }
 
@@ -62,10 +67,12 @@ export class JobReader {
     const json = await this.relay.read(statusPath ?? jobPath(id, "/status"), traffic, until);
     const data = dataOf(json);
     let job = json === null ? null : readJob(id, data);
-    if (!job || isTerminal(job.status)) job = await this.job(id, traffic, until) ?? job;
+    // A job whose status is in another place than the usual one is itself to be read there.
+    const path = /^(.+)\/status$/.exec(statusPath ?? "")?.[1] ?? jobPath(id);
+    if (!job || isTerminal(job.status)) job = await this.job(id, traffic, until, path) ?? job;
     if (!job) return null;
     if (job.status === "completed" && !job.hasEnded && data.result_ready !== false) {
-      job = await this.#withResult(job, traffic, until);
+      job = await this.#withResult(job, path, traffic, until);
     }
     return { job, pollAfterMs: pollAfterMs(data) ?? USUAL_POLL_MS };
   }
@@ -127,9 +134,9 @@ export class JobReader {
   }
 
   /** A completed job that shows no artifacts may have them on its result route, now or later. */
-  async #withResult(job: SumeJob, traffic: Traffic, until: number): Promise<SumeJob> {
+  async #withResult(job: SumeJob, path: string, traffic: Traffic, until: number): Promise<SumeJob> {
     try {
-      const data = dataOf(await this.relay.read(jobPath(job.id, "/result"), traffic, until));
+      const data = dataOf(await this.relay.read(`${path}/result`, traffic, until));
       const result = { ...job.result, ...objectOf(data.result) };
       return { ...job, result, hasEnded: data.result_ready !== false };
     } catch (error) {

@@ -132,7 +132,7 @@ function withStatusOfItsError(reply: Reply): Reply {
 }
 
 /** The job that an error names. A status that is not understood counts as a live one. */
-function jobInError(details: JsonObject): JobSighting | null {
+export function jobInError(details: JsonObject): JobSighting | null {
   const job = objectOf(details.job);
   const id = idOf(job.id);
   return id === null ? null : { id, status: statusOf(job.status ?? "failed") ?? "queued" };

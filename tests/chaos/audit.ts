@@ -79,7 +79,7 @@ export function auditStore({ stored, journal }: World): void {
     to[name] = (to[name] ?? 0) + amount;
   const lines = (counts: Record<string, number>) =>
     Object.entries(counts).filter(([, amount]) => amount !== 0).map((pair) => pair.join("="));
-  for (const { counts } of stored.values<{ counts: Record<string, number> }>("writer")) {
+  for (const { counts } of stored.values<{ counts: Record<string, number> }>("lease")) {
     for (const name in counts) add(counted, name, counts[name]);
   }
   // No job is running any more, and no event is undelivered.
