@@ -7,6 +7,8 @@ import type { RateLimiter } from "./rate_limiter.ts";
 const READ_EVERY_MS = 15_000;
 /** A waiting caller may be waiting for the reading. */
 const READ_WITHIN_MS = 2000;
+/** However many callers come, they share a few readings a second. */
+const REST_MS = 200;
 
 /** While the `account` pause is on, keeps reading the balance, which costs nothing. */
 export function watchAccount(context: Context, limiter: RateLimiter, relay: Relay): void {
@@ -18,8 +20,10 @@ export function watchAccount(context: Context, limiter: RateLimiter, relay: Rela
     const firstReadAt = isAboutFunds(pause) ? 0 : pause.since + READ_EVERY_MS;
     if (runtime.now() < firstReadAt) return firstReadAt;
 
-    const balanceMicros = await readBalance(relay, runtime.now() + READ_WITHIN_MS);
-    if (!tasks.stopping) await limiter.reportBalance(balanceMicros);
+    const askedAt = runtime.now();
+    const balanceMicros = await readBalance(relay, askedAt + READ_WITHIN_MS);
+    if (!tasks.stopping) await limiter.reportBalance(balanceMicros, askedAt);
+    await tasks.sleep(runtime.now() + REST_MS);
     return runtime.now() + READ_EVERY_MS;
   };
   tasks.loop("account watch", readIfPaused, limiter.balanceWanted);

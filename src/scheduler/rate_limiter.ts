@@ -30,8 +30,6 @@ import { type Waiter, WaitingLine } from "./waiting_line.ts";
 
 /** After this many other paid sends in a row, a backlog that is waiting goes first. */
 export const SENDS_BEFORE_BACKLOG = 9;
-/** A caller is turned away for an empty balance only if that was read this recently. */
-const FRESH_BALANCE_MS = 250;
 
 const USED_UP = failure(
   "rate_limited",
@@ -46,7 +44,7 @@ const USED_UP = failure(
 export class RateLimiter implements Limiter {
   /** Woken when the balance is worth reading. Whoever reads it answers with `reportBalance`. */
   readonly balanceWanted: Wakeup;
-  #balanceReadAt = -Infinity;
+  #balanceAskedAt = 0;
   #paces = { read: new Pace(), write: new Pace() };
   #ramps = { read: new Ramp(), write: new Ramp() };
   #waiting = new WaitingLine();
@@ -86,21 +84,26 @@ export class RateLimiter implements Limiter {
     const { until, impatient = false, since = runtime.now(), wakeup = new Wakeup(runtime) } = wait;
     const waiter: Waiter = { traffic, until, impatient, since, wakeup, permit: null };
     this.#waiting.add(waiter);
-    if (this.#awaitsBalance(traffic)) this.balanceWanted.wake();
+    if (this.#awaitsBalance(traffic, since)) this.balanceWanted.wake();
     this.#admit();
     await (wait.wakeup ? wakeup.wait(until) : tasks.withWakeup(() => wakeup.wait(until), wakeup));
     if (!waiter.permit) this.#waiting.remove(waiter);
     return waiter.permit;
   }
 
-  /** The longest known wait for this traffic. Its time may have passed, while a probe is out. */
-  blocker(traffic: Traffic): Blocker | null {
+  /**
+   * The longest known wait for this traffic. Its time may have passed, while a probe is out.
+   * `since` is when the call began to wait.
+   */
+  blocker(traffic: Traffic, since = -Infinity): Blocker | null {
     const { runtime } = this.context;
     const now = runtime.now();
     let longest: Blocker | null = null;
     for (const pause of this.#probes.pausesFor(traffic)) {
       const blocker = blockerOf(pause, traffic, now);
-      if (blocker && pause.scope === "account" && this.#awaitsBalance(traffic)) blocker.until = now;
+      if (blocker && pause.scope === "account" && this.#awaitsBalance(traffic, since)) {
+        blocker.until = now;
+      }
       if (blocker && blocker.until > (longest?.until ?? 0)) longest = blocker;
     }
     const usedUpForMs = this.#paces[TRAFFIC[traffic].rateLimit].usedUpForMs(runtime.monotonic());
@@ -147,14 +150,16 @@ export class RateLimiter implements Limiter {
     return Promise.allSettled(writes);
   }
 
-  /** Takes a reading of the balance, or null if it could not be read. */
-  async reportBalance(balanceMicros: number | null): Promise<void> {
-    this.#balanceReadAt = this.context.runtime.monotonic();
+  /** Takes the balance that was asked for at `askedAt`, or null if it could not be read. */
+  async reportBalance(balanceMicros: number | null, askedAt: number): Promise<void> {
+    this.#balanceAskedAt = askedAt;
     const pause = this.pauses.get("account");
     if (!balanceCanEnd(pause)) return;
     const next = afterBalanceRead(pause, balanceMicros);
     const written = next === pause || (next ? this.pauses.set(next) : this.#endPause("account"));
     this.#admit();
+    const newest = this.#waiting.of("first").at(-1);
+    if (newest && this.#awaitsBalance("first", newest.since)) this.balanceWanted.wake();
     await written;
   }
 
@@ -210,11 +215,11 @@ export class RateLimiter implements Limiter {
     if (changed.length > 0) this.#admit();
   }
 
-  /** Whether a caller should wait for a new reading, since there may just have been a top-up. */
-  #awaitsBalance(traffic: Traffic): boolean {
+  /** There may just have been a top-up, so only a reading made after a caller came turns it away. */
+  #awaitsBalance(traffic: Traffic, since: number): boolean {
     const pause = this.pauses.get("account");
     return traffic === "first" && pause?.cause.status === 402 && !pause.balanceUnreadable &&
-      this.context.runtime.monotonic() - this.#balanceReadAt > FRESH_BALANCE_MS;
+      this.#balanceAskedAt <= since && Math.floor(since) <= this.context.runtime.now();
   }
 
   #restartRamp(ended: Scope): void {
@@ -296,7 +301,8 @@ export class RateLimiter implements Limiter {
       const blocker = this.blocker(traffic);
       if (!blocker) continue;
       const hopeless = this.#waiting.of(traffic)
-        .filter(({ impatient, until }) => impatient && blocker.until > until);
+        .filter(({ impatient, until }) => impatient && blocker.until > until)
+        .filter(({ since, until }) => (this.blocker(traffic, since)?.until ?? 0) > until);
       for (const waiter of hopeless) this.#dismiss(waiter);
     }
   }

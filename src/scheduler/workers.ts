@@ -261,7 +261,11 @@ export class Workers implements Dispatcher {
   /** The next step, or null if there is none to take. Blockers count only if `traffic` is given. */
   #stepFor(submit: Submit, traffic: Traffic | null): Step | null {
     if (!isOpen(submit) || isSending(submit)) return null;
-    return nextStep(submit, this.deps.decide(), traffic && this.deps.limiter.blocker(traffic));
+    return nextStep(
+      submit,
+      this.deps.decide(),
+      traffic && this.deps.limiter.blocker(traffic, submit.dueAt),
+    );
   }
 }
 

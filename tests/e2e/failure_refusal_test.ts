@@ -42,10 +42,14 @@ Deno.test("one 429 holds all writes across a restart, lets reads pass and ends i
   assert.equal(writes().length, 1);
 
   const keys = Array.from({ length: 20 }, (_, index) => `k${index}`);
-  const callers = Promise.allSettled(keys.map((key, index) => sidecar.ask(DOORS[index % 2], key)));
+  const callAll = () =>
+    Promise.allSettled(keys.map((key, index) => sidecar.ask(DOORS[index % 2], key)));
+  const callers = callAll();
   for (const key of keys) await sidecar.untilState(key, "queued");
   await sidecar.restart();
   await callers;
+  // The stop withdrew what they were waiting for, so they call again.
+  const repeats = callAll();
 
   await until(() => sume.held);
   // A read there and back gives any write that left with the probe the time to arrive.
@@ -55,6 +59,7 @@ Deno.test("one 429 holds all writes across a restart, lets reads pass and ends i
   assert.deepEqual(stampede, []);
 
   sume.release();
+  await repeats;
   for (const key of ["first", ...keys]) {
     assertOneCharge(sume, key, await sidecar.untilState(key, "accepted"));
   }

@@ -61,9 +61,8 @@ const QUOTES: Record<string, FaultInput> = {
     JSON.stringify(quoting("insufficient_scope")).replaceAll("/", "\\/"),
   ),
   "an error's headers": answer(403, quoting("insufficient_scope"), { "x-sume-api-key": KEY }),
-  "a gateway's page": answer(400, `<pre>x-api-key: ${KEY}</pre>`, { "content-type": "text/html" }),
+  "a gateway's page": answer(413, `<pre>x-api-key: ${KEY}</pre>`, { "content-type": "text/html" }),
   "an error that parks": answer(500, quoting("internal_error", { retryable: false })),
-  "an error that pauses": answer(401, quoting("unauthorized")),
 };
 
 Deno.test("no credential reaches an answer, an event, the log or the store", async (t) => {
@@ -123,6 +122,15 @@ Deno.test("no credential reaches an answer, an event, the log or the store", asy
       answers.forEach(assertClean);
     });
   }
+
+  await t.step("Sume quotes the key in an error that pauses", async () => {
+    sume.addFaults({ ...answer(401, quoting("unauthorized")), times: "always" });
+    for (const door of DOORS) {
+      const refused = await sidecar.ask(door, `paused ${door}`);
+      assert.match(refused.text, /may not/);
+      assertClean(refused);
+    }
+  });
 
   await t.step("reads and events hold none", async () => {
     for (const path of ["/submits", "/pauses", "/metrics", "/readyz", "/openapi.json", "/"]) {

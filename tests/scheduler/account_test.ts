@@ -61,7 +61,7 @@ virtualTest("a 401's pause ends by a free read when nothing is left to send", as
 
 // With 2.1 dollars, something is left that is too little for a job.
 for (const [balanceUsd, balanceRoutes] of [[2, "main"], [2.1, "open"]] as const) {
-  const sume = { balanceUsd, balanceRoutes };
+  const sume = { balanceUsd, balanceRoutes, pollSeconds: 300 };
 
   virtualTest(`callers spend few keys once ${balanceUsd} dollars run out`, async (rig) => {
     const turnedAway = [];
@@ -180,3 +180,49 @@ for (const [name, lift] of Object.entries(LIFTS)) {
     assert.deepEqual(await rig.scopes(), []);
   });
 }
+
+virtualTest("a caller that comes the moment after a top-up is let through", async (rig) => {
+  await rig.submit("refused");
+  assert.equal((await rig.submit("early")).code, "account_paused");
+  rig.sume.topUp(1);
+  assertOneCharge(rig.sume, "k", (await rig.submit("k")).json);
+}, { sume: { balanceUsd: 0 } });
+
+virtualTest("after a top-up, a spent key that comes again is refused alone", async (rig) => {
+  await rig.submit("spent");
+  rig.sume.topUp(10);
+  await rig.submit("first");
+  const again = await rig.submit("spent");
+  assert.deepEqual([again.status, again.json.error.details.next_attempt], [402, 2]);
+  await rig.handOver("spent");
+  assert.equal((await rig.ended("spent")).state, "rejected");
+  assert.deepEqual(await rig.scopes(), []);
+  await rig.handOver("a", "b");
+  await allAccepted(rig, ["a", "b"]);
+  assert.equal(rig.sume.charges().length, 3);
+}, { sume: { balanceUsd: 0 } });
+
+virtualTest(
+  "a backlog drains after a top-up, though its spent keys are sent again first",
+  async (rig) => {
+    const keys = keysOf("k", 30);
+    await rig.handOver(...keys);
+    await rig.clock.sleep(MINUTE);
+    const spent = spentKeys(rig);
+    rig.sume.topUp(100);
+    for (const key of spent) assert.equal((await rig.submit(key)).status, 402);
+    await allAccepted(rig, keys.filter((key) => !spent.includes(key)));
+    assert.deepEqual(await rig.scopes(), []);
+  },
+  { sume: { balanceUsd: 0 } },
+);
+
+virtualTest("an explicit new attempt goes through the pause, and its job lifts it", async (rig) => {
+  await rig.submit("k");
+  await rig.handOver("backlog");
+  rig.sume.topUp(10);
+  assert.equal((await rig.submit("other")).code, "account_paused");
+  assert.equal((await rig.submit("k", { attempt: 2 })).status, 200);
+  await allAccepted(rig, ["backlog"]);
+  assert.equal(rig.sume.charges().length, 2);
+}, { sume: { balanceUsd: 0, balanceRoutes: "none" } });

@@ -95,3 +95,25 @@ for (const [ending, shown] of [["cancelled", "canceled"], ["expired", "failed"]]
     assert.equal(rig.sume.charges().length, 2);
   });
 }
+
+virtualTest("one request that a gateway always refuses ends, and delays nobody", async (rig) => {
+  rig.sume.addFaults({ kind: "gateway", status: 403, key: "blocked", times: "always" });
+  await rig.handOver("blocked");
+  for (const key of keysOf("k", 10)) {
+    assert((await rig.submit(key)).tookMs < 100);
+    await rig.clock.sleep(SECOND);
+  }
+  const { state, error } = await rig.show("blocked");
+  assert.deepEqual([state, error.details.upstream_status], ["rejected", 403]);
+  assert.equal(rig.sume.charges().length, 10);
+});
+
+virtualTest("a gateway's 404 for a job's reads does not end the following of it", async (rig) => {
+  await rig.submit("k");
+  rig.sume.addFaults({ kind: "gateway", status: 404, path: "/v1/jobs/*", forMs: 20 * MINUTE });
+  await rig.clock.sleep(19 * MINUTE);
+  assert.deepEqual((await rig.call("/submits?code=job_unreadable")).json.submits, []);
+  await rig.clock.sleep(10 * MINUTE);
+  assert.equal((await rig.show("k")).job.status, "completed");
+  assert.equal(rig.sume.charges().length, 1);
+}, { sume: { jobMs: MINUTE } });

@@ -99,7 +99,7 @@ for (const windowKind of ["fixed", "sliding"] as const) {
     const refused = rig.sends().filter(({ answer }) => answer?.status === 429);
     assert(refused.length <= 3, `${refused.length} sends were refused`);
     assert(rig.now - startedAt < 6 * MINUTE, `It took ${rig.now - startedAt} ms`);
-  }, { sume: { writeBudget: 30, windowKind } });
+  }, { sume: { writeBudget: 30, windowKind, pollSeconds: 300 } });
 }
 
 virtualTest("a paced backlog leaves room for a waiting caller", async (rig) => {
@@ -252,5 +252,36 @@ virtualTest(
     await rig.call("/pauses/manual", undefined, {}, "DELETE");
     await allAccepted(rig, [...keys, "doubtful"]);
     assert.deepEqual(rig.sume.charges("caller"), []);
+  },
+);
+
+for (const errorMs of [-40 * SECOND, 10 * SECOND]) {
+  virtualTest(
+    `a replica whose clock is ${errorMs} ms out pauses the others for as long`,
+    async (rig) => {
+      const replica = rig.replica();
+      replica.clockErrorMs = errorMs;
+      await rig.restart();
+      await replica.restart();
+      rig.sume.addFaults(LIMITED);
+      await replica.submit("refused", {}, "wait=1");
+      await rig.clock.sleep(SECOND);
+      assertOneCharge(rig.sume, "k", (await rig.submit("k")).json);
+      const [gap] = gaps(rig.sends());
+      assert(gap >= 20 * SECOND && gap < 21 * SECOND, `The pause lasted ${gap} ms`);
+      await replica.stop();
+    },
+  );
+}
+
+virtualTest(
+  "a caller turned away by a pause sees nothing of the submit that began it",
+  async (rig) => {
+    rig.sume.addFaults({ ...LIMITED, scope: "write", details: { prompt: "another tenant's" } });
+    await rig.submit("theirs", { tenant: "a" }, "wait=1");
+    const { status, json } = await rig.submit("mine", { tenant: "b" }, "wait=1");
+    assert.equal(status, 429);
+    assert.deepEqual([json.error.details, json.error.request_id], [{ scope: "write" }, undefined]);
+    assert.deepEqual(rig.sume.charges(), []);
   },
 );
