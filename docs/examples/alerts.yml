@@ -37,6 +37,12 @@ groups:
         annotations:
           summary: The same requests keep arriving under new keys; a retry loop may be making its own ids
 
+      - alert: SumeOnceBudgetNearlySpent
+        expr: max by (job, budget, period) (once_budget_used_ratio) >= 0.8
+        for: 1m
+        annotations:
+          summary: "A {{ $labels.budget }} budget has used 80% of its {{ $labels.period }}; see /budgets"
+
       - alert: SumeOnceBudgetHoldsWork
         expr: max by (job) (once_budget_blocked_tenants) > 0
         for: 5m
