@@ -1,11 +1,14 @@
+import type { SubmitView } from "../api/answers.ts";
+import { parseUsd, toUsd } from "../spend/money.ts";
 import type { Simulator } from "../simulator/simulator.ts";
 import { CommandError, EXIT } from "./exit.ts";
 import { count, print } from "./output.ts";
-import type { SubmitView } from "../api/answers.ts";
 
 export const DEMO_PATH = "/v1/video-1.0/generate";
 
 const COPIES = 5;
+const LOOP_CALLS = 50;
+const LOOP_BUDGET_USD = 2;
 
 /** Plays each story against the sidecar at `url`. Every figure is read back from `sume`. */
 export async function tellStories(sume: Simulator, url: string): Promise<void> {
@@ -80,6 +83,41 @@ export async function tellStories(sume: Simulator, url: string): Promise<void> {
       return `${job?.id} is ${job?.status}: ${artifact.url}`;
     },
   );
+
+  await tellOfRunawayLoop(sume, url);
+}
+
+/** Keys cannot help here, since each call has a new one. A budget does. */
+async function tellOfRunawayLoop(sume: Simulator, url: string): Promise<void> {
+  const send = async (method: string, path: string, body: unknown): Promise<number> => {
+    const response = await fetch(url + path, { method, body: JSON.stringify(body) });
+    const text = await response.text();
+    if (response.ok || text.includes("budget_exceeded")) return response.status;
+    throw wentWrong(text);
+  };
+  print("");
+  print(
+    `5. A runaway loop: a bug makes ${LOOP_CALLS} new orders at once for a tenant whose budget ` +
+      `is $${LOOP_BUDGET_USD} a month.`,
+  );
+  await send("PUT", "/budgets/tenants/acme", { month_usd: LOOP_BUDGET_USD });
+  const statuses = await Promise.all(
+    Array.from({ length: LOOP_CALLS }, (_, index) =>
+      send("POST", "/submits", {
+        key: `loop-${index}`,
+        tenant: "acme",
+        path: "/v1/video-router/generate",
+        body: { model: "clip", prompt: "The same film again" },
+      })),
+  );
+  const refused = statuses.filter((status) => status === 403).length;
+  print(
+    `   The sidecar refused ${refused} of them with 403 budget_exceeded, and sent those nowhere.`,
+  );
+  const charges = sume.charges().filter(({ key }) => key?.startsWith("loop-"));
+  const micros = charges.reduce((sum, { usd }) => sum + parseUsd("usd", usd), 0);
+  print(`   Sume's ledger: ${count(charges.length, "charge")}, $${toUsd(micros)} in all`);
+  if (micros > parseUsd("budget", LOOP_BUDGET_USD)) throw wentWrong("The budget was passed.");
 }
 
 function wentWrong(what: string): CommandError {

@@ -24,6 +24,7 @@ Deno.test("the demo shows one charge for each story, ignores the user's settings
     ["1 send", "2 sends", "2 sends", "1 send"].map((sends) => `${sends}, 1 charge`),
   );
   assert.match(demo.stdout, /is completed: http/);
+  assert.match(demo.stdout, /refused 45 of them[^]*ledger: 5 charges, \$2\.00 in all/);
 
   const headers = { "content-type": "application/x-www-form-urlencoded" };
   const answers = [await call(url, { body, headers }), await call(url, { body, headers })];
