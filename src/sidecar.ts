@@ -25,6 +25,8 @@ import { Stats } from "./submits/stats.ts";
 import { Batches } from "./submits/batches.ts";
 import { BulkService } from "./submits/bulk.ts";
 import { Callers } from "./submits/callers.ts";
+import { CatchUp } from "./submits/catch_up.ts";
+import { Reconciler } from "./submits/reconciler.ts";
 import { decisionContexts } from "./submits/key_window.ts";
 import { SubmitService } from "./submits/service.ts";
 import { Stops } from "./submits/stops.ts";
@@ -96,6 +98,7 @@ export async function createSidecar(
     const { migrate } = await import("./submits/migration/migrate.ts");
     await migrate({ records, spend, config, kv });
   }
+  const catchUp = await CatchUp.open(context, { store, limiter }, config.keyWindowMs);
   const stops = await Stops.open(store);
   const stats = new Stats(context, records);
   const decide = decisionContexts(context, config.keyWindowMs, pauses.credential);
@@ -104,6 +107,7 @@ export async function createSidecar(
   const poller = new Poller(context, records, jobs);
   const jobEvents = new JobEvents(context, records, outbox);
   const tracker = new Tracker(context, { records, poller, lookUp, jobEvents });
+  const reconciler = new Reconciler(context, { records, jobs, lookUp, spend });
   const searcher = new Searcher(context, records, lookUp, decide);
 
   const core = { records, spend, stops, stats, jobs, decide, callers: new Callers() };
@@ -145,6 +149,7 @@ export async function createSidecar(
     outbox,
     stats,
     spend,
+    reconciler,
     intake,
   };
   return {
@@ -153,12 +158,15 @@ export async function createSidecar(
     countRecords: () => STATES.reduce((sum, state) => sum + store.count(state), 0),
     start(): void {
       tasks.track("noting the Sume key", warnIfKeyChanged(store, pauses.credential));
-      for (const part of [workers, capacity, backlog, payloads, tracker, searcher, outbox, spend]) {
+      for (const part of [workers, capacity, payloads, tracker, searcher, outbox, spend]) {
         part.start();
       }
       bulk.start();
       watchAccount(context, limiter, relay);
-      startRetention(records, config.retentionMs);
+      catchUp.start({ records, jobs, reconciler }, () => {
+        backlog.start();
+        startRetention(records, config.retentionMs);
+      });
     },
     stop: () => tasks.stop().then(() => store.close()),
   };

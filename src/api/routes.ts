@@ -7,6 +7,7 @@ import { bulkRoutes } from "./rest/bulk_routes.ts";
 import { eventRoutes } from "./rest/event_routes.ts";
 import { opsRoutes } from "./rest/ops_routes.ts";
 import { pauseRoutes } from "./rest/pause_routes.ts";
+import { reconcileRoutes } from "./rest/reconcile_routes.ts";
 import { spendRoutes } from "./rest/spend_routes.ts";
 import { submitRoutes } from "./rest/submit_routes.ts";
 import { tokenRoutes } from "./rest/token_routes.ts";
@@ -23,6 +24,7 @@ export function allRoutes(services: Services): Route[] {
     ...pauseRoutes(services),
     ...spendRoutes(services),
     ...budgetRoutes(services),
+    ...reconcileRoutes(services),
     ...tokenRoutes(services),
     ...opsRoutes(services),
     ...proxyRoutes(services),

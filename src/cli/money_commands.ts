@@ -27,6 +27,11 @@ export function addMoneyCommands(program: Command, { remote, run }: Helpers): vo
     .addOption(new Option("--csv", "print CSV, for a spreadsheet").conflicts("json"))
     .action((flags) => run(flags, import("./spend.ts").then((m) => m.spend(flags))));
 
+  remote("reconcile", "compare Sume's list of jobs with the store, and mend the books")
+    .option("--from <date>", "the first day to compare (default: 30 days ago)", date)
+    .option("--adopt", "record the keys that the store lacks, so that they replay")
+    .action((flags) => run(flags, import("./reconcile.ts").then((m) => m.reconcile(flags))));
+
   const budget = program.command("budget").description("show, set and remove budgets");
   const ofOneBudget = (name: string, description: string): Command =>
     remote(name, description, budget)

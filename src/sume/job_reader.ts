@@ -31,6 +31,12 @@ export interface Progress {
   pollAfterMs: number;
 }
 
+export interface JobPage {
+  jobs: SumeJob[];
+  /** Null on the last page. */
+  nextCursor: string | null;
+}
+
 type Traffic = "read" | "poll";
 
 export const USUAL_POLL_MS = 2000;
@@ -94,8 +100,13 @@ export class JobReader {
 
   /** Every job, newest first. */
   async *list(until: number, traffic: Traffic = "read"): AsyncGenerator<SumeJob> {
+    for await (const { jobs } of this.pages(until, traffic)) yield* jobs;
+  }
+
+  /** The same a page at a time, from the page that `cursor` names. */
+  async *pages(until: number, traffic: Traffic, cursor = ""): AsyncGenerator<JobPage> {
     const seen = new Set<string>();
-    for (let cursor = "", size = PAGE_SIZE;;) {
+    for (let size = PAGE_SIZE;;) {
       const page = await this.#page(cursor, size, traffic, until);
       if (page === "too_large") {
         size = Math.ceil(size / 10);
@@ -105,12 +116,14 @@ export class JobReader {
         throw refuse("sume_unreachable", "Sume's list of jobs has an unknown shape.");
       }
       seen.add(cursor);
-      for (const job of page.jobs.filter(isObject)) {
+      const jobs = page.jobs.filter(isObject).flatMap((job) => {
         const id = idOf(job.id);
-        if (id !== null) yield readJob(id, { job });
-      }
-      if (typeof page.next_cursor !== "string" || page.next_cursor === "") return;
-      cursor = page.next_cursor;
+        return id === null ? [] : readJob(id, { job });
+      });
+      const nextCursor = typeof page.next_cursor === "string" ? page.next_cursor || null : null;
+      yield { jobs, nextCursor };
+      if (nextCursor === null) return;
+      cursor = nextCursor;
       size = Math.min(2 * size, PAGE_SIZE);
     }
   }
