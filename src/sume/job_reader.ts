@@ -41,7 +41,7 @@ type Traffic = "read" | "poll";
 
 export const USUAL_POLL_MS = 2000;
 const MIN_POLL_MS = 100;
-const MAX_POLL_MS = 300_000;
+const MAX_POLL_MS = 15 * 60_000;
 const PAGE_SIZE = 100;
 /** Jobs echo their input, so a page can be huge. One past this size is asked for again in parts. */
 const PAGE_BYTES = 16 * 1024 * 1024;

@@ -7,6 +7,7 @@ import { backlog } from "./scenarios/backlog.ts";
 import { capacity } from "./scenarios/capacity.ts";
 import { compare } from "./scenarios/compare.ts";
 import { drain } from "./scenarios/drain.ts";
+import { followed } from "./scenarios/followed.ts";
 import { footprint } from "./scenarios/footprint.ts";
 import { migration } from "./scenarios/migration.ts";
 import { million } from "./scenarios/million.ts";
@@ -19,6 +20,7 @@ import { installRestate } from "./servers/restate.ts";
 
 const SCENARIOS: Record<string, (options: Options) => Promise<void>> = {
   compare,
+  followed,
   footprint,
   drain,
   backlog,
@@ -77,9 +79,9 @@ const program = new Command("deno task bench")
   .addOption(
     new Option(
       "-k, --keys <style>",
-      "rising order numbers, or UUIDs; in compare, with a fixed receipt or random job ids",
+      "UUIDs, or rising order numbers",
     )
-      .choices(["order", "random"]).default("order"),
+      .choices(["order", "random"]).default("random"),
   )
   .option("-c, --contenders <list>", "compare: whom to run", contenders, [...CONTENDERS])
   // Restate's handler gains a fifth in speed between 5 s and 15 s of load.

@@ -1,17 +1,18 @@
 import type { Call } from "./calls.ts";
-import { type Load, loadNotSending, loadSending, type Upstream } from "./load.ts";
+import { type Load, loadNotSending, type LoadResult, loadSending, type Upstream } from "./load.ts";
 import type { Rig } from "./rig.ts";
 
 const REPLAYED_KEYS = 1000;
+const CUT_OFF = 256;
 const WARM_UP_SECONDS = 2;
 
-export async function warmUp(
+export function warmUp(
   rig: Rig,
   upstream: Upstream,
   calls: Call | Call[],
   seconds = WARM_UP_SECONDS,
-): Promise<void> {
-  await loadSending(rig, upstream, calls, { seconds });
+): Promise<LoadResult> {
+  return loadSending(rig, upstream, calls, { seconds });
 }
 
 /** Stores a thousand submits, and returns the load that goes round their keys. */
@@ -20,8 +21,17 @@ export async function storeKeys(rig: Rig, upstream: Upstream, call: Call): Promi
   return { first, cycle: REPLAYED_KEYS };
 }
 
-export async function replayRate(rig: Rig, upstream: Upstream, call: Call): Promise<number> {
-  const keys = await storeKeys(rig, upstream, call);
-  await loadNotSending(rig, upstream, call, { ...keys, seconds: WARM_UP_SECONDS });
-  return (await loadNotSending(rig, upstream, call, keys)).perSecond;
+/** Repeats each key of an earlier load once, as real retries do. The first quarter is a warm-up. */
+export async function firstReplayRate(
+  rig: Rig,
+  upstream: Upstream,
+  call: Call,
+  { first, answered }: LoadResult,
+): Promise<number> {
+  // The load's last requests were cut off, and may not have been stored.
+  const count = answered - CUT_OFF;
+  const warm = Math.ceil(count / 4);
+  await loadNotSending(rig, upstream, call, { first, count: warm });
+  return (await loadNotSending(rig, upstream, call, { first: first + warm, count: count - warm }))
+    .perSecond;
 }

@@ -5,7 +5,7 @@ import { withPeakMemory } from "../rig/memory.ts";
 import { atLeast, atMost, medians, printTable, progress } from "../rig/report.ts";
 import { Rig } from "../rig/rig.ts";
 import type { Service } from "../rig/service.ts";
-import { replayRate, warmUp } from "../rig/submit_speed.ts";
+import { firstReplayRate, warmUp } from "../rig/submit_speed.ts";
 import { unpackCommit } from "../servers/earlier_version.ts";
 import { startNginx } from "../servers/nginx.ts";
 import { startRestate } from "../servers/restate.ts";
@@ -33,7 +33,7 @@ export async function compare(options: Options): Promise<void> {
   }
   const results = new Map([...rounds].map(([name, results]) => [name, medians(results)]));
   printTable([
-    [`${options.keys} keys`, "fresh/s", "median ms", "p99 ms", "replays/s", "peak MB"],
+    [`${options.keys} keys`, "fresh/s", "median ms", "p99 ms", "first replays/s", "peak MB"],
     ...[...results].map(([name, r]) => [name, r.fresh, r.medianMs, r.p99Ms, r.replays, r.peakMb]),
   ]);
 
@@ -62,7 +62,7 @@ export async function compare(options: Options): Promise<void> {
       name,
       atLeast(door.fresh / peer.fresh, 3, "x"),
       atMost(door.medianMs / peer.medianMs, 0.25, "x"),
-      atLeast(door.replays / peer.replays, 2, "x"),
+      atLeast(door.replays / peer.replays, 1, "x"),
       atMost(door.peakMb / peer.peakMb, 0.25, "x"),
     ]),
   ]);
@@ -75,16 +75,18 @@ function isDoor(name: string): boolean {
 /** Each turn has new processes and an empty store, so nobody pays for another's compaction. */
 async function measure(name: Name, options: Options, commit?: string): Promise<Figures> {
   await using rig = new Rig(options);
-  const upstream = await startNginx(rig, options.keys === "order");
+  const upstream = await startNginx(rig);
   const { services, call } = await start(name, rig, upstream.url, commit);
   const sample = (await timeCall(withKey(call, "sample"))).text();
   if (!sample.includes('"video_generation"')) throw new Error(`${name} gave no receipt: ${sample}`);
 
   const { result, peakMb } = await withPeakMemory(services, async () => {
-    await warmUp(rig, upstream, call, options.warmup);
+    const stored = await warmUp(rig, upstream, call, options.warmup);
     const { medianMs, p99Ms } = await loadSending(rig, upstream, call, { connections: 1 });
     const fresh = (await loadSending(rig, upstream, call)).perSecond;
-    const replays = name === "pass-through" ? NaN : await replayRate(rig, upstream, call);
+    const replays = name === "pass-through"
+      ? NaN
+      : await firstReplayRate(rig, upstream, call, stored);
     return { fresh, medianMs, p99Ms, replays };
   });
   return { ...result, peakMb };

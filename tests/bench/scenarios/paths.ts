@@ -7,7 +7,7 @@ import { medians, printTable, progress, repeat } from "../rig/report.ts";
 import { Rig } from "../rig/rig.ts";
 import { storeKeys, warmUp } from "../rig/submit_speed.ts";
 import { startNginx } from "../servers/nginx.ts";
-import { ARTIFACTS } from "../servers/receipt.ts";
+import { ARTIFACTS, USUAL_POLL_SECONDS } from "../servers/receipt.ts";
 import { type Sidecar, startSidecar } from "../servers/sidecar.ts";
 
 const SECRET = "bench-secret";
@@ -70,7 +70,7 @@ async function withoutEvents(options: Options): Promise<Rates> {
 
 async function withEvents(options: Options): Promise<Rates> {
   await using rig = new Rig(options);
-  const [upstream, app] = [await startNginx(rig), await startNginx(rig)];
+  const [upstream, app] = [await startNginx(rig, USUAL_POLL_SECONDS), await startNginx(rig)];
   const sidecar = await startSidecar(rig, upstream.url, {
     SUME_WEBHOOK_SECRET: SECRET,
     ONCE_EVENTS_URL: `${app.url}/events`,

@@ -6,14 +6,13 @@ import { ARTIFACTS, job, receipt } from "./receipt.ts";
 
 /**
  * An upstream that costs almost no CPU. Every create gets a 1 KB receipt. Its job id is the key if
- * that starts with `job_`, and otherwise random, or always the same if `fixed`. Every job reads as completed.
+ * that starts with `job_`, and otherwise random. Every job reads as completed.
  */
-export async function startNginx(rig: Rig, fixed = false): Promise<Upstream> {
+export async function startNginx(rig: Rig, pollSeconds?: number): Promise<Upstream> {
   const address = freeAddress();
   const url = `http://${address}`;
-  const jobId = fixed ? `job_${"0".repeat(32)}` : "job_$request_id";
   const folder = await Deno.makeTempDir({ dir: rig.folder, prefix: "nginx-" });
-  await Deno.writeTextFile(`${folder}/nginx.conf`, configuration(address, jobId));
+  await Deno.writeTextFile(`${folder}/nginx.conf`, configuration(address, pollSeconds));
   const command = [findProgram("nginx"), "-p", folder, "-c", "nginx.conf", "-e", "stderr"];
   await rig.start("nginx", command).answers(`${url}/count`);
   let looks = 0;
@@ -26,9 +25,15 @@ export async function startNginx(rig: Rig, fixed = false): Promise<Upstream> {
   return { url, sends };
 }
 
-function configuration(address: string, jobId: string): string {
+function configuration(address: string, pollSeconds?: number): string {
   const read = (data: unknown): string => `return 200 '${JSON.stringify({ data })}';`;
-  const created = receipt(`http://${address}`, "$job", "$http_idempotency_key", JSON.parse(BODY));
+  const created = receipt(
+    `http://${address}`,
+    "$job",
+    "$http_idempotency_key",
+    JSON.parse(BODY),
+    pollSeconds,
+  );
   const status = { job_id: "$1", sume_status: "completed", status: "COMPLETED", terminal: true };
   const temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"];
   return `
@@ -43,7 +48,7 @@ function configuration(address: string, jobId: string): string {
       keepalive_timeout 1h;
       default_type application/json;
       ${temporary.map((name) => `${name}_temp_path ${name};`).join(" ")}
-      map $http_idempotency_key $job { ~^job_ $http_idempotency_key; default ${jobId}; }
+      map $http_idempotency_key $job { ~^job_ $http_idempotency_key; default job_$request_id; }
       server {
         listen ${address} backlog=4096;
         location = /count { stub_status; }
