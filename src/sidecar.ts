@@ -165,7 +165,7 @@ export async function createSidecar(
       watchAccount(context, limiter, relay);
       catchUp.start({ records, jobs, reconciler }, () => {
         backlog.start();
-        startRetention(records, config.retentionMs);
+        startRetention(records, jobs, config.retentionMs);
       });
     },
     stop: () => tasks.stop().then(() => store.close()),

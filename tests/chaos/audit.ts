@@ -1,5 +1,7 @@
 // What must hold once the faults have stopped and the work has ended.
+import { Change } from "../../src/store/change.ts";
 import type { Payload } from "../../src/store/payloads.ts";
+import { writeIndexes } from "../../src/submits/indexes.ts";
 import type { Submit } from "../../src/submits/submit.ts";
 import type { App } from "./app.ts";
 import { unfoundJob } from "./books.ts";
@@ -124,31 +126,9 @@ function hasUnreadableJob(record: Submit): boolean {
   return jobsOf(record).some(({ unreadable }) => unreadable);
 }
 
-/** The index rows of a record that has settled or parked. */
+/** The index rows that the record would get if it were new. */
 function indexRowsOf(record: Submit): string[] {
-  const { id, state } = record;
-  const job = "job" in record ? record.job : null;
-  const failure = record.state === "withdrawn"
-    ? record.held?.cause
-    : record.state === "accepted"
-    ? undefined
-    : record.failure;
-  const facets = {
-    order: record.ids?.run?.order,
-    messageId: record.ids?.message?.id,
-    batch: record.batch,
-    tenant: record.tenant,
-    jobStatus: job?.status,
-    code: hasUnreadableJob(record)
-      ? "job_unreadable"
-      : record.state === "accepted"
-      ? job?.errorCode
-      : failure?.error.code,
-  };
-  const rows = Object.entries(facets).filter(([, value]) => value)
-    .map(([name, value]) => `by ${name} ${value} ${id}`);
-  if (state !== "accepted") rows.push(`in_state ${state} ${record.key}`);
-  if (!("settledAt" in record)) return rows;
-  if (record.lateResultAt) rows.push(`ended late_result ${record.lateResultAt} ${id}`);
-  return [...rows, `ended ${state} ${record.settledAt} ${id}`];
+  const change = new Change();
+  writeIndexes(change, null, record);
+  return change.writes.map(({ key }) => key.join(" "));
 }

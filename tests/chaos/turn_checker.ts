@@ -9,7 +9,7 @@ import type { History } from "./history.ts";
 import type { Process } from "./process.ts";
 import type { World } from "./world.ts";
 
-const MOST_IN_A_ROW = 7;
+const MOST_IN_A_ROW = 4;
 
 export class TurnChecker {
   /** For each tenant that is waiting, the first sends that each other tenant has had meanwhile. */
