@@ -12,6 +12,7 @@ import {
   type ChargeEntry,
   type Common,
   type InDoubt,
+  isFromFuture,
   isHandedOver,
   type Job,
   type Open,
@@ -38,6 +39,8 @@ export function needsReservation(submit: Open): boolean {
 export function beginSend(submit: Open, sending: Sending, { micros, hour }: Reservation): InDoubt {
   const doubt = submit.state === "in_doubt" ? submit.doubt : null;
   const begun: InDoubt = { ...submit, state: "in_doubt", sending, doubt, updatedAt: sending.at };
+  // Times that were written under a faster clock must not pass for waits once this has been dated.
+  if (isFromFuture(submit, sending.at)) [begun.dueAt, begun.notBefore] = [sending.at, undefined];
   if (!needsReservation(submit)) return begun;
   const since = Math.min(sending.at, sending.sumeAt ?? Infinity);
   const { attempt } = submit;
