@@ -73,7 +73,8 @@ function noteAnnouncement(world: World, history: History, before: Submit | null,
 /** A time that was written under a slow clock looks older than it is, but a fast one drops nothing. */
 function checkTrim(world: World, { stored, order }: History, before: Submit): void {
   const { clock, journal, scenario } = world;
-  if (!("settledAt" in before)) return;
+  // An adopted job's input stands in for the body only until a call brings the real one.
+  if (!("settledAt" in before) || before.request.fingerprint === "") return;
   journal.count("state: trimmed");
   const settledAt = Math.min(stored.settledAt, before.settledAt);
   // Sume's `Date` header has whole seconds.

@@ -165,6 +165,11 @@ class Run implements Stage {
       const entries = JSON.stringify(checker.histories.map(({ record }) => record?.charges));
       if (!left && reported && entries === entriesThen) return reported;
       if (clock.now > Math.max(since, checker.pauses.lastEnd) + SETTLE_MS) {
+        for (const { key, value } of world.stored.under()) {
+          if (/^(pause|registry|lease|record)$/.test(key[0] as string)) {
+            journal.note(`${key.join(" ")}: ${value}`);
+          }
+        }
         return journal.fail(5, left ?? "the totals cannot be read");
       }
       entriesThen = entries;
