@@ -1,5 +1,6 @@
 import pMap from "p-map";
 import { Wakeup } from "../base/wakeup.ts";
+import { StoreUnconfirmed } from "../store/errors.ts";
 import type { BulkDeps } from "./bulk.ts";
 import { type BulkOutcome, BulkReport } from "./bulk_report.ts";
 import { AT_ONCE, type BulkOptions, narrowed, selected, type Selection } from "./bulk_selection.ts";
@@ -20,6 +21,8 @@ export class BulkWithdrawals {
   /** The withdrawals that this process is marking, each with what hears of others' marks. */
   #marking = new Map<string, (before: Submit, after: Submit) => void>();
   #wakeup: Wakeup;
+  /** Set once a withdrawal's write has gone unconfirmed. It may turn up later, with no call to mark it. */
+  #mayBeStored = false;
 
   constructor(private readonly deps: BulkDeps) {
     this.#wakeup = new Wakeup(deps.records.store.context.runtime);
@@ -33,6 +36,7 @@ export class BulkWithdrawals {
   start(): void {
     const { records: { store }, stops } = this.deps;
     const { tasks, runtime } = store.context;
+    stops.onChange(() => this.#mayBeStored && this.#wakeup.wake());
     let seenBefore: string[] = [];
     tasks.loop("bulk withdrawals", async () => {
       const left = stops.unfinished().filter(([id]) => !this.#marking.has(id));
@@ -66,6 +70,7 @@ export class BulkWithdrawals {
     try {
       await this.#mark(await stops.add(filter), filter, report, startedAt);
     } catch (error) {
+      this.#mayBeStored ||= error instanceof StoreUnconfirmed;
       this.#wakeup.wake();
       throw error;
     }

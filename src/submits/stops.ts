@@ -41,6 +41,11 @@ export class Stops {
     return this.filters.entries();
   }
 
+  /** Calls `listener` when a withdrawal comes or goes, even one whose write was not confirmed. */
+  onChange(listener: () => void): void {
+    this.filters.onChange(listener);
+  }
+
   /** Call this once `apply` has been stored for every submit that matches. */
   finish(id: string): Promise<void> {
     return this.filters.delete(id);

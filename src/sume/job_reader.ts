@@ -118,7 +118,12 @@ export class JobReader {
       seen.add(cursor);
       const jobs = page.jobs.filter(isObject).flatMap((job) => {
         const id = idOf(job.id);
-        return id === null ? [] : readJob(id, { job });
+        if (id === null) return [];
+        // The list may leave out a cost that the job's own route shows.
+        return {
+          ...readJob(id, { job }),
+          ...isObject(job.usage_summary) ? {} : { cost: undefined },
+        };
       });
       const nextCursor = typeof page.next_cursor === "string" ? page.next_cursor || null : null;
       yield { jobs, nextCursor };
