@@ -16,7 +16,9 @@ const HOLD_BACK_MS = 10 * 60_000;
 /** The first piece of work that has not ended. */
 export function unfinished(world: World, histories: History[]): string | undefined {
   const { stored } = world;
-  if (stored.get(["restored"])) return "the restored store has not caught up";
+  if (stored.get(["restored"]) || stored.get(["catch_up"])) {
+    return "the restored store has not caught up";
+  }
   const open = histories.find(({ record }) => ["queued", "in_doubt"].includes(record?.state ?? ""));
   if (open) return `${open.order.key} is still ${open.record!.state}`;
   // A job that cannot be read is followed for good, but must be shown as needing a person.

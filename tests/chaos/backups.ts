@@ -1,6 +1,7 @@
 import { RESTORED } from "../../src/store/meta.ts";
 import type { Checker } from "./checker.ts";
 import type { Commit, Disk } from "./disk.ts";
+import type { Process } from "./process.ts";
 import type { World } from "./world.ts";
 
 /** Takes copies of the store while it is being served, and puts one back. */
@@ -23,14 +24,19 @@ export class Backups {
     this.#copy = { at: clock.now, rows: stored.under(), rewindChecker: this.checker.backedUp() };
   }
 
-  /** No sidecar may be running. The copy is marked, as `sume-once backup` marks it. */
-  restore(): Promise<void> {
+  /** How old the copy is. */
+  get ageMs(): number {
+    return this.world.clock.now - this.#copy!.at;
+  }
+
+  /** No sidecar may be running. `sume-once backup` marks its copies; a disk's snapshot has no mark. */
+  restore(marked: boolean, lastProcess: Process): Promise<void> {
     const { clock, stored, journal } = this.world;
     const { at, rows, rewindChecker } = this.#copy!;
     const writes = [
       ...stored.under().map(({ key }) => ({ key, value: undefined })),
       ...rows,
-      { key: RESTORED, value: JSON.stringify({ backedUpAt: at }) },
+      ...marked ? [{ key: RESTORED, value: JSON.stringify({ backedUpAt: at }) }] : [],
     ];
     return new Promise((resolve) =>
       clock.atOnce(async () => {
@@ -41,6 +47,9 @@ export class Backups {
         journal.note(`the store is put back to ${journal.time(at)}`);
         this.world.restoredAt = clock.now;
         rewindChecker();
+        journal.count(`restore: ${marked ? "of a backup" : "of an old file with no mark"}`);
+        // Nothing tells the sidecar to wait for a person, so putting it back asks for what it holds.
+        if (!marked) this.checker.released(lastProcess);
         resolve();
       })
     );

@@ -5,7 +5,7 @@ import type { Callers } from "./callers.ts";
 import type { Checker } from "./checker.ts";
 import type { Fleet } from "./fleet.ts";
 import type { Network } from "./network.ts";
-import type { Machine } from "./process.ts";
+import type { Machine, Process } from "./process.ts";
 import { CLOCK_ERRORS_MS, type Mishap } from "./scenario.ts";
 import type { World } from "./world.ts";
 
@@ -43,7 +43,7 @@ export async function strike(stage: Stage, mishap: Mishap | undefined): Promise<
     case "downtime":
       return await goDown(stage);
     case "restore":
-      return await restore(stage);
+      return await restore(stage, process);
     case "clock step":
       return stepClock(world, process.machine);
     case "store away": {
@@ -88,14 +88,16 @@ async function goDown({ world, fleet }: Stage): Promise<void> {
 }
 
 /** The store is lost. By the time that a copy is in its place, nothing is on its way any more. */
-async function restore({ world, fleet, network, backups }: Stage): Promise<void> {
-  const { clock, random } = world;
+async function restore({ world, fleet, network, backups }: Stage, last: Process): Promise<void> {
+  const { clock, random, scenario } = world;
   const quietAt = Math.max(clock.now + 20_000, world.commitsLandBy, network.arrivesBy);
   const downMs = Math.max(quietAt - clock.now + 20_000, random.pick(DOWNTIMES_MS));
   fleet.downUntil = clock.now + downMs;
   for (const process of fleet.processes) process.kill();
   await clock.sleep(downMs - 1);
-  await backups.restore();
+  // Only its age can show that a copy with no mark is out of date.
+  const looksOld = backups.ageMs > scenario.keyWindowMs && !scenario.mishaps.includes("clock step");
+  await backups.restore(!looksOld || random.chance(0.6), last);
   await clock.sleep(500);
 }
 

@@ -7,6 +7,7 @@ import { BATCHES, TENANTS } from "./order.ts";
 import type { Process } from "./process.ts";
 import type { World } from "./world.ts";
 
+const KEEP_BUDGETS_MS = 20_000;
 const BUDGETS = ["workspace", "default", ...TENANTS.map((name) => `tenants/${name}`)];
 
 /** What an operator does to the sidecar as a whole. */
@@ -36,7 +37,7 @@ export class Operator {
   }
 
   /** Undoes what holds queued work back, and does not end by itself in good time. */
-  async clearTheWay(): Promise<void> {
+  async clearTheWay(calmMs: number): Promise<void> {
     const { stored, scenario } = this.world;
     for (const { scope, cause } of stored.values<Pause>("pause")) {
       // No balance shows that a key's spend limit has been raised.
@@ -44,11 +45,8 @@ export class Operator {
         (cause.status !== 402 || scenario.sume.balanceRoutes === "none");
       if (scope === "manual" || scope === "restored" || isUnseen) await this.lift(scope);
     }
-    const isOverBudget = this.checker.histories.some(({ record }) =>
-      (record?.state === "queued" || record?.state === "in_doubt") &&
-      record.failure?.error.code === "budget_exceeded"
-    );
-    if (!isOverBudget) return;
+    // Until then, what fits its budget has time to go by itself.
+    if (calmMs < KEEP_BUDGETS_MS) return;
     for (const { key } of stored.under("registry", "budgets")) {
       await this.changeBudget((key[2] as string).replace("tenant:", "tenants/"), null);
     }

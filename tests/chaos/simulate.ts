@@ -175,7 +175,7 @@ class Run implements Stage {
       entriesThen = entries;
       reported = left ? undefined : await this.#operator.readSpend();
       await clock.sleep(reported ? 100 : 1000);
-      if (left) await this.#operator.clearTheWay();
+      if (left) await this.#operator.clearTheWay(clock.now - since);
     }
   }
 
