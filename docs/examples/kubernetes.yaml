@@ -23,7 +23,7 @@ spec:
           image: your-app:1
       initContainers:
         - name: sume-once
-          image: sume-once:0.1.0
+          image: sume-once:0.2.0
           restartPolicy: Always
           envFrom:
             - secretRef: { name: sume }

@@ -11,6 +11,13 @@ const ENDS: Partial<Record<PauseView["scope"], string>> = {
   restored: "you run: resume restored",
 };
 
+const WAITS_FOR: Record<NonNullable<DetailView["waiting_for"]>, string> = {
+  turn: "its turn",
+  capacity: "room at Sume",
+  pause: "a pause to end; see: health",
+  budget: "room in a budget; see: budget",
+};
+
 export function shortTime(time: string): string {
   return time.replace(/\.\d+/, "");
 }
@@ -31,6 +38,7 @@ export function describeSubmit(
     ["ids", (submit.run ?? submit.message) && JSON.stringify(submit.run ?? submit.message)],
     ["state", submit.state],
     ["because", reason && (PARK_REASONS[reason as ParkReason] ?? reason)],
+    ["waits for", submit.waiting_for && WAITS_FOR[submit.waiting_for]],
     ["attempt", submit.attempt],
     ["path", submit.path],
     ["job", job && `${job.id} ${job.status}`],

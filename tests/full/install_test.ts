@@ -1,9 +1,20 @@
-// Needs git and npm, and tests what has been committed.
+// Needs git, npm and denokv, and tests what has been committed.
+import { Buffer } from "node:buffer";
 import { rmSync } from "node:fs";
 import { pathToFileURL } from "node:url";
 import manifest from "../../deno.json" with { type: "json" };
 import { namesIn, ROOT, Run, tempFolder } from "../cli/run_cli.ts";
-import { assert, assertOneCharge, call, PAID_PATH, startSimulator, until } from "../support/mod.ts";
+import { fixturePath } from "../fixtures/stored_data.ts";
+import {
+  assert,
+  assertOneCharge,
+  call,
+  PAID_PATH,
+  Receiver,
+  startSimulator,
+  until,
+} from "../support/mod.ts";
+import { Denokv, KV_TOKEN } from "./replicas_denokv.ts";
 import { mustRun } from "./run_program.ts";
 
 /** The first start from the sources has packages to download. */
@@ -47,7 +58,7 @@ for (const [name, { prepare, startsOffline }] of Object.entries(WAYS)) {
     // The folder belongs to another project, whose manifests are none of the command's business.
     Deno.writeTextFileSync(`${cwd}/deno.json`, "{broken");
     Deno.writeTextFileSync(`${cwd}/package.json`, '{"dependencies": {"hono": "1"}}');
-    const env = { PATH: tools, DENO_DIR: cache };
+    const env: Record<string, string> = { PATH: tools, DENO_DIR: cache };
     const start = (...args: string[]) =>
       new Run([`${prefix}/bin/sume-once`, ...args], { cwd, env });
     const succeed = async (...args: string[]) => {
@@ -77,10 +88,11 @@ for (const [name, { prepare, startsOffline }] of Object.entries(WAYS)) {
 
     await t.step("a sheet is charged once, however often it is submitted", async () => {
       Deno.writeTextFileSync(`${cwd}/promo.json`, JSON.stringify(TEMPLATE));
-      Deno.writeTextFileSync(`${cwd}/orders.csv`, "Id;Prompt\n1;A café\n");
+      Deno.writeFileSync(`${cwd}/orders.csv`, Buffer.from("Id;Prompt\n1;A café\n", "latin1"));
       const submit = ["submit", "orders.csv", "--template", "promo.json", "--url", url];
       await succeed(...submit);
-      await succeed(...submit);
+      await succeed(...submit, "--wait", "--out", "results.csv");
+      assert.match(Deno.readTextFileSync(`${cwd}/results.csv`), /1;A café;accepted;.*;completed;/);
       assertOneCharge(sume, "order-1", (await call(`${url}/submits/order-1?until=settled`)).json);
     });
 
@@ -88,6 +100,11 @@ for (const [name, { prepare, startsOffline }] of Object.entries(WAYS)) {
       for (const path of ["/", "/openapi.json", "/metrics"]) {
         assert.equal((await call(url + path)).status, 200, path);
       }
+      const tools = await call(`${url}/mcp`, {
+        headers: { accept: "application/json, text/event-stream" },
+        body: { jsonrpc: "2.0", id: 1, method: "tools/list" },
+      });
+      assert.match(tools.text, /"name":"generate"/);
       await succeed("backup", "backup.db");
     });
 
@@ -99,12 +116,45 @@ for (const [name, { prepare, startsOffline }] of Object.entries(WAYS)) {
       assertOneCharge(sume, "slow", (await answer).json);
     });
 
+    const serve = async (use: (url: string) => Promise<void>) => {
+      await using server = start("start");
+      await use((await server.printed(/"url":"([^"]+)"/))[1]);
+      assert.equal((await server.interrupt("SIGTERM").ended()).code, 0);
+    };
+
+    await t.step(
+      "a store is compacted, moved to denokv, and served from there with traces",
+      async () => {
+        await using denokv = await new Denokv().start();
+        await using collector = new Receiver();
+        env.DENO_KV_ACCESS_TOKEN = KV_TOKEN;
+        await succeed("compact");
+        await succeed("move", denokv.url);
+        Object.assign(env, {
+          ONCE_KV: denokv.url,
+          OTEL_DENO: "true",
+          OTEL_EXPORTER_OTLP_ENDPOINT: new URL(collector.url).origin,
+        });
+        await serve(async (url) =>
+          assertOneCharge(sume, "slow", (await call(`${url}/submits/slow`)).json)
+        );
+      },
+    );
+
+    await t.step("a store of the first format is migrated", async () => {
+      Deno.copyFileSync(fixturePath(1, "once.db"), `${cwd}/old.db`);
+      Object.assign(env, { ONCE_KV: "old.db", OTEL_DENO: "false" });
+      await serve(async (url) =>
+        assert.equal((await call(`${url}/submits/attempts`)).json.attempt, 2)
+      );
+    });
+
     await t.step(
       `it ${startsOffline ? "has downloaded nothing" : "kept its downloads apart"}`,
       () => {
         const downloads = namesIn(`${cache}/npm`);
         assert.equal(downloads.length === 0, startsOffline, downloads.join());
-        assert.deepEqual(namesIn(cwd).filter((name) => /lock|node_modules/.test(name)), []);
+        assert.deepEqual(namesIn(cwd).filter((name) => /deno.lock|node_modules/.test(name)), []);
       },
     );
   });
