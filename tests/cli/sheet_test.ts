@@ -84,6 +84,17 @@ Deno.test("a sheet of one column, and other encodings, which a person confirms",
   assert.equal(JSON.parse(envelopes![0]).body.prompt, "Zażółć");
 });
 
+Deno.test("a few accents are enough for Windows-1252", async () => {
+  const template = `{"path":"${PAID_PATH}","key":"{{id}}","body":{"prompt":"{{prompt}}"}}`;
+  for (const prompt of ["A café", "à", "Müller", "señor", "ÉÀ", "£5", "it’s", "Ærø", "açúcar"]) {
+    const { envelopes, said } = await read(
+      iconv.encode(`Id;Prompt\n1;${prompt}\n`, "cp1252"),
+      template,
+    );
+    assert.equal(JSON.parse(envelopes?.[0] ?? "{}").body?.prompt, prompt, said);
+  }
+});
+
 Deno.test("a cell stays inside its string, and numbers keep every digit", async () => {
   const template = TEMPLATE.replace('"body":{', '"body":{"seed":18014398509481985,');
   const row = '1,"x"",""key"":""{{Audio}} $& \\",18014398509481987,1';
@@ -111,7 +122,7 @@ Deno.test("what is damaged or ambiguous is named by row, column and cause", asyn
     [`${HEADER}1,a, b,1,1`, /row 2: has 5 cells, but the header has 4/],
     [`${HEADER}1,a`, /row 2, column "Seconds": is missing/],
     [`${CLEAN}9,"a,1,1\n10,"b",1,1`, /Row 4, column "Prompt": a quote is not closed/],
-    [damaged, /damaged.*CSV UTF-8/],
+    [damaged, /(damaged|garbled).*CSV UTF-8/],
     [`${HEADER}1,cafÃ©,1,1`, /row 2, column "Prompt": holds garbled characters/],
     [`${HEADER}1,caf\ufffd,1,1`, /row 2, column "Prompt": holds garbled characters/],
     [workbook, /not a text file.*\.xlsx.*CSV UTF-8/],

@@ -6,6 +6,8 @@ import { type Chunks, putBack, take } from "./chunks.ts";
 const EXPECTED = ["utf-8", "utf-16", "utf-16-le", "utf-16-be", "cp1252"];
 /** Excel writes these too. A guess at one is too unsure to pay for, so a person confirms it. */
 const OTHERS = ["cp1251", "cp932", "cp949", "gb18030"];
+/** A few Western accents can look like one of those, but with far less confidence than this. */
+const LIKELY = 0.1;
 const SAVE_AS = 'save the sheet as "CSV UTF-8".';
 const SAMPLE_BYTES = 64 * 1024;
 
@@ -32,13 +34,16 @@ async function encodingOf(sample: Buffer): Promise<string> {
   const lines = sample.subarray(0, sample.lastIndexOf("\n") + 1);
   if (isUtf8(lines) && !isAscii(lines) && !lines.includes(0)) return "utf-8";
   const { detect } = await import("jschardet");
-  const { encoding, mimeType } = detect(sample, { detectEncodings: [...EXPECTED, ...OTHERS] });
+  const { encoding, confidence, mimeType } = detect(sample, {
+    detectEncodings: [...EXPECTED, ...OTHERS],
+  });
   if (!encoding) {
     throw new BadFile(
       `It is not a text file (${mimeType}). If it is a workbook, such as an .xlsx, ${SAVE_AS}`,
     );
   }
   if (!/^(utf|ascii|windows-1252)/i.test(encoding)) {
+    if (confidence < LIKELY) return "windows-1252";
     throw new BadFile(
       `It is damaged, or in ${encoding}. Add --encoding ${encoding} if it is, or ${SAVE_AS}`,
     );
