@@ -18,6 +18,8 @@ run(
   "bundle",
   "--quiet",
   "--code-splitting",
+  // The client for a shared store also has a native local store, which it does without.
+  "--external=*_napi_index.cjs",
   `--outdir=${PACKAGE}/bundle`,
   "main.ts",
 );

@@ -3,6 +3,7 @@ import { Buffer } from "node:buffer";
 import { rmSync } from "node:fs";
 import { pathToFileURL } from "node:url";
 import manifest from "../../deno.json" with { type: "json" };
+import { META } from "../../src/store/meta.ts";
 import { namesIn, ROOT, Run, tempFolder } from "../cli/run_cli.ts";
 import { fixturePath } from "../fixtures/stored_data.ts";
 import {
@@ -143,6 +144,12 @@ for (const [name, { prepare, startsOffline }] of Object.entries(WAYS)) {
 
     await t.step("a store of the first format is migrated", async () => {
       Deno.copyFileSync(fixturePath(1, "once.db"), `${cwd}/old.db`);
+      // A store belongs to the upstream that it was made for.
+      {
+        using old = await Deno.openKv(`${cwd}/old.db`);
+        const meta = JSON.parse((await old.get<string>(META)).value!);
+        await old.set(META, JSON.stringify({ ...meta, upstream: sume.url }));
+      }
       Object.assign(env, { ONCE_KV: "old.db", OTEL_DENO: "false" });
       await serve(async (url) =>
         assert.equal((await call(`${url}/submits/attempts`)).json.attempt, 2)
