@@ -1,8 +1,9 @@
 import { stdout } from "node:process";
 import type { SpendReport } from "../api/rest/spend_answers.ts";
 import { spendColumns, spendCsv } from "../api/rest/spend_table.ts";
-import type { Grouping } from "../spend/report.ts";
-import { EXIT, type ExitCode } from "./exit.ts";
+import { messageOf } from "../base/errors.ts";
+import { type Grouping, readRange } from "../spend/report.ts";
+import { badInput, EXIT, type ExitCode } from "./exit.ts";
 import { NO_TENANT, printTable } from "./money_table.ts";
 import { note, print, report } from "./output.ts";
 import { Remote, type RemoteFlags } from "./remote.ts";
@@ -17,6 +18,11 @@ interface Flags extends RemoteFlags {
 
 export async function spend(flags: Flags): Promise<ExitCode> {
   const { by, from, to, tenant, csv, json } = flags;
+  try {
+    readRange(flags);
+  } catch (error) {
+    throw badInput(messageOf(error));
+  }
   const query = new URLSearchParams();
   for (const [name, value] of Object.entries({ by: by.join(), from, to, tenant })) {
     if (value) query.set(name, value);

@@ -10,3 +10,8 @@ export const TENANT_PREFIX = "tenant:";
 export function accountOf(tenant: string | null | undefined): Account {
   return `${TENANT_PREFIX}${idToken(tenant)}`;
 }
+
+/** The same for a tenant's token, or for a tenant. A token differs from its id only if it is a hash. */
+export function accountOfToken(token: string | undefined): Account {
+  return token && /^#[0-9a-f]{64}$/.test(token) ? `${TENANT_PREFIX}${token}` : accountOf(token);
+}

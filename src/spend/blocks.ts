@@ -55,6 +55,10 @@ export class Blocks {
     this.#listeners.push(listener);
   }
 
+  readonly announceRoom = (): void => {
+    for (const listener of this.#listeners) listener();
+  };
+
   /** Call when money has come back or a budget has changed. */
   readonly review = (): void => {
     if (this.#blocks.size > 0) this.#wakeup.wake();
@@ -76,7 +80,7 @@ export class Blocks {
         hasRoom = true;
       } else next = Math.min(next, block.until = tightest.resetsAt ?? runtime.now());
     }));
-    if (hasRoom) { for (const listener of this.#listeners) listener(); }
+    if (hasRoom) this.announceRoom();
     await tasks.sleep(runtime.now() + REST_MS);
     return next;
   }

@@ -1,7 +1,8 @@
 // The totals of all charges. Each account has a row for each month, which also holds the sums of
 // each of its days, and a row for each recent hour. Keys and fields are part of the stored format.
 import { normaliseId } from "../base/ids.ts";
-import type { Change, Key } from "../store/change.ts";
+import { isoTime } from "../base/text.ts";
+import { Change, type Key } from "../store/change.ts";
 import type { Store } from "../store/store.ts";
 import { type Account, accountOf, TENANT_PREFIX, WORKSPACE } from "./account.ts";
 import { type Period, periodOf } from "./calendar.ts";
@@ -34,6 +35,11 @@ const MONTHS: Key = ["spend", "month"];
 const HOURS: Key = ["spend", "hour"];
 /** A long tenant's account holds only a hash, so its name is kept here. */
 const NAMES: Key = ["spend", "name"];
+/** The zone of the latest start. It is absent while that has always been UTC. */
+const TIME_ZONE: Key = ["spend", "time_zone"];
+const DAY_MS = 86_400_000;
+/** An hour's row is kept about this long, for a job whose cost is settled late. */
+const KEEP_HOURS_MS = 3 * DAY_MS;
 
 export function noSums(): Sums {
   return { jobs: 0, used: 0, held: 0, refunded: 0, unpriced: 0, unpricedRefunds: 0 };
@@ -94,7 +100,8 @@ export class Ledger {
       const limits = limitsOf({ used: ceilings.month, [`${day}.used`]: ceilings.day });
       change.addTo(monthKey(hour, account), month, limits);
     }
-    if (Object.keys(use).length > 0) {
+    const isHourKept = Date.parse(periodOf(hour, "day")) + DAY_MS > this.#hoursKeptSince();
+    if (Object.keys(use).length > 0 && isHourKept) {
       change.addTo([...HOURS, hour, account], use, limitsOf({ used: ceilings.hour }));
     }
   }
@@ -148,9 +155,28 @@ export class Ledger {
     }
   }
 
-  /** Drops the rows of the hours before `day`. No budget looks at them any more. */
-  async dropHoursBefore(day: string): Promise<void> {
+  async dropOldHours(): Promise<void> {
+    const day = periodOf(isoTime(this.#hoursKeptSince()), "day");
     await this.store.totals.drop({ prefix: HOURS, end: [...HOURS, day] });
+  }
+
+  /** Warns, once, if the store was last started in another time zone. */
+  async noteTimeZone(timeZone: string): Promise<void> {
+    const last = (await this.store.get<string>(TIME_ZONE))?.value ?? null;
+    if (timeZone === (last ?? "UTC")) return;
+    if (last !== null || this.store.lastWrittenAt !== null) {
+      this.store.context.log.write(
+        "warn",
+        "ONCE_TIME_ZONE has changed. Earlier charges keep their days, so the present hour's and " +
+          "day's budgets may begin afresh. Sidecars that share a store must all have one zone",
+        { from: last ?? "UTC", to: timeZone },
+      );
+    }
+    await this.store.commit(new Change().set(TIME_ZONE, timeZone));
+  }
+
+  #hoursKeptSince(): number {
+    return this.store.context.clock.earliest() - KEEP_HOURS_MS;
   }
 
   async *#rows(range: Span): AsyncGenerator<{ key: Key; value: Row }> {

@@ -38,12 +38,18 @@ export function readGroupings(text: string | undefined): Grouping[] {
   });
 }
 
+/** The first and the last day of a report, with both ends filled in. Throws a 400 if it is no range. */
+export function readRange(given: Pick<ReportQuery, "from" | "to">): { from: string; to: string } {
+  const from = readDate("from", given.from ?? "0000-01-01");
+  const to = readDate("to", given.to ?? "9999-12-31");
+  if (from > to) throw invalid("from", "must not be later than to.");
+  return { from, to };
+}
+
 /** What was spent, in the order of the groupings. It reads totals, and never a submit. */
 export async function report(ledger: Ledger, query: ReportQuery): Promise<ReportRow[]> {
   const { by, onlyTenant, tenant = onlyTenant } = query;
-  const from = query.from === undefined ? "0000-01-01" : readDate("from", query.from);
-  const to = query.to === undefined ? "9999-12-31" : readDate("to", query.to);
-  if (from > to) throw invalid("from", "must not be later than to.");
+  const { from, to } = readRange(query);
   if (onlyTenant !== undefined && accountOf(tenant) !== accountOf(onlyTenant)) {
     throw refuse("forbidden", "This token may read only its own tenant's spend.");
   }

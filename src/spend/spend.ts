@@ -3,12 +3,13 @@ import { LRUCache } from "lru-cache";
 import type { Context } from "../base/context.ts";
 import type { Failure } from "../base/errors.ts";
 import { normaliseId } from "../base/ids.ts";
+import { isoTime } from "../base/text.ts";
 import type { Change } from "../store/change.ts";
 import type { OverLimit } from "../store/errors.ts";
 import type { Store } from "../store/store.ts";
 import { PriceReader } from "../sume/price_reader.ts";
 import type { Relay } from "../sume/relay.ts";
-import { type Account, accountOf, TENANT_PREFIX, WORKSPACE } from "./account.ts";
+import { type Account, accountOf, accountOfToken, WORKSPACE } from "./account.ts";
 import { Blocks } from "./blocks.ts";
 import { Budgets, type Limit } from "./budgets.ts";
 import { Calendar, periodOf } from "./calendar.ts";
@@ -36,8 +37,6 @@ export interface QuoteRequest extends PricedRequest {
 export type Quote = { micros: number; priceMicros: number } | { failure: Failure };
 
 const HOUR_MS = 3_600_000;
-/** An hour's totals are kept this long, for a job whose cost is settled late. */
-const KEEP_HOURS_MS = 72 * HOUR_MS;
 const KEEP_NOTICES_MS = 62 * 24 * HOUR_MS;
 const REMEMBERED_ACCOUNTS = 10_000;
 
@@ -63,6 +62,7 @@ export class Spend {
     this.notices = new Notices(context, store, this.standings, addEvent);
     this.blocks = new Blocks(context, this.standings, store.shared);
     this.#prices = new Prices(context, new PriceReader(relay), config.unpricedMicros);
+    this.#prices.onReturn = this.blocks.announceRoom;
     budgets.onChange(this.blocks.review);
     budgets.onChange(this.notices.reviewAll);
   }
@@ -74,6 +74,10 @@ export class Spend {
   start(): void {
     this.blocks.start();
     this.notices.start();
+    this.context.tasks.track(
+      "noting the time zone",
+      this.ledger.noteTimeZone(this.calendar.timeZone),
+    );
     this.context.tasks.loop("old totals", () => this.#dropOld());
   }
 
@@ -163,11 +167,17 @@ export class Spend {
     return budgetExceeded(standing, error.requested, now);
   }
 
-  /** When a tenant's handed-over submits can next fit, or 0. It takes a tenant or its token. */
+  /**
+   * When a tenant's handed-over submits are next worth trying, or 0: they may wait for room, or
+   * for Sume's estimate to come back. It takes a tenant or its token.
+   */
   blockedUntil(tenant: string | undefined): number {
-    if (this.blocks.size === 0) return 0;
-    return this.blocks.until(`${TENANT_PREFIX}${tenant ?? ""}`) ||
-      this.blocks.until(accountOf(tenant));
+    const { restUntil } = this.#prices;
+    const isResting = restUntil > this.context.runtime.now();
+    if (this.blocks.size === 0 && !isResting) return 0;
+    const account = accountOfToken(tenant);
+    const restsUntil = isResting && this.budgets.limitsOver(account).length > 0 ? restUntil : 0;
+    return Math.max(this.blocks.until(account), restsUntil);
   }
 
   /** Calls `listener` when a block has ended. */
@@ -222,9 +232,8 @@ export class Spend {
     await tasks.sleep(runtime.now() + HOUR_MS);
     // With the clock set far ahead, the present hour's totals would look old.
     if (tasks.stopping || clock.sumeNow() === null) return 0;
-    const hourAgo = (ms: number): string => this.hourOf(clock.earliest() - ms);
-    await this.ledger.dropHoursBefore(periodOf(hourAgo(KEEP_HOURS_MS), "day"));
-    await this.notices.dropBefore(periodOf(hourAgo(KEEP_NOTICES_MS), "month"));
+    await this.ledger.dropOldHours();
+    await this.notices.dropBefore(periodOf(isoTime(clock.earliest() - KEEP_NOTICES_MS), "month"));
     return 0;
   }
 }

@@ -1,5 +1,6 @@
 // Pure functions from one record to the next, for a job in Sume's list that the store lacks.
 import { objectOf } from "../base/json.ts";
+import { isTerminal } from "../sume/answer.ts";
 import type { SumeJob } from "../sume/job_reader.ts";
 import { isUnfound, withJob } from "./charges.ts";
 import { withHistory } from "./history.ts";
@@ -118,7 +119,8 @@ function accepted(lasting: Lasting, listed: ListedJob, request: StoredRequest): 
     updatedAt: now,
     state: "accepted",
     settledAt: now,
-    job: { id: job.id, status: job.status },
+    // A job that has ended can wait for its result to be read, behind those of live submits.
+    job: { id: job.id, status: job.status, stale: isTerminal(job.status) || undefined },
     receipt: null,
     origin: "found",
   };

@@ -127,3 +127,53 @@ virtualTest("a slow estimate is waited for", async (rig) => {
   rig.sume.addFaults({ kind: "delay", path: ESTIMATE, ms: 8 * SECOND });
   assert.equal((await buy(rig, "a")).status, 200);
 }, OPTIONS);
+
+virtualTest(
+  "an estimate does not wait for the pause that its own submit is to probe",
+  async (rig) => {
+    await setBudget(rig, "workspace", { day_usd: 100 });
+    rig.sume.addFaults({ kind: "error", code: "rate_limited", scope: "write", retryAfter: 120 });
+    await buy(rig, "limited");
+    await handOver(rig, "handed");
+    await rig.clock.sleep(125 * SECOND);
+    assert.equal((await rig.show("handed")).state, "accepted");
+
+    rig.sume.addFaults({ kind: "error", code: "rate_limited", scope: "write", retryAfter: 120 });
+    await buy(rig, "limited-again");
+    await rig.clock.sleep(125 * SECOND);
+    const { status, tookMs } = await buy(rig, "waiting");
+    assert(status === 200 && tookMs < 2 * SECOND, `${status} in ${tookMs} ms`);
+  },
+  OPTIONS,
+);
+
+virtualTest("a backlog drains where estimates use up the same rate limit as sends", async (rig) => {
+  await setBudget(rig, "workspace", { day_usd: 100 });
+  for (const key of keysOf("paced", 100)) await handOver(rig, key);
+  await rig.clock.sleep(13 * MINUTE);
+  assert.equal(rig.sume.charges().length, 100);
+  assert(rig.sume.sends({ path: ESTIMATE }).length <= 110);
+}, { sume: { models: MODELS, writeBudget: 20, jobMs: SECOND } });
+
+virtualTest("estimates that never answer hold up no other tenant's backlog", async (rig) => {
+  await setBudget(rig, "tenants/acme", { day_usd: 1000 });
+  rig.sume.addFaults({ kind: "stall", path: ESTIMATE, times: "always" });
+  for (const key of keysOf("priced", 300)) await handOver(rig, key, { tenant: "acme" });
+  await rig.clock.sleep(MINUTE + 3 * SECOND);
+  for (const key of keysOf("free", 50)) await handOver(rig, key);
+  await rig.clock.sleep(5 * SECOND);
+  assert.equal(rig.sume.charges().length, 50);
+  assert((await buy(rig, "caller")).tookMs < SECOND);
+}, OPTIONS);
+
+virtualTest("a large backlog asks a failing estimate only now and then", async (rig) => {
+  await setBudget(rig, "default", { day_usd: 1000 });
+  rig.sume.configure({ jobMs: SECOND });
+  rig.sume.addFaults({ kind: "error", code: "internal_error", path: ESTIMATE, forMs: 5 * MINUTE });
+  for (const key of keysOf("priced", 200)) await handOver(rig, key, { tenant: key.slice(-1) });
+  await rig.clock.sleep(4 * MINUTE);
+  const asked = rig.sume.sends({ path: ESTIMATE }).length;
+  assert(asked < 200, `${asked} estimates`);
+  await rig.clock.sleep(90 * SECOND);
+  assert.equal(rig.sume.charges().length, 200);
+}, OPTIONS);

@@ -1,7 +1,7 @@
 import { parse } from "csv-parse/sync";
 import { assert, type Json } from "../support/mod.ts";
 import { HOUR, MINUTE, SECOND, type VirtualRig, virtualTest } from "../support/virtual_rig.ts";
-import { assertBooksAgree, buy, MODELS, setBudget, spent } from "./books.ts";
+import { assertBooksAgree, buy, MODELS, order, setBudget, spent } from "./books.ts";
 
 const OPTIONS = { sume: { models: MODELS }, startAt: Date.parse("2027-01-31T23:00Z") };
 
@@ -146,4 +146,17 @@ virtualTest(
       webhookCopies: 3,
     },
   },
+);
+
+virtualTest(
+  "a loop that makes new run or message ids for one request is counted as suspect",
+  async (rig) => {
+    for (let turn = 0; turn < 150; turn++) {
+      const run = { tenant: "acme", order: `order-${turn}`, format: "promo", version: "v1" };
+      await rig.call("/submits", { ...order("A run"), key: undefined, run });
+      await rig.call("/submits", { ...order("A message"), key: undefined, message: { id: turn } });
+    }
+    assert.match((await rig.call("/metrics")).text, /^once_suspect_keys_total 298$/m);
+  },
+  { sume: { models: MODELS, jobMs: SECOND } },
 );
