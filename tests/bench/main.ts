@@ -15,6 +15,7 @@ import { paths } from "./scenarios/paths.ts";
 import { shared } from "./scenarios/shared.ts";
 import { sheet } from "./scenarios/sheet.ts";
 import { sizes } from "./scenarios/sizes.ts";
+import { spend } from "./scenarios/spend.ts";
 import { tenants } from "./scenarios/tenants.ts";
 import { installRestate } from "./servers/restate.ts";
 
@@ -29,6 +30,7 @@ const SCENARIOS: Record<string, (options: Options) => Promise<void>> = {
   million,
   migration,
   sizes,
+  spend,
   paths,
   shared,
   sheet,
@@ -96,7 +98,7 @@ const program = new Command("deno task bench")
   .option("--windows <n>", "drain: windows to measure", whole, 3)
   .option("--queued <n>", "backlog, capacity, tenants, sheet: submits to queue", whole, 100_000)
   .option("--tenants <n>", "tenants: how many share the backlog", whole, 10_000)
-  .option("--records <n>", "million, migration: records to store", whole, 1_000_000)
+  .option("--records <n>", "million, migration, spend: records to store", whole, 1_000_000)
   .option("--transfer <MiB>", "sizes: length of the relayed upload and download", whole, 1024)
   .option("--jobs <n>", "paths: jobs to finish by webhook and by polling", whole, 10_000)
   .option("--denokv <program>", "shared: the denokv server", "denokv")

@@ -53,6 +53,7 @@ function configuration(address: string, pollSeconds?: number): string {
         listen ${address} backlog=4096;
         location = /count { stub_status; }
         location = /events { return 204; }
+        location = /v1/open/estimate { ${read({ usd: "0.40", usd_micros: 400_000 })} }
         location ~ ^/v1/jobs/(\\w+)$ { ${read({ job: job("$1", "completed") })} }
         location ~ ^/v1/jobs/(\\w+)/status$ { ${read({ ...status, result_ready: true })} }
         location ~ ^/v1/jobs/(\\w+)/result$ { ${read({ result: { artifacts: ARTIFACTS } })} }
