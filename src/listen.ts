@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
-import { getRequestListener, RequestError } from "@hono/node-server";
+import { getRequestListener, type HttpBindings, RequestError } from "@hono/node-server";
 import type { Handler } from "./api/app.ts";
 import { errorResponse, failureResponse } from "./api/refusals.ts";
 import { failure, invalid, messageOf } from "./base/errors.ts";
@@ -12,6 +12,7 @@ import {
   ConnectionLimit,
   FOR_CALLERS,
 } from "./server/connection_limit.ts";
+import { streamBodyUncopied } from "./server/body_stream.ts";
 import { UnreadAnswers } from "./server/unread_answers.ts";
 
 export interface Listener {
@@ -52,7 +53,12 @@ export async function listen(
       error instanceof RequestError ? invalid("url", `is not valid: ${messageOf(error)}.`) : error,
       log,
     );
-  const answer = getRequestListener(handler, { hostname, errorHandler });
+  const answer = getRequestListener((request, node) => {
+    const { incoming } = node as HttpBindings;
+    const { "content-length": length, "transfer-encoding": encoding } = incoming.headers;
+    if (encoding || Number(length) > LIMITS.smallBodyBytes) streamBodyUncopied(request, incoming);
+    return handler(request, node);
+  }, { hostname, errorHandler });
   const refuse = getRequestListener(tooManyConnections, { hostname, errorHandler });
   const limit = new ConnectionLimit(connections);
   const unread = new UnreadAnswers();

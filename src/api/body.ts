@@ -1,6 +1,5 @@
 import { Semaphore } from "../base/semaphore.ts";
 import { invalid, type Refusal, refuse } from "../base/errors.ts";
-import { collectAfter } from "../base/garbage.ts";
 import { LIMITS } from "../base/limits.ts";
 import { makeWay, type Runtime, within } from "../base/runtime.ts";
 import { type Bytes, concat } from "../base/text.ts";
@@ -59,7 +58,6 @@ async function readCounting(
       // A refused body is still read to its end, or the caller could see a reset and not the answer.
       chunks = null;
       room.leave();
-      collectAfter(chunk);
     }
   }
   if (!chunks) throw crowded();

@@ -82,13 +82,15 @@ Deno.test("a call that the proxy relays", async (t) => {
   });
 
   await t.step("is refused with the time left by a pause that outlasts its wait", async () => {
-    sume.addFaults({ kind: "error", code: "rate_limited", retryAfter: 600, method: "GET" });
-    const before = sume.sends().length;
+    // The sidecar reads its jobs meanwhile, at other paths.
+    const path = "/v1/jobs";
+    sume.addFaults({ kind: "error", code: "rate_limited", retryAfter: 600, path });
+    const before = sume.sends({ path }).length;
     for (const _ of [1, 2]) {
-      const { status, headers, json } = await sidecar.call("/v1/jobs");
+      const { status, headers, json } = await sidecar.call(path);
       assert.deepEqual([status, json.error.code], [429, "rate_limited"]);
       assert(Number(headers.get("retry-after")) > 500);
     }
-    assert.equal(sume.sends().length, before + 1);
+    assert.equal(sume.sends({ path }).length, before + 1);
   });
 });

@@ -55,7 +55,12 @@ Deno.test("a Sume behind a private certificate", async (t) => {
         ...["run", "--config", new URL("../../deno.json", import.meta.url).pathname],
         ...["--allow-net=127.0.0.1", "--allow-env", `${folder}/call.ts`],
       ],
-      env: { HTTPS_PROXY: proxy.url, NO_PROXY: "other.invalid", DENO_CERT: sume.authorityFile },
+      env: {
+        DENO_NO_UPDATE_CHECK: "1",
+        HTTPS_PROXY: proxy.url,
+        NO_PROXY: "other.invalid",
+        DENO_CERT: sume.authorityFile,
+      },
     }).output();
     assert.equal(new TextDecoder().decode(stdout), "202\n", new TextDecoder().decode(stderr));
     assert.deepEqual([tunnels, paid], [["sume.invalid:443"], [["tunnel", "sume.invalid", "1.1"]]]);

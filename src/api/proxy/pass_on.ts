@@ -1,8 +1,8 @@
 import { retryableIn } from "../../base/errors.ts";
-import { collectAfter } from "../../base/garbage.ts";
 import type { HttpResponse } from "../../base/http.ts";
 import { tryParse } from "../../base/json.ts";
 import { LIMITS } from "../../base/limits.ts";
+import { SpentChunks } from "../../base/spent_chunks.ts";
 import { type Bytes, concat, toText } from "../../base/text.ts";
 import { errorOf, failureInAnswer, type Reply } from "../../sume/answer.ts";
 import type { AnswerMemory, Held } from "../../sume/answer_memory.ts";
@@ -44,13 +44,14 @@ export function passOn(
     return withBody(services, request, LIMITS.bodyBytes, pass);
   }
   if (length !== null) headers["content-length"] = length;
-  return pass(collecting(chunksOf(runtime, request)));
+  return pass(freeing(chunksOf(runtime, request)));
 }
 
-async function* collecting(chunks: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
+async function* freeing(chunks: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
+  const spent = new SpentChunks();
   for await (const chunk of chunks) {
     yield chunk;
-    collectAfter(chunk);
+    spent.add(chunk);
   }
 }
 
@@ -96,12 +97,13 @@ async function passJson(
 
 /** The chunks that were held, and then the rest, as fast as the caller takes them. */
 function streamOf(held: Uint8Array[], rest: AsyncIterator<Uint8Array>): ReadableStream<Uint8Array> {
+  const spent = new SpentChunks();
   return new ReadableStream({
     async pull(controller): Promise<void> {
       const chunk = held.shift() ?? (await rest.next()).value;
       if (!chunk) return controller.close();
       controller.enqueue(chunk);
-      collectAfter(chunk);
+      spent.add(chunk);
     },
     cancel: async () => void await rest.return?.(),
   });
