@@ -197,5 +197,3 @@ export function readConfig(env: Env): Config {
     warnings,
   };
 }
-
-export { isLoopback };
