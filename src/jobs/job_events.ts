@@ -71,8 +71,7 @@ export class JobEvents {
     submit: Submit | null,
     webhook: JsonObject | undefined,
   ): Promise<void> {
-    const isResult = submit?.state !== "rejected" || submit.job?.id !== job.id;
-    const isOwed = submit?.owesEvents && isResult && jobsOf(submit).some(({ id }) => id === job.id);
+    const isOwed = submit !== null && isOwedEvent(submit, job.id);
     if (!isOwed && !(webhook && this.outbox.isOn)) return;
     const event = `job.${job.status}`;
     const { error, ...result } = resultOf(job);
@@ -100,6 +99,12 @@ export class JobEvents {
       return { heard: state?.heard ?? [], ended: true };
     });
   }
+}
+
+/** A job that a refusal held is told of in the submit's own event. */
+export function isOwedEvent(submit: Submit, jobId: string): boolean {
+  const isResult = submit.state !== "rejected" || submit.job?.id !== jobId;
+  return submit.owesEvents === true && isResult && jobsOf(submit).some(({ id }) => id === jobId);
 }
 
 /** Stands in for a job that Sume has sent a webhook for, and does not show. */

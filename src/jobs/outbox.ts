@@ -155,6 +155,8 @@ export class Outbox implements EventSink {
     change: Change,
   ): Promise<Again<Undelivered>> {
     const { runtime, log } = this.store.context;
+    // No wait is that long, so the clock has been set back since.
+    if (this.#quietUntil > runtime.now() + MAX_WAIT_MS) this.#quietUntil = 0;
     if (runtime.now() < this.#quietUntil) return { at: this.#quietUntil, value: event };
     const body = typeof event.body === "string"
       ? toBytes(event.body)

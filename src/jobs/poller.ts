@@ -52,7 +52,9 @@ export class Poller implements JobPoller {
   ) {}
 
   nextAt(jobId: string): number {
-    return this.#paces.get(jobId)?.nextAt ?? 0;
+    const nextAt = this.#paces.get(jobId)?.nextAt ?? 0;
+    // No wait is that long, so the clock has been set back since.
+    return nextAt > this.context.runtime.now() + MAX_BACK_OFF_MS ? 0 : nextAt;
   }
 
   /** When this process last read the job, and whether its tries since then have failed. */

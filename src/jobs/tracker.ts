@@ -10,7 +10,7 @@ import type { SubmitRepository } from "../submits/repository.ts";
 import { jobsOf, type Submit } from "../submits/submit.ts";
 import { isTerminal } from "../sume/answer.ts";
 import { jobInRead, type SumeJob } from "../sume/job_reader.ts";
-import { type JobEvents, jobFromWebhook } from "./job_events.ts";
+import { isOwedEvent, type JobEvents, jobFromWebhook } from "./job_events.ts";
 import type { LookUp } from "./look_up.ts";
 import type { Poller, Target } from "./poller.ts";
 
@@ -148,9 +148,10 @@ export class Tracker {
       const isOverdue = now - refusedSince >= UNREADABLE_MS && lacksResult(current, jobId);
       return isOverdue ? markUnreadable(current, jobId, { since: refusedSince, status }) : current;
     });
-    // A webhook may have told of its end meanwhile.
+    // A webhook may have told of its end meanwhile. A caller's read stores it too, but makes no event.
     return lacksResult(submit, jobId) ||
-      submit.charges.some((entry) => entry.jobId === jobId && !isFinal(entry));
+      submit.charges.some((entry) => entry.jobId === jobId && !isFinal(entry)) ||
+      (isOwedEvent(submit, jobId) && !await this.deps.jobEvents.isAnnounced(jobId));
   }
 
   /** Whether a receipt for this job may still come. A parked submit adopts its job here. */

@@ -120,6 +120,15 @@ export function admitNewAttempt(
     const orForce = "To pay for another job all the same, add force: true.";
     const job = jobOf(live);
     const jobId = job?.id ?? live.keyOwner?.jobId;
+    const other = live.charges.find((entry) =>
+      entry.attempt === live.attempt && entry.state !== "refunded" && entry.jobId !== null &&
+      entry.jobId !== jobId
+    );
+    if (jobId && other) {
+      return no(
+        `${last}'s key also has job ${other.jobId}, which has not been refunded. ${orForce}`,
+      );
+    }
     if (!jobId) return no(`${last}'s key has a job that Sume did not name. ${orForce}`);
     if (reported?.id !== jobId) return { kind: "ask", jobId };
     if (reported.status === null || !isDead(reported.status)) {

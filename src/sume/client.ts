@@ -139,7 +139,9 @@ export class Client {
 
   /** The verdict on an answer that has just come. If none came, its failure says why. */
   judge(answer: Answer): Verdict {
-    const verdict = judge(answer, this.context.runtime.now());
+    const { clock } = this.context;
+    // A wait that is given as a date is by Sume's clock.
+    const verdict = judge(answer, clock.sumeNow() ?? clock.now());
     if (typeof answer !== "string" || verdict.kind === "accepted") return verdict;
     const { failure } = verdict;
     const message = `${failure.error.message} The cause: ${this.#latestCause}.`;
