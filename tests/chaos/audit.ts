@@ -16,7 +16,7 @@ const HOLD_BACK_MS = 10 * 60_000;
 /** The first piece of work that has not ended. */
 export function unfinished(world: World, histories: History[]): string | undefined {
   const { stored } = world;
-  if (stored.get(["restored"]) || stored.get(["catch_up"])) {
+  if (stored.get(["restored"])) {
     return "the restored store has not caught up";
   }
   const open = histories.find(({ record }) => ["queued", "in_doubt"].includes(record?.state ?? ""));

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { Coverage } from "./coverage.ts";
 import { realDisk } from "./disk.ts";
 import { nameOf } from "./journal.ts";
+import { PLANTED_FAULTS } from "./planted_faults.ts";
 import { MISHAPS, WIRE_FAULTS } from "./scenario.ts";
 import { simulate } from "./simulate.ts";
 
@@ -19,24 +20,51 @@ const MUST_REACH = {
     "parked",
     "later attempt",
     "trimmed",
+    "turned away by gateways",
   ],
-  accepted: ["created", "recovered", "found", "adopted"],
+  accepted: ["created", "recovered", "found", "by look_up", "by operator", "by restore"],
   parked: [
     "key_window_passed",
     "sume_key_changed",
     "deadline_passed",
     "refused_after_doubt",
-
+    "too_many_doubts",
+    "caller_left",
     "withdrawal_asked",
   ],
   wait: ["read", "write", "queue_full", "one key"],
-  event: ["job.completed", "job.failed", "job.canceled", "submit.rejected", "submit.parked"],
+  event: [
+    "job.completed",
+    "job.failed",
+    "job.canceled",
+    "submit.rejected",
+    "submit.parked",
+    "submit.withdrawn",
+  ],
   webhook: ["stored", "duplicate"],
+  stop: [
+    "withdraw when withdrawn",
+    "withdraw when in_doubt",
+    "abandon when withdrawn",
+    "in bulk when queued",
+    "in bulk when in_doubt",
+    "manual pause",
+    "reopened",
+  ],
+  told: ["submit_withdrawn", "budget_exceeded", "max_spend_exceeded", "price_unknown", "paused"],
+  redelivery: ["after a stop", "after a later attempt"],
+  restore: ["of a backup", "of an old file with no mark"],
+  budget: ["checked for the hour", "checked for the day", "checked for the month"],
+  entry: ["possible", "charged", "refunded"],
+  books: ["equal to the wallet"],
+  turn: ["taken while another tenant was ready"],
   store: ["failed check", "commit with 10 checks"],
   fault: [
     ...WIRE_FAULTS,
     ...MISHAPS,
     "forgotten keys",
+    "clock step",
+    "other settings",
     "hang-up",
     "crash before a commit",
     "crash after a commit",
@@ -72,4 +100,13 @@ Deno.test("a seed gives the same trace every time, on the model and on a real De
     assert.deepEqual((await simulate(seed)).trace, trace, `seed ${seed} again`);
     assert.deepEqual((await simulate(seed, await realDisk())).trace, trace, `seed ${seed} on KV`);
   }
+});
+
+Deno.test("every planted fault still fits the source", async () => {
+  const stale = [];
+  for (const { name, file, find } of PLANTED_FAULTS) {
+    const source = await Deno.readTextFile(new URL(`../../src/${file}`, import.meta.url));
+    if (source.split(find).length !== 2) stale.push(`${name}: src/${file} must hold once: ${find}`);
+  }
+  assert.deepEqual(stale, []);
 });

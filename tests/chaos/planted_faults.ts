@@ -156,8 +156,8 @@ export const PLANTED_FAULTS: PlantedFault[] = [
     name: "an event lost by a sidecar with no events URL",
     breaks: 5,
     file: "jobs/job_events.ts",
-    find: "submit?.owesEvents &&",
-    put: "this.outbox.isOn && submit?.owesEvents &&",
+    find: "submit !== null && isOwedEvent(",
+    put: "this.outbox.isOn && submit !== null && isOwedEvent(",
   },
   {
     name: "a dead sidecar's lease kept for a minute",
@@ -274,7 +274,7 @@ export const PLANTED_FAULTS: PlantedFault[] = [
   {
     name: "a first send that ignores max_spend_usd",
     breaks: 8,
-    file: "scheduler/sender.ts",
+    file: "scheduler/workers.ts",
     find: "!spend.needsPrice(submit.tenant, submit.maxSpendMicros)",
     put: "!spend.needsPrice(submit.tenant)",
   },

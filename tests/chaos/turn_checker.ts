@@ -2,7 +2,8 @@
 // more than a few first sends out of the backlog.
 //
 // What the rule allows:
-// - Sends that were chosen together can begin in any order, and each sidecar keeps its own turns.
+// - Sends that were chosen together can begin in any order, and each sidecar keeps its own turns
+//   from its start.
 // - A tenant or a model that has met a refusal may be passed over.
 import type { Submit } from "../../src/submits/submit.ts";
 import type { History } from "./history.ts";
@@ -14,16 +15,19 @@ const MOST_IN_A_ROW = 4;
 export class TurnChecker {
   /** For each tenant that is waiting, the first sends that each other tenant has had meanwhile. */
   #passedBy = new Map<string | undefined, (string | undefined)[]>();
+  #lastTurnAt = 0;
   #refusedModels = new Set<string>();
 
   constructor(private readonly world: World, private readonly histories: History[]) {}
 
   changed(before: Submit | null, after: Submit, process: Process): void {
     const { journal, clock, scenario } = this.world;
-    if ("failure" in after && after.failure?.error.code.startsWith("provider_")) {
+    if ("failure" in after && after.failure && after.failure.status >= 500) {
       this.#refusedModels.add(modelOf(after));
     }
     if (!before || !isInBacklog(before) || after.state !== "in_doubt") return;
+    if (process.startedAt > this.#lastTurnAt) this.#passedBy.clear();
+    this.#lastTurnAt = clock.now;
     this.#passedBy.delete(after.tenant);
     if (before.sends.length > 0) return;
     if (process.troubledUntil >= clock.now - 1000) return this.#passedBy.clear();
