@@ -1,6 +1,6 @@
 import assert from "node:assert";
 import { toBytes } from "../base/text.ts";
-import { type Key, MAX_KEY_BYTES, nameOfKey, sizeOfKey } from "./keys.ts";
+import { isSameKey, type Key, MAX_KEY_BYTES, nameOfKey, sizeOfKey } from "./keys.ts";
 
 export type { Key };
 
@@ -69,6 +69,13 @@ export class Change {
   delete(key: Key): this {
     this.bytes += this.#countKey(key);
     this.writes.push({ key, value: undefined });
+    return this;
+  }
+
+  /** Takes back a write to `key` that was added earlier. */
+  forget(key: Key): this {
+    const index = this.writes.findIndex((write) => isSameKey(write.key, key));
+    if (index !== -1) this.writes.splice(index, 1);
     return this;
   }
 

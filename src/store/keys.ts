@@ -27,6 +27,10 @@ export function nameOfKey(key: Key): string {
   return JSON.stringify(key.map((part) => typeof part === "string" ? part.toWellFormed() : part));
 }
 
+export function isSameKey(a: Key, b: Key): boolean {
+  return a.length === b.length && a.every((part, index) => part === b[index]);
+}
+
 /** The first key that sorts after `key`, among those that the store uses. */
 export function after(key: Key): Key {
   return [...key, ""];

@@ -2,14 +2,16 @@ import { realEnvironment } from "../../src/simulator/environment.ts";
 import { Simulator } from "../../src/simulator/simulator.ts";
 import { STATES } from "../../src/submits/submit.ts";
 import { FORMAT_VERSION } from "../../src/store/meta.ts";
-import { EmbeddedSidecar } from "../fixtures/embedded_sidecar.ts";
+import { EmbeddedSidecar, type Surroundings } from "../fixtures/embedded_sidecar.ts";
 import { bodyOf, DAY_MS, fixturePath, viewOf, WRITTEN_AT } from "../fixtures/stored_data.ts";
+import { failingAt } from "../store/test_store.ts";
 import {
   API_KEY,
   assert,
   assertOneCharge,
   DOORS,
   type Json,
+  PAID_PATH,
   startRig,
   until,
   WEBHOOK_SECRET,
@@ -17,8 +19,15 @@ import {
 
 const FORMATS = Array.from({ length: FORMAT_VERSION }, (_, index) => index + 1);
 
+/** How many accepted submits the fixture of each format has. */
+const ACCEPTED: Record<number, number> = { 1: 5, 2: 8 };
+
 /** A sidecar on a copy of a fixture, in front of a Sume that knows none of its jobs. */
-async function openCopy(format: number, startsAt: number) {
+async function openCopy(
+  format: number,
+  startsAt: number,
+  beforeOpening?: (surroundings: Surroundings) => Promise<void>,
+) {
   const stack = new AsyncDisposableStack();
   const directory = await Deno.makeTempDir();
   stack.defer(() => Deno.remove(directory, { recursive: true }));
@@ -30,27 +39,34 @@ async function openCopy(format: number, startsAt: number) {
     now: () => Date.now() + aheadMs,
   });
   const events: Json[] = [];
-  const sidecar = stack.use(
-    new EmbeddedSidecar({
-      kv,
-      startsAt,
-      sume: (request) =>
-        request.method === "GET" && request.url.includes("/v1/jobs/")
-          ? Response.json({ error: { code: "not_found", message: "No such job" } }, { status: 404 })
-          : sume.fetch(request),
-      app: async (request) => (events.push(await request.json()), new Response()),
-    }),
-  );
+  const surroundings: Surroundings = {
+    kv,
+    startsAt,
+    sume: (request) =>
+      request.method === "GET" && request.url.includes("/v1/jobs/")
+        ? Response.json({ error: { code: "not_found", message: "No such job" } }, { status: 404 })
+        : sume.fetch(request),
+    app: async (request) => (events.push(await request.json()), new Response()),
+  };
+  await beforeOpening?.(surroundings);
+  const sidecar = stack.use(new EmbeddedSidecar(surroundings));
   await sidecar.listen();
   const contents = JSON.parse(await Deno.readTextFile(fixturePath(format, "contents.json")));
-  return { sume, sidecar, events, contents, [Symbol.asyncDispose]: () => stack.disposeAsync() };
+  return {
+    format,
+    sume,
+    sidecar,
+    events,
+    contents,
+    [Symbol.asyncDispose]: () => stack.disposeAsync(),
+  };
 }
 
 type Copy = Awaited<ReturnType<typeof openCopy>>;
 
-async function assertRepeatsCostNothing({ sume, sidecar, contents }: Copy) {
+async function assertRepeatsCostNothing({ format, sume, sidecar, contents }: Copy) {
   const accepted = contents.submits.filter(({ state }: Json) => state === "accepted");
-  assert.equal(accepted.length, 5);
+  assert.equal(accepted.length, ACCEPTED[format]);
   for (const { key, job } of accepted) {
     for (const door of DOORS) {
       const respelled = bodyOf(key).replace("1.50, 1e3", "1.5,1000").replace("\\u00fc", "ü");
@@ -145,6 +161,55 @@ for (const format of FORMATS) {
     assert.doesNotMatch(text, /file:|\/(tmp|home|Users)\//);
   });
 }
+
+Deno.test("a store of format 2 keeps its books, budgets, batches, tokens, stops and aliases", async () => {
+  await using copy = await openCopy(2, WRITTEN_AT + 600_000);
+  const { sume, sidecar, contents: { reads, token, run, submits } } = copy;
+  for (const [path, json] of Object.entries(reads)) {
+    assert.partialDeepStrictEqual((await sidecar.call(path)).json, json, path);
+  }
+  const own = (await sidecar.call("/submits", { headers: { "x-api-key": token } })).json.submits;
+  assert.deepEqual(own.map(({ tenant }: Json) => tenant), ["acme"]);
+
+  const lookAlike = JSON.stringify({ ...run, order: run.order.normalize("NFC") });
+  const replay = await sidecar.submit(
+    `{"run": ${lookAlike}, "path": "${PAID_PATH}", "body": ${bodyOf(own[0].key)}}`,
+  );
+  assert.equal(replay.json.job.id, own[0].job.id);
+  const keyless = await sidecar.call(`/by-content${PAID_PATH}`, { body: bodyOf("by-content") });
+  assert.equal(
+    keyless.json.data.job.id,
+    submits.find(({ key }: Json) => key === "by-content").job.id,
+  );
+  const laterLine = await sidecar.submit({ key: "later", batch: "mistake" });
+  assert.equal(laterLine.json.error.code, "submit_withdrawn");
+  assert.deepEqual(sume.sends({ paid: true }), []);
+});
+
+Deno.test("a migration that stops at any commit ends as one that ran through", async () => {
+  const stateOf = async ({ sidecar, contents }: Copy) => ({
+    views: await Promise.all(contents.submits.map(({ key }: Json) => viewOf(sidecar, key))),
+    spend: (await sidecar.call("/spend?by=day")).json,
+    counts: (await sidecar.call("/metrics")).text.match(/^once_(records|events)\w*[{ ].*/gm),
+    byJob: await Promise.all(
+      contents.submits.map(async ({ job }: Json) =>
+        job && (await sidecar.call(`/submits?job_id=${job.id}`)).json.submits.length
+      ),
+    ),
+  });
+  const withoutTimes = (state: unknown) => JSON.stringify(state).replace(/"2027-[^"]*Z"/g, "0");
+  await using whole = await openCopy(1, WRITTEN_AT + 600_000);
+  const expected = withoutTimes(await stateOf(whole));
+  let commits = 0;
+  for (let isWhole = false; !isWhole; commits++) {
+    await using copy = await openCopy(1, WRITTEN_AT + 600_000, async (surroundings) => {
+      await using first = new EmbeddedSidecar({ ...surroundings, wrapKv: failingAt(commits) });
+      isWhole = await first.listen().then(() => true, () => false);
+    });
+    assert.equal(withoutTimes(await stateOf(copy)), expected, `after ${commits} commits`);
+  }
+  assert(commits > 10);
+});
 
 Deno.test("a store of a newer format is refused with a clear message, and left as it was", async () => {
   await using rig = await startRig();

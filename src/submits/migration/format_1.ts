@@ -19,7 +19,7 @@ export const OLD_KEYS = {
   backlog: ["backlog"] as Key,
   /** `[…, key]`: queued with a deadline. */
   awaited: ["awaited"] as Key,
-  /** `[…, jobId]`. */
+  /** `[…, jobId]` holds an `OldJobLink`. */
   jobLinks: ["job"] as Key,
   /** `[…, dueAt, name]` holds an `OldFollow`. The name is a job's id, and then a webhook's event. */
   follows: ["task", "job"] as Key,
@@ -107,6 +107,11 @@ export type OldSubmit =
       failure?: Failure;
     }
   );
+
+export interface OldJobLink {
+  key: string;
+  attempt: number;
+}
 
 export interface OldFollow {
   since: number;

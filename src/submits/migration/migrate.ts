@@ -1,7 +1,7 @@
 // Brings a store from format 1 to format 2. This folder is loaded only for a store that needs it.
 //
 // `Store.open` has already marked the store as format 2, so no old sidecar can start on it. Each
-// record is then converted in a commit of its own, which checks that its key has no new record yet.
+// row is then converted in a commit that is either checked or safe to repeat.
 // So the migration can be killed at any point, and several sidecars can safely run it at once.
 import { messageOf, Refusal, StartError } from "../../base/errors.ts";
 import { Change, type Key } from "../../store/change.ts";
@@ -9,6 +9,7 @@ import { META, type Meta, WRITTEN } from "../../store/meta.ts";
 import type { Kv } from "../../store/open_kv.ts";
 import type { Store } from "../../store/store.ts";
 import { KEYS } from "../indexes.ts";
+import { STATES } from "../submit.ts";
 import { Converter, type ConverterDeps } from "./converter.ts";
 import { OLD_KEYS } from "./format_1.ts";
 import { barNewWriters, sealWriters, UNCONVERTED } from "./seal_writers.ts";
@@ -44,20 +45,20 @@ async function finishMigration(deps: MigrationDeps): Promise<void> {
   await barNewWriters(store);
   await sealWriters(store, deps.kv);
   log.write("info", "upgrading the store to format 2", { records_left: store.count(UNCONVERTED) });
-  using _progress = showProgress(store);
+  const converter = new Converter(deps);
+  using _progress = showProgress(store, converter);
   while (store.migration === "running") {
     // Two sidecars at once would only fail each other's checks.
-    if (store.leads) await convertStore(deps);
+    if (store.leads) await convertStore(store, converter);
     else await tasks.sleep(runtime.now() + WAIT_MS);
     await store.readMarks();
   }
   log.write("info", "upgraded the store", { seconds: (runtime.now() - startedAt) / 1000 });
 }
 
-async function convertStore(deps: MigrationDeps): Promise<void> {
-  const { store } = deps.records;
+async function convertStore(store: Store, converter: Converter): Promise<void> {
   await noteLastWrite(store);
-  await new Converter(deps).convertAll();
+  await converter.convertAll();
   await moveRetentionMarks(store);
   await store.totals.fold();
   const row = await store.get<Meta>(META);
@@ -66,7 +67,7 @@ async function convertStore(deps: MigrationDeps): Promise<void> {
   await store.commit(new Change().expect(META, row.versionstamp).set(META, meta));
 }
 
-/** Format 1 did not note when it was last written. The last submit to settle tells well enough. */
+/** Format 1 did not note when it was last written. This takes the time of the last submit to settle. */
 async function noteLastWrite(store: Store): Promise<void> {
   const times: number[] = [];
   for (const prefix of SETTLED_STATES.map(OLD_KEYS.bySettling)) {
@@ -91,11 +92,15 @@ async function moveRetentionMarks(store: Store): Promise<void> {
   }
 }
 
-/** Logs how many records are left, every few seconds until it is disposed of. */
-function showProgress(store: Store): Disposable {
+/** Logs how far the conversion has come, every few seconds until it is disposed of. */
+function showProgress(store: Store, converter: Converter): Disposable {
   const { runtime, log } = store.context;
   const show = (): void => {
-    log.write("info", "upgrading the store", { records_left: store.count(UNCONVERTED) });
+    const records = STATES.reduce(
+      (sum, state) => sum + store.count(state),
+      store.count(UNCONVERTED),
+    );
+    log.write("info", "upgrading the store", { ...converter.progress, records });
     cancel = runtime.timer(PROGRESS_MS, show);
   };
   let cancel = runtime.timer(PROGRESS_MS, show);
@@ -115,7 +120,7 @@ function watchForOldSidecars(deps: MigrationDeps): void {
       log.write("error", "a sume-once 0.1.0 still runs on this store, and has been locked out");
       mayHaveWritten = true;
     }
-    if (mayHaveWritten) await new Converter(deps).convertAll();
+    if (mayHaveWritten) await new Converter(deps).convertStrays();
     mayHaveWritten = false;
     return runtime.now() + WATCH_MS;
   });
