@@ -1,6 +1,7 @@
 // The migration, against the real code of release 0.1.0.
 import { setTimeout as sleep } from "node:timers/promises";
-import { checkOutFirstRelease } from "../fixtures/first_release.ts";
+import { FIRST_RELEASE, unpackCommit } from "../bench/servers/earlier_version.ts";
+import { tempFolder } from "../cli/run_cli.ts";
 import {
   assert,
   assertOneCharge,
@@ -25,11 +26,10 @@ const runOf = (tenant: string, order: string) => ({
 /** A simulated Sume, and a way to make sidecars of both releases on one store. */
 async function setUp({ shared = false, pollSeconds = 300, env = {} as Record<string, string> }) {
   await using stack = new AsyncDisposableStack();
-  const main = `${stack.use(await checkOutFirstRelease()).folder}/main.ts`;
+  const folder = stack.use(tempFolder()).path;
+  const main = `${await unpackCommit(folder, FIRST_RELEASE)}/main.ts`;
   const sume = stack.use(await startSimulator({ jobMs: null, pollSeconds, priceUsd: 0.25 }));
-  const kv = shared
-    ? (await stack.use(new Denokv()).start()).url
-    : stack.use(new Sidecar(sume.url)).kvPath;
+  const kv = shared ? (await stack.use(new Denokv()).start()).url : `${folder}/once.db`;
   const running = stack.use(new AsyncDisposableStack());
   const options = { env: { ONCE_KV: kv, DENO_KV_ACCESS_TOKEN: KV_TOKEN, ...env } };
   const owned = stack.move();

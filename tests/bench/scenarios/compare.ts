@@ -101,6 +101,6 @@ async function start(
   if (name === "restate") return await startRestate(rig, upstreamUrl);
   const { service, url } = name === "pass-through"
     ? await startScript(rig, "pass_through", upstreamUrl)
-    : await startSidecar(rig, upstreamUrl, {}, commit && await unpackCommit(rig, commit));
+    : await startSidecar(rig, upstreamUrl, {}, commit && await unpackCommit(rig.folder, commit));
   return { services: [service], call: name === "submits" ? submitCall(url) : paidCall(url) };
 }

@@ -1,10 +1,11 @@
-import { checkOutFirstRelease } from "../../fixtures/first_release.ts";
 import type { Options } from "../options.ts";
 import { get, runCall, timeCall } from "../rig/calls.ts";
+import { printListing } from "../rig/listing.ts";
 import { loadSending } from "../rig/load.ts";
 import { withPeakMemory } from "../rig/memory.ts";
 import { atMost, figure, printTable, progress } from "../rig/report.ts";
 import { Rig } from "../rig/rig.ts";
+import { FIRST_RELEASE, unpackCommit } from "../servers/earlier_version.ts";
 import { startNginx } from "../servers/nginx.ts";
 import { launchSidecar, startSidecar, storePath } from "../servers/sidecar.ts";
 
@@ -14,9 +15,9 @@ const PACE = { everyMs: 250, seconds: 3600 };
 /** Fills a store through release 0.1.0, and times the first start of this release on it. */
 export async function migration(options: Options): Promise<void> {
   await using rig = new Rig(options);
-  using release = await checkOutFirstRelease();
+  const release = await unpackCommit(rig.folder, FIRST_RELEASE);
   const upstream = await startNginx(rig);
-  const old = await startSidecar(rig, upstream.url, {}, release.folder);
+  const old = await startSidecar(rig, upstream.url, {}, release);
   const count = Math.ceil(options.records / TENANTS);
   for (let tenant = 0; tenant < TENANTS; tenant++) {
     await loadSending(rig, upstream, runCall(old.url, `tenant-${tenant}`), { count });
@@ -37,6 +38,7 @@ export async function migration(options: Options): Promise<void> {
   if (!metrics.includes(`once_records{state="accepted"} ${count * TENANTS}\n`)) {
     throw new Error("The migration did not keep every record.");
   }
+  await printListing(new URL(url).origin, { tenant: "tenant-3" });
   printTable([
     [`${figure(count * TENANTS)} records, ${options.keys} orders`, ""],
     ["seconds until it listens", atMost(seconds, 300, " s")],

@@ -1,34 +1,21 @@
 import { DatabaseSync } from "node:sqlite";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Options } from "../options.ts";
-import { get, readJson, submitCall, timeCall, withKey } from "../rig/calls.ts";
+import { PAID_PATH, post, readJson, runCall, submitCall, timeCall, withKey } from "../rig/calls.ts";
+import { printListing } from "../rig/listing.ts";
 import { loadNotSending, loadSending, type Upstream } from "../rig/load.ts";
 import { withPeakMemory } from "../rig/memory.ts";
-import {
-  atLeast,
-  atMost,
-  figure,
-  median,
-  medians,
-  printTable,
-  progress,
-  repeat,
-} from "../rig/report.ts";
+import { atLeast, figure, medians, printTable, progress, repeat } from "../rig/report.ts";
 import { Rig } from "../rig/rig.ts";
 import { warmUp } from "../rig/submit_speed.ts";
 import { until } from "../rig/until.ts";
 import { startNginx } from "../servers/nginx.ts";
 import { startSidecar, storePath } from "../servers/sidecar.ts";
 
-const PAGE = 100;
-const PAGE_READS = 21;
+const TENANTS = 10;
+const MESSAGE = { id: "message-1", item: 0, purpose: "promo" };
 const RETENTION_MS = 1000;
 const RETENTION_PACE = { everyMs: 250, seconds: 3600 };
-
-interface Page {
-  submits: { key: string; job: { id: string } }[];
-  next_cursor: string;
-}
 
 /** Speed, listing and disk with a large store. */
 export async function million(options: Options): Promise<void> {
@@ -37,10 +24,11 @@ export async function million(options: Options): Promise<void> {
   const { service, url } = await startSidecar(rig, upstream.url);
   const { result: fill, peakMb } = await withPeakMemory(
     [service],
-    () => loadSending(rig, upstream, submitCall(url), { count: options.records }),
+    () => fillStore(rig, upstream, url),
   );
   progress("filled", { perSecond: fill.perSecond, peakMb });
-  await printListing(url, options);
+  await printListing(url, { tenant: "tenant-3", batch: "batch-3", message_id: MESSAGE.id });
+  await untilFollowed(url);
   await service.stop();
   const bytesBefore = usedBytes(rig) / options.records;
 
@@ -70,6 +58,38 @@ export async function million(options: Options): Promise<void> {
   ]);
 }
 
+/** Stores runs for several tenants, each with a batch, and one message. */
+async function fillStore(
+  rig: Rig,
+  upstream: Upstream,
+  url: string,
+): Promise<{ first: number; perSecond: number }> {
+  await timeCall(
+    post(`${url}/submits`, JSON.stringify({ path: PAID_PATH, message: MESSAGE, body: {} })),
+  );
+  const count = Math.ceil(rig.options.records / TENANTS);
+  const loads = [];
+  for (let n = 0; n < TENANTS; n++) {
+    loads.push(
+      await loadSending(rig, upstream, runCall(url, `tenant-${n}`, { batch: `batch-${n}` }), {
+        count,
+      }),
+    );
+  }
+  const seconds = loads.reduce((sum, { perSecond }) => sum + count / perSecond, 0);
+  return { first: loads[0].first, perSecond: count * TENANTS / seconds };
+}
+
+/** Waits until no job is left to follow, so that the timed rounds have the store to themselves. */
+async function untilFollowed(url: string): Promise<void> {
+  await until("every job to be followed to its end", async () => {
+    const { submits } = await readJson<{ submits: unknown[] }>(
+      `${url}/submits?job_status=queued&limit=1`,
+    );
+    return submits.length === 0;
+  }, RETENTION_PACE);
+}
+
 async function throughput(
   rig: Rig,
   upstream: Upstream,
@@ -79,34 +99,6 @@ async function throughput(
   const { perSecond } = await loadSending(rig, upstream, submitCall(url));
   await service.stop();
   return { perSecond, readyMs };
-}
-
-async function printListing(origin: string, options: Options): Promise<void> {
-  const pageUrl = (query: Record<string, string>): string =>
-    `${origin}/submits?${new URLSearchParams({ ...query, limit: String(PAGE) })}`;
-  const state = "accepted";
-  const { submits: [{ key, job }], next_cursor: cursor } = await readJson<Page>(pageUrl({ state }));
-  // All order keys share their first character; a sixteenth of random ones do.
-  const wide = key.slice(0, 1);
-  const prefix = options.keys === "order" ? key.replace(/\d{3}:.*/, "") : key.slice(0, 2);
-  const queries: [string, Record<string, string>, boolean][] = [
-    ["no filter", {}, true],
-    ["state", { state }, true],
-    ["state, second page", { state, cursor }, true],
-    ["state that none has", { state: "parked" }, false],
-    ["prefix", { prefix }, true],
-    ["state and prefix", { state, prefix }, true],
-    ["state that none has and a wide prefix", { state: "parked", prefix: wide }, false],
-    ["job_id", { job_id: job.id }, true],
-  ];
-  const rows = [[`pages of ${PAGE}`, "submits", "first ms", "median"] as (string | number)[]];
-  for (const [name, query, matches] of queries) {
-    const reads = await repeat(PAGE_READS, () => timeCall(get(pageUrl(query))));
-    const { length } = (JSON.parse(reads[0].text()) as Page).submits;
-    if (length > 0 !== matches) throw new Error(`Listing by ${name} gave ${length} submits.`);
-    rows.push([name, length, reads[0].ms, atMost(median(reads.map(({ ms }) => ms)), 20, " ms")]);
-  }
-  printTable(rows);
 }
 
 /** Lets every record pass its retention, and returns how long dropping their bodies took. */
@@ -126,8 +118,8 @@ async function retain(rig: Rig, upstream: Upstream, first: number): Promise<numb
     return (await readJson<{ receipt: unknown }>(`${url}/submits/${lastKey}`)).receipt === null;
   }, RETENTION_PACE);
   const ms = performance.now() - start;
-  const count = Math.min(rig.options.records, 1000);
-  await loadNotSending(rig, upstream, submitCall(url), { first, count });
+  const count = Math.min(Math.ceil(rig.options.records / TENANTS), 1000);
+  await loadNotSending(rig, upstream, runCall(url, "tenant-0"), { first, count });
   await service.stop();
   return ms;
 }

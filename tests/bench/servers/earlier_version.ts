@@ -1,10 +1,12 @@
 import { join } from "node:path";
 import { PROJECT, runProgram } from "../rig/programs.ts";
-import type { Rig } from "../rig/rig.ts";
 
-/** Unpacks the project as it was at a commit into the rig's folder, and returns where it is. */
-export async function unpackCommit(rig: Rig, commit: string): Promise<string> {
-  const folder = join(rig.folder, "earlier");
+/** Release 0.1.0, the one that writes store format 1. */
+export const FIRST_RELEASE = "de3d66c";
+
+/** Unpacks the project as it was at a commit inside `parent`, and returns where it is. */
+export async function unpackCommit(parent: string, commit: string): Promise<string> {
+  const folder = join(parent, "earlier");
   const archive = `${folder}.tar`;
   await Deno.mkdir(folder);
   const args = ["archive", "--output", archive, "--end-of-options", commit];

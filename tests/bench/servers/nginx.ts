@@ -1,4 +1,4 @@
-import { BODY, get, timeCall } from "../rig/calls.ts";
+import { BODY } from "../rig/calls.ts";
 import type { Upstream } from "../rig/load.ts";
 import { findProgram } from "../rig/programs.ts";
 import { freeAddress, type Rig } from "../rig/rig.ts";
@@ -6,7 +6,8 @@ import { ARTIFACTS, job, receipt } from "./receipt.ts";
 
 /**
  * An upstream that costs almost no CPU. Every create gets a 1 KB receipt. Its job id is the key if
- * that starts with `job_`, and otherwise random. Every job reads as completed.
+ * that starts with `job_`, and otherwise random. Every job reads as completed. Reads of the random
+ * ones are not counted as sends, because the sidecar follows every job after five minutes at most.
  */
 export async function startNginx(rig: Rig, pollSeconds?: number): Promise<Upstream> {
   const address = freeAddress();
@@ -14,14 +15,9 @@ export async function startNginx(rig: Rig, pollSeconds?: number): Promise<Upstre
   const folder = await Deno.makeTempDir({ dir: rig.folder, prefix: "nginx-" });
   await Deno.writeTextFile(`${folder}/nginx.conf`, configuration(address, pollSeconds));
   const command = [findProgram("nginx"), "-p", folder, "-c", "nginx.conf", "-e", "stderr"];
-  await rig.start("nginx", command).answers(`${url}/count`);
-  let looks = 0;
-  const sends = async (): Promise<number> => {
-    const { text } = await timeCall(get(`${url}/count`));
-    // The third line is "accepts handled requests", and the requests include these looks.
-    return Number(text().split("\n")[2].trim().split(" ")[2]) - ++looks;
-  };
-  looks = await sends() + 1;
+  await rig.start("nginx", command).answers(`${url}/ready`);
+  // The log gains one byte for each request that counts.
+  const sends = async (): Promise<number> => (await Deno.stat(`${folder}/sends.log`)).size;
   return { url, sends };
 }
 
@@ -43,7 +39,9 @@ function configuration(address: string, pollSeconds?: number): string {
     pid nginx.pid;
     events { worker_connections 8192; }
     http {
-      access_log off;
+      map $uri $counted { /ready 0; "~^/v1/jobs/job_[0-9a-f]{32}" 0; default 1; }
+      log_format empty_line "";
+      access_log sends.log empty_line if=$counted;
       keepalive_requests 1000000000;
       keepalive_timeout 1h;
       default_type application/json;
@@ -51,7 +49,7 @@ function configuration(address: string, pollSeconds?: number): string {
       map $http_idempotency_key $job { ~^job_ $http_idempotency_key; default job_$request_id; }
       server {
         listen ${address} backlog=4096;
-        location = /count { stub_status; }
+        location = /ready { return 204; }
         location = /events { return 204; }
         location = /v1/open/estimate { ${read({ usd: "0.40", usd_micros: 400_000 })} }
         location ~ ^/v1/jobs/(\\w+)$ { ${read({ job: job("$1", "completed") })} }
