@@ -1,11 +1,12 @@
 import { BulkCommand, type BulkFlags, describeCost, NO_MATCH } from "./bulk.ts";
 import { EXIT, type ExitCode } from "./exit.ts";
-import { count, note } from "./output.ts";
+import { count, note, report } from "./output.ts";
 
 export async function erase(keys: string[], flags: BulkFlags): Promise<ExitCode> {
   const command = new BulkCommand("erase", keys, flags);
   const preview = await command.preview();
   if (preview.matched === 0) {
+    report(flags.json, preview);
     note(NO_MATCH);
     return EXIT.done;
   }
@@ -15,7 +16,9 @@ export async function erase(keys: string[], flags: BulkFlags): Promise<ExitCode>
     "Their bodies, receipts, results and given ids are dropped for good. Their charges are kept.",
   );
   if (!agreed) return EXIT.done;
-  const { unsettled = 0 } = (await command.run("Erasing")).counts;
+  const answer = await command.run("Erasing");
+  report(flags.json, answer);
+  const { unsettled = 0 } = answer.counts;
   note("The store's file keeps dropped bytes until you stop the sidecar and run: compact");
   if (unsettled === 0) return EXIT.done;
   note(

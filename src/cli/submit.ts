@@ -61,7 +61,7 @@ export async function submit(path: string, flags: Flags): Promise<ExitCode> {
     return refusals > 0 ? EXIT.failed : EXIT.done;
   }
   // A script has always been able to submit without being asked.
-  if (!flags.yes && Deno.stdin.isTerminal()) {
+  if (!flags.yes && path !== "-" && Deno.stdin.isTerminal()) {
     const { summary, sends } = await preview(run, PRICING_MS);
     if (sends > 0) await confirm(false, summary);
   }
@@ -103,6 +103,7 @@ async function send(run: Run): Promise<{ problems: number; isInBatch: boolean }>
   const { remote, file, batch, flags: { json } } = run;
   const counts = { handed_over: 0, known: 0, left_alone: 0, refused: 0, not_reached: file.size };
   let isInBatch = false;
+  const elsewhere = new Map<string | undefined, number>();
   try {
     using problems = new Problems();
     using bar = startProgress("Handing over", json && Deno.stdout.isTerminal() ? 0 : file.size);
@@ -111,6 +112,9 @@ async function send(run: Run): Promise<{ problems: number; isInBatch: boolean }>
       const error = line.error && { code: line.error.code, message: line.error.message };
       counts[outcome]++;
       isInBatch ||= line.batch === batch;
+      if (outcome === "handed_over" && line.batch !== batch) {
+        elsewhere.set(line.batch, (elsewhere.get(line.batch) ?? 0) + 1);
+      }
       if (error) problems.add(`${file.unit} ${row}: ${key}: ${error.message}`);
       // The submit under this key, if there is one, is not the result of this row.
       if (outcome === "refused" || !state) {
@@ -125,6 +129,14 @@ async function send(run: Run): Promise<{ problems: number; isInBatch: boolean }>
     }
   } finally {
     note(`${describeCounts(counts, "handed_over")}.`);
+    // Whoever wants to stop these must know the name to give.
+    for (const [name, rows] of elsewhere) {
+      note(
+        `${
+          count(rows, "submit")
+        } went to the batch ${name}, named by the ${file.unit} or by an earlier run.`,
+      );
+    }
     if (counts.not_reached > 0) {
       note("The sidecar will finish what it has taken. Run the same command again for the rest.");
     }

@@ -1,6 +1,7 @@
 import { BulkCommand, type BulkFlags, describeCost, NO_MATCH } from "./bulk.ts";
 import { EXIT, type ExitCode } from "./exit.ts";
-import { count, note } from "./output.ts";
+import { filtersOf } from "./filters.ts";
+import { count, note, report } from "./output.ts";
 
 export async function withdraw(keys: string[], flags: BulkFlags): Promise<ExitCode> {
   const command = new BulkCommand("withdraw", keys, flags);
@@ -14,7 +15,13 @@ export async function withdraw(keys: string[], flags: BulkFlags): Promise<ExitCo
     }
   }
   const answer = await command.run("Withdrawing");
-  if (answer.matched === 0) return nothingMatches();
+  report(flags.json, answer);
+  if (answer.matched === 0) {
+    if (Object.keys(filtersOf(flags)).join() === "batch") {
+      note("Later rows of such a batch will be refused.");
+    }
+    return nothingMatches();
+  }
   const { too_late = 0, in_doubt = 0 } = answer.counts;
   if (too_late > 0) {
     note(

@@ -91,13 +91,15 @@ Deno.test("a sheet, from a dry run to a withdrawal", async (t) => {
     assert.deepEqual([asked.code, (await sidecar.show("acme:4:promo:v1")).state], [4, "queued"]);
     assert.match(asked.stderr, /2 submits match.*2 withdrawn[^]*\$0\.00/);
     const mistyped = await cli(sidecar, "withdraw --batch opps --yes");
-    assert.deepEqual([mistyped.code, mistyped.stderr], [1, "No submit matches.\n"]);
+    assert.equal(mistyped.code, 1);
+    assert.match(mistyped.stderr, /No submit matches/);
     for (
       const args of [["withdraw", "--yes"], ["erase", "--yes", "--batch", "oops", "--tenant", ""]]
     ) {
       assert.equal((await cli(sidecar, args)).code, 2);
     }
-    assert.equal((await cli(sidecar, "withdraw --batch oops --yes")).code, 0);
+    const { code, json } = await cli(sidecar, "withdraw --batch oops --yes --json");
+    assert.deepEqual([code, json.length, json.at(-1).counts.withdrawn], [0, 3, 2]);
     assert.match((await cli(sidecar, "resume")).stdout, /Nothing is paused/);
 
     writeSheet(sidecar, "Order,Customer,Prompt\n4,acme,Wrong\n6,acme,Later\n");
@@ -105,10 +107,9 @@ Deno.test("a sheet, from a dry run to a withdrawal", async (t) => {
     assert.deepEqual(readResults(sidecar).map(({ state }) => state), ["withdrawn", "withdrawn"]);
     assert.equal(sume.charges().length, 3);
     assert.match((await cli(sidecar, "show acme:4:promo:v1")).stdout, /history .* withdrawn/);
-    assert.equal(
-      (await cli(sidecar, `${SUBMIT} --batch oops --resubmit-withdrawn --wait`)).code,
-      0,
-    );
+    const mended = await cli(sidecar, `${SUBMIT} --batch mended --resubmit-withdrawn --wait`);
+    assert.equal(mended.code, 0);
+    assert.match(mended.stderr, /1 submit went to the batch oops/);
     assert.equal(sume.charges().length, 5);
   });
 

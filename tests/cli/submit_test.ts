@@ -107,9 +107,12 @@ Deno.test("submit", async (t) => {
         { kind: "error", code: "insufficient_funds", key: "rejected" },
       );
       for (const key of ["parked", "rejected"]) await sidecar.submit({ key, body });
+      await sidecar.call("/pauses/manual", { method: "PUT" });
       await sidecar.submit({ key: "withdrawn", body }, { headers: { prefer: "respond-async" } });
       await sidecar.call("/submits/withdrawn/withdraw", { method: "POST" });
-      await sidecar.call("/pauses/account", { method: "DELETE" });
+      for (const scope of ["account", "manual"]) {
+        await sidecar.call(`/pauses/${scope}`, { method: "DELETE" });
+      }
       const keys = ["parked", "rejected", "withdrawn"];
       write([...keys, "k"].map((key) => line(key)).join("\n"));
 

@@ -21,9 +21,7 @@ Deno.test("a sheet of 2,000 rows reaches its results through kills, an empty bal
   const batch = async () => (await sidecar.call("/batches/spring")).json;
 
   {
-    await using killed = startCli(sidecar, `${command} --json`, {
-      env: { TMPDIR: sidecar.directory },
-    });
+    await using killed = startCli(sidecar, `${command} --json`);
     await killed.printed(/handed_over/);
   }
   await until(() => sume.charges().some(({ refunded }) => refunded));

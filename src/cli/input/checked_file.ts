@@ -1,5 +1,4 @@
 import { createHash } from "node:crypto";
-import { join } from "node:path";
 import { DatabaseSync } from "node:sqlite";
 import { readLine } from "../../api/read_lines.ts";
 import type { ResultRow } from "../../api/result_row.ts";
@@ -8,7 +7,6 @@ import type { Call } from "../../submits/call.ts";
 import { isSameId } from "../../submits/filter.ts";
 import { lookAlikeKey } from "../../submits/keys.ts";
 import { differences } from "../../submits/sameness.ts";
-import { scratchFolder } from "../scratch_folder.ts";
 import { BadRow } from "./bad_input.ts";
 import type { Header } from "./read_sheet.ts";
 
@@ -124,14 +122,17 @@ export class KeyTaken extends BadRow {
 }
 
 function openDatabase(): DatabaseSync {
-  const database = new DatabaseSync(join(scratchFolder("batch"), "rows.db"));
+  const path = Deno.makeTempFileSync({ prefix: "sume-once-" });
+  const database = new DatabaseSync(path);
   database.exec(`
     PRAGMA journal_mode = OFF;
     PRAGMA synchronous = OFF;
+    BEGIN;
     CREATE TABLE entries (row INTEGER PRIMARY KEY, identity TEXT UNIQUE, key TEXT, bytes BLOB);
     CREATE TABLE rows (row INTEGER PRIMARY KEY, entry INTEGER, cells TEXT);
-    CREATE TABLE results (entry INTEGER PRIMARY KEY, result TEXT);
-    BEGIN`);
+    CREATE TABLE results (entry INTEGER PRIMARY KEY, result TEXT)`);
+  // The open transaction needs no name for its file. Without one, not even a kill leaves it behind.
+  Deno.removeSync(path);
   return database;
 }
 
