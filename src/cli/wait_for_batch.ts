@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import type { SubmitPage } from "../api/answers.ts";
 import type { BatchView } from "../api/rest/bulk_answers.ts";
 import { describePause } from "./describe.ts";
 import { CommandError, EXIT } from "./exit.ts";
@@ -23,12 +24,11 @@ export async function waitForBatch(remote: Remote, name: string): Promise<BatchV
   using bar = startProgress("Waiting", total);
   let told: string | undefined;
   while (unfinished(batch) > 0) {
-    const pause = (await remote.pausesIfShown()).find(({ scope }) => LASTING.includes(scope));
-    if (pause && pause.scope !== told && !Deno.stderr.isTerminal()) note(describePause(pause));
-    told = pause?.scope;
-    const detail = `$${batch.charged_usd}  ${pause ? `PAUSED (${pause.error.code})  ` : ""}${
-      describeCounts(batch.counts)
-    }`;
+    const hold = batch.counts.running === 0 ? await whatHolds(remote, name) : undefined;
+    // At a terminal, the bar says it.
+    if (hold && hold !== told && !Deno.stderr.isTerminal()) note(hold);
+    told = hold;
+    const detail = hold ?? `$${batch.charged_usd}  ${describeCounts(batch.counts)}`;
     bar.update(Math.max(0, total - unfinished(batch)), { detail });
     batch = await read("wait=1");
   }
@@ -37,6 +37,15 @@ export async function waitForBatch(remote: Remote, name: string): Promise<BatchV
     batch = await read();
   }
   return batch;
+}
+
+/** Why nothing of the batch is being sent, if that may take a person to end. */
+async function whatHolds(remote: Remote, batch: string): Promise<string | undefined> {
+  const pause = (await remote.pausesIfShown()).find(({ scope }) => LASTING.includes(scope));
+  if (pause) return describePause(pause);
+  const query = new URLSearchParams({ batch, state: "queued", limit: "1" });
+  const { submits } = await patiently(() => remote.call<SubmitPage>(`/submits?${query}`));
+  return submits[0]?.waiting_for === "budget" ? "held by a budget; see: budget" : undefined;
 }
 
 /** Repeats a read while the sidecar is away. */

@@ -113,6 +113,18 @@ Deno.test("a sheet, from a dry run to a withdrawal", async (t) => {
     assert.equal(sume.charges().length, 5);
   });
 
+  await t.step(
+    "a wait says that a budget holds the batch, and goes on without it",
+    async () => {
+      await sidecar.call("/budgets/workspace", { method: "PUT", body: { day_usd: "0.30" } });
+      writeSheet(sidecar, "Order,Customer,Prompt\n7,acme,A plane\n");
+      await using waiting = startCli(sidecar, `${SUBMIT} --wait`);
+      await until(() => waiting.stderr.includes("held by a budget"));
+      await sidecar.call("/budgets/workspace", { method: "DELETE" });
+      assert.equal((await waiting.ended()).code, 0);
+    },
+  );
+
   await t.step("cancel asks first, and says what happened", async () => {
     sume.configure({ jobMs: null });
     await sidecar.submit({ key: "slow" });
