@@ -6,7 +6,7 @@ import { Table } from "../store/table.ts";
 import { submitInEvent } from "../submits/events.ts";
 import { resultOf } from "../submits/job_result.ts";
 import type { SubmitRepository } from "../submits/repository.ts";
-import { jobsOf, type Submit } from "../submits/submit.ts";
+import { isErased, jobsOf, type Submit } from "../submits/submit.ts";
 import type { JobStatus } from "../sume/answer.ts";
 import type { SumeJob } from "../sume/job_reader.ts";
 import type { Outbox } from "./outbox.ts";
@@ -74,9 +74,11 @@ export class JobEvents {
     const isOwed = submit !== null && isOwedEvent(submit, job.id);
     if (!isOwed && !(webhook && this.outbox.isOn)) return;
     const event = `job.${job.status}`;
-    const { error, ...result } = resultOf(job);
+    // A result or an error can quote the request, so an erased submit's event has neither.
+    const mayQuote = !submit || !isErased(submit);
+    const { error, ...result } = mayQuote ? resultOf(job) : {};
     // Whatever else Sume's webhook held is passed on, if it told of this same end.
-    const extra = webhook?.event === event ? webhook : {};
+    const extra = mayQuote && webhook?.event === event ? webhook : {};
     const attempt = submit?.charges.find(({ jobId }) => jobId === job.id)?.attempt;
     const body = {
       ...extra,

@@ -6,7 +6,7 @@ import { advanceJob, lacksResult } from "../submits/job_transitions.ts";
 import { resultOf } from "../submits/job_result.ts";
 import type { JobPoller } from "../submits/ports.ts";
 import type { SubmitRepository } from "../submits/repository.ts";
-import { isSettled, type Job, type Submit } from "../submits/submit.ts";
+import { isErased, type Job, type Submit } from "../submits/submit.ts";
 import type { JobReader, SumeJob } from "../sume/job_reader.ts";
 import { backOffMs } from "../sume/waits.ts";
 
@@ -88,7 +88,7 @@ export class Poller implements JobPoller {
     return this.records.update(recordId, async (current, change) => {
       const now = this.context.runtime.now();
       if (!job.hasEnded || !lacksResult(current, job.id)) return advanceJob(current, job, now);
-      if (isSettled(current) && current.erased) return advanceJob(current, job, now, null);
+      if (isErased(current)) return advanceJob(current, job, now, null);
       const result = await this.records.payloads.put(
         change,
         toBytes(JSON.stringify(resultOf(job))),

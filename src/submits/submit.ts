@@ -267,6 +267,10 @@ export function isHandedOver(submit: Common): boolean {
   return submit.deadline === null;
 }
 
+export function isErased(submit: Submit): boolean {
+  return isSettled(submit) && submit.erased === true;
+}
+
 export function isSending(submit: Submit): submit is InDoubt & { sending: Sending } {
   return submit.state === "in_doubt" && submit.sending !== null;
 }

@@ -128,3 +128,17 @@ virtualTest("a receiver that asks for a wait gets no event during it", async (ri
   assert(rig.events[refused].at - rig.events[0].at >= 30 * SECOND);
   assert.equal(rig.events.length - refused, 100);
 }, { env: WITH_EVENTS.env });
+
+virtualTest(
+  "a job that ends after its submit was erased has an event with no result",
+  async (rig) => {
+    const { json } = await rig.submit("k", { tenant: "acme" });
+    await rig.call("/bulk/erase", { tenant: "acme" });
+    rig.sume.finishJob(json.job.id);
+    await rig.clock.sleep(MINUTE);
+    assert.deepEqual(rig.events.map(({ json }) => [json.event, json.payload]), [["job.completed", {
+      artifacts: [],
+    }]]);
+  },
+  { env: WITH_EVENTS.env },
+);
