@@ -69,15 +69,12 @@ export class Backlog {
     tasks.track("backlog", tasks.sleep(Infinity).then(() => this.#lineUp.stop()));
   }
 
-  /** Finds the lines that are in the store, and returns the time of the next search. */
+  /** Returns the time of the next search. */
   async #search(): Promise<number> {
-    const { runtime, tasks } = this.context;
-    const { lines, store } = this.deps.records;
+    const { runtime } = this.context;
+    const { store } = this.deps.records;
     const startedAt = runtime.monotonic();
-    for await (const head of lines.heads()) {
-      if (tasks.stopping) break;
-      this.#lineUp.noteEntry(head, head.id, head.dueAt);
-    }
+    await this.#lineUp.search();
     const restMs = (runtime.monotonic() - startedAt) * SEARCH_REST_FACTOR;
     return runtime.now() + Math.max(restMs, SEARCH_MS[store.shared ? "shared" : "alone"]);
   }
@@ -135,7 +132,7 @@ export class Backlog {
   }
 
   #hasRoom(): boolean {
-    return this.deps.capacity.room() > this.#underWay;
+    return this.deps.capacity.room(this.#lineUp.isNewcomerNext) > this.#underWay;
   }
 
   readonly #obstacles = (): Obstacles => {

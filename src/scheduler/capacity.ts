@@ -22,12 +22,14 @@ const CEILING_MS = { min: 2 * MINUTE_MS, max: 16 * MINUTE_MS };
 const CALLERS_SHARE = 1 / 6;
 /** News of ends and starts comes in any order, so a count of running jobs must last this long. */
 const SAMPLE_MS = 2500;
+/** Even then it may include jobs that have ended, so the guess is this much lower. */
+const UNSEEN_ENDS = 2;
 /** The weight of the latest answer in the mean time of an answer. */
 const LATEST_WEIGHT = 0.1;
 
 /** Stored once Sume has shown a limit, so that a restart or a replica need not meet it again. */
 interface KnownLimit {
-  /** How many jobs run at once: what Sume has stated, or else the most that have been seen to. */
+  /** How many jobs run at once: what Sume has stated, or else a guess from what was seen. */
   places: number;
   /** When Sume refused without stating its limit. Absent if it has stated one. */
   guessedAt?: number;
@@ -74,7 +76,7 @@ export class Capacity {
   }
 
   /** How many of the backlog's sends may be under way now. */
-  room(): number {
+  room(isNewcomerNext = false): number {
     const limit = this.#currentLimit();
     if (!limit) return Infinity;
     // Replicas that each kept a few jobs in Sume's queue would make it longer together.
@@ -90,6 +92,7 @@ export class Capacity {
       stalledMs: this.queue.stalledMs,
       usuallyUnderWay: sendsPerMs * this.#answerMs,
       ceiling: now < this.#ceiling.until ? this.#ceiling.jobs : Infinity,
+      isNewcomerNext,
       isOverdue: this.#jobsAheadOfBacklog >= SENDS_BEFORE_BACKLOG,
     });
   }
@@ -121,7 +124,7 @@ export class Capacity {
     const { runtime } = this.context;
     const limit = this.#currentLimit();
     const processing = limit?.guessedAt === undefined ? 0 : this.store.count(PROCESSING_JOBS);
-    const places = Math.min(processing, this.#lastProcessing);
+    const places = Math.min(processing, this.#lastProcessing) - UNSEEN_ENDS;
     this.#lastProcessing = processing;
     if (limit?.guessedAt === undefined) return Infinity;
     if (places > limit.places && this.store.leads) this.#setLimit({ ...limit, places });

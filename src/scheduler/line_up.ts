@@ -13,6 +13,8 @@ export class LineUp {
   #cursors = new Map<string, LineCursor>();
   /** Submits that have been given a turn, and that the store may still show in their lines. */
   #taken = new Map<string, string>();
+  /** During a search, the known lines that it has not come across so far. */
+  #unseen = new Set<LineCursor>();
   #isStopped = false;
   #turns = new Turns<LineCursor>();
   #setAside = new Map<LineCursor, { reason: WaitReason; cancelTimer: () => void }>();
@@ -24,14 +26,29 @@ export class LineUp {
     private readonly onReady: () => void,
   ) {}
 
+  get isNewcomerNext(): boolean {
+    return this.#turns.isNewcomerNext;
+  }
+
   all(): IteratorObject<LineCursor> {
     return this.#cursors.values();
   }
 
+  /** Opens the lines that are in the store, and closes those that another sidecar has emptied. */
+  async search(): Promise<void> {
+    this.#unseen = new Set(this.#cursors.values());
+    for await (const head of this.lines.heads()) {
+      if (this.#isStopped) return;
+      this.noteEntry(head, head.id, head.dueAt);
+    }
+    for (const line of this.#unseen) this.#close(line);
+    this.#unseen.clear();
+  }
+
   /** The submit `id` is in this line, at `dueAt`. */
   noteEntry(name: LineName, id: string, dueAt: number): void {
-    if (this.#taken.has(id)) return;
     const line = this.#open(name);
+    if (this.#taken.has(id)) return;
     line.noteEntry(id, dueAt);
     this.#reconsider(line);
   }
@@ -88,7 +105,10 @@ export class LineUp {
 
   #open(name: LineName): LineCursor {
     const known = this.#cursors.get(keyOf(name));
-    if (known) return known;
+    if (known) {
+      this.#unseen.delete(known);
+      return known;
+    }
     const line = new LineCursor(this.runtime, name);
     this.#cursors.set(keyOf(line), line);
     this.#turns.add(line);
@@ -96,7 +116,10 @@ export class LineUp {
   }
 
   #close(line: LineCursor): void {
+    if (this.#cursors.get(keyOf(line)) !== line) return;
     this.#cursors.delete(keyOf(line));
+    this.#setAside.get(line)?.cancelTimer();
+    this.#setAside.delete(line);
     this.#turns.delete(line);
   }
 

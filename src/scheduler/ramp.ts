@@ -4,7 +4,8 @@ const MAX = 1024;
 /** Past this many at once, background calls leave one by one, `SPACING_MS` apart. */
 const BURST = 64;
 const SPACING_MS = 25;
-/** A slow success counts once more for each such time that it took. */
+/** Each success allows this many more, and one more again for each `SLOW_ANSWER_MS` that it took. */
+const STEP = 0.5;
 const SLOW_ANSWER_MS = 1000;
 /** For this long after a pause, waiting callers are ramped too. */
 const RAMP_CALLERS_MS = 2000;
@@ -22,11 +23,11 @@ export class Ramp {
 
   /** How long another call must wait; Infinity if that takes an answer. */
   waitMs(background: boolean, now: number): number {
-    if (background && this.#background >= this.#allowed) return Infinity;
+    if (background && this.#background + 1 > this.#allowed) return Infinity;
     const spacedAt = background && this.#background >= BURST
       ? this.#lastBackgroundAt + SPACING_MS
       : now;
-    const rampedAt = this.#underWay >= this.#allowed ? this.#rampsCallersUntil : now;
+    const rampedAt = this.#underWay + 1 > this.#allowed ? this.#rampsCallersUntil : now;
     return Math.max(now, spacedAt, rampedAt) - now;
   }
 
@@ -43,7 +44,7 @@ export class Ramp {
   }
 
   succeeded(tookMs: number): void {
-    const step = 1 + Math.max(0, Math.floor(tookMs / SLOW_ANSWER_MS));
+    const step = STEP + Math.max(0, Math.floor(tookMs / SLOW_ANSWER_MS));
     this.#allowed = Math.min(this.#allowed + step, MAX);
   }
 

@@ -25,6 +25,8 @@ export interface Load {
   ceiling: number;
   /** Whether waiting callers have had so many turns in a row that the backlog is owed one. */
   isOverdue: boolean;
+  /** Whether the next send is a tenant's first, which need not wait for a batch's job to start. */
+  isNewcomerNext: boolean;
 }
 
 /**
@@ -38,10 +40,11 @@ export function roomAtSume(load: Load): number {
   const freePlaces = load.places - load.others - load.unfinished;
   const usualSpare = load.places * SPARE_SHARE;
   // A send that is slow to answer hides its job, which may be running or queued already.
-  const isQueueShort = load.statedQueue <= Math.ceil(usualSpare) + 1;
-  const forSlowAnswers = isQueueShort ? load.usuallyUnderWay * SLOW_ANSWER_MARGIN : 0;
+  const excessQueue = Math.max(0, load.statedQueue - Math.ceil(usualSpare));
+  const forSlowAnswers = Math.max(0, load.usuallyUnderWay * SLOW_ANSWER_MARGIN - excessQueue);
   const spare = Math.ceil(usualSpare + forSlowAnswers);
   const forStall = Math.floor(Math.log2(1 + load.stalledMs / STALL_MS));
-  const wanted = Math.max(freePlaces, spare + forStall - load.queued, load.isOverdue ? 1 : 0);
+  const freeInQueue = spare + forStall + (load.isNewcomerNext ? 1 : 0) - load.queued;
+  const wanted = Math.max(freePlaces, freeInQueue, load.isOverdue ? 1 : 0);
   return Math.min(wanted, load.ceiling - load.unfinished);
 }

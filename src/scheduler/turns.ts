@@ -20,6 +20,7 @@ interface Batch<L> {
 interface Tenant<L> {
   batches: Map<string, Batch<L>>;
   rota: Rota<Batch<L>>;
+  hasHadTurn: boolean;
 }
 
 /** What can keep a line from being sent. */
@@ -60,9 +61,16 @@ export function chooseNext<L extends Line>(turns: Turns<L>, obstacles: Obstacles
 export class Turns<L extends Line> {
   readonly rota = new Rota<Tenant<L>>();
   #tenants = new Map<string, Tenant<L>>();
+  #lastWasRepeat = false;
+
+  /** Whether the next turn is a tenant's first, after one that was another's second or later. */
+  get isNewcomerNext(): boolean {
+    return this.#lastWasRepeat && this.rota.first?.hasHadTurn === false;
+  }
 
   add(line: L): void {
-    const tenant = this.#tenants.get(line.tenant) ?? { batches: new Map(), rota: new Rota() };
+    const tenant = this.#tenants.get(line.tenant) ??
+      { batches: new Map(), rota: new Rota(), hasHadTurn: false };
     const batch = tenant.batches.get(line.batch) ?? { lines: new Set() };
     batch.lines.add(line);
     tenant.batches.set(line.batch, batch);
@@ -87,6 +95,8 @@ export class Turns<L extends Line> {
     const tenant = this.#tenants.get(line.tenant);
     const batch = tenant?.batches.get(line.batch);
     if (!tenant || !batch) return;
+    this.#lastWasRepeat = tenant.hasHadTurn;
+    tenant.hasHadTurn = true;
     tenant.rota.served(batch);
     this.rota.served(tenant);
   }

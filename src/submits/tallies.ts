@@ -51,7 +51,9 @@ export function runningJobs(submit: Submit): number {
 }
 
 function processingJobs(submit: Submit): number {
-  return jobsOf(submit).filter((job) => job.status === "processing" && !job.unreadable).length;
+  return jobsOf(submit).filter((job) =>
+    job.status === "processing" && !job.unreadable && !job.stale
+  ).length;
 }
 
 function hasUnreadableJob(submit: Submit): boolean {

@@ -97,6 +97,12 @@ const program = new Command("deno task bench")
   .option("--writes <n>", "drain, backlog: writes allowed in a window", whole, 1200)
   .option("--windows <n>", "drain: windows to measure", whole, 3)
   .option("--queued <n>", "backlog, capacity, tenants, sheet: submits to queue", whole, 100_000)
+  .option(
+    "--places <list>",
+    "capacity: Sume's running places",
+    (text) => text.split(",").map(whole),
+    [2, 10, 40],
+  )
   .option("--tenants <n>", "tenants: how many share the backlog", whole, 10_000)
   .option("--records <n>", "million, migration, spend: records to store", whole, 1_000_000)
   .option("--transfer <MiB>", "sizes: length of the relayed upload and download", whole, 1024)

@@ -12,6 +12,7 @@ export interface Options {
   windows: number;
   queued: number;
   tenants: number;
+  places: number[];
   records: number;
   transfer: number;
   jobs: number;

@@ -193,3 +193,21 @@ virtualTest(
     assert.equal(rig.sume.charges().length, poor.length + rich.length);
   },
 );
+
+virtualTest("a replica takes over the backlog when the one that fed Sume stops", async (rig) => {
+  const rigs = [rig, rig.replica()];
+  for (const each of rigs) await each.restart();
+  const keys = keysOf("k", 40);
+  await rig.handOver(...keys);
+  await rig.clock.sleep(MINUTE);
+  // Either may lead, so each is stopped in turn.
+  for (const each of rigs) {
+    await each.stop();
+    const before = rig.sume.charges().length;
+    await rig.clock.sleep(30 * SECOND);
+    assert(rig.sume.charges().length >= before + 4);
+    await each.restart();
+  }
+  await allAccepted(rig, keys);
+  await rigs[1].stop();
+}, TWO_PLACES);

@@ -76,7 +76,7 @@ function holdingClock(kv: Deno.Kv, rig: VirtualRig): Deno.Kv {
         set: (
           key: Deno.KvKey,
           value: unknown,
-        ) => (written += `${key[0]} ${value}\n`, set(key, value)),
+        ) => (written += `${String(key[0])} ${value}\n`, set(key, value)),
         async commit() {
           const fault = rig.commitFault;
           if (!fault?.writing.test(written)) return await clock.during(commit());

@@ -58,7 +58,7 @@ export async function shareWorkspace(
     runningPlaces: places,
     jobMs: [0.8 * jobMs, 1.2 * jobMs],
     submitMs: 100,
-    pollSeconds: 2,
+    pollSeconds: jobMs / 5 / SECOND,
     writeBudget: 1200,
     detailedLedger: false,
     ...workspace.sume,
@@ -87,7 +87,7 @@ async function runLoad(rig: VirtualRig, sender: Contender, workspace: Workspace)
   /** Makes calls at random times, which are the same for each contender. */
   const arrivals = async <T>(name: string, share: number, call: (key: string) => Promise<T>) => {
     const random = seeded(name.length);
-    const calls = [];
+    const calls: Promise<{ key: string; at: number; result: T }>[] = [];
     while (share > 0) {
       const gapMs = -Math.log(random()) * jobMs / (places * share);
       await rig.clock.sleep(Math.min(gapMs, to - rig.now));

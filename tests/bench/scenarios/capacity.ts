@@ -20,14 +20,16 @@ export async function capacity(options: Options): Promise<void> {
   const cases: [string, Workspace][] = [];
   for (const [variant, settings] of Object.entries(VARIANTS)) {
     for (const jobMs of [10 * SECOND, 2 * MINUTE]) {
-      for (const places of [2, 10, 40]) {
+      for (const places of options.places) {
         const lengths = Math.max(LENGTHS, JOBS / places);
         cases.push([variant, { places, jobMs, lengths, ...settings }]);
       }
     }
   }
   const rows = options.queued;
-  cases.push([`${figure(rows)} rows`, { places: 10, jobMs: 10 * SECOND, lengths: 30, rows }]);
+  if (options.places.includes(10)) {
+    cases.push([`${figure(rows)} rows`, { places: 10, jobMs: 10 * SECOND, lengths: 30, rows }]);
+  }
 
   for (const contender of ["sidecar", "retry loop"] as const) {
     const table = [[
