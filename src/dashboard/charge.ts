@@ -1,85 +1,38 @@
-import { jobOf, type Submit } from "../submits/submit.ts";
-import { isDead } from "../sume/answer.ts";
+// The answer to "was it charged?" in a person's words. It is made from `charges` and nothing else.
+import type { Charge } from "../spend/charge.ts";
+import type { Submit } from "../submits/submit.ts";
+import { capitalised, counted, dollars } from "./format.ts";
 
-/** Whether a submit was charged, in a person's words. */
-export interface Charge {
+export interface ChargeWords {
   answer: "yes" | "no" | "maybe";
+  /** Such as "Charged $0.40 for 1 job, and there may be another job". */
   headline: string;
-  detail: string;
 }
 
-const ABANDONED = "It was abandoned after a send that got no clear answer. No job was found.";
-
-/** An earlier attempt's job counts too, since a forced attempt leaves it standing. */
-export function chargeOf(submit: Submit): Charge {
-  const live = liveCharge(submit);
-  const standing = submit.earlier.filter(({ state, job }) =>
-    state === "accepted" && !(job && isDead(job.status))
-  );
-  if (standing.length === 0) {
-    const abandoned = submit.earlier.find(({ abandoned, job }) => abandoned && !job);
-    if (!abandoned || live.answer !== "no") return live;
-    const detail =
-      `Attempt ${abandoned.attempt}: ${ABANDONED} Attempt ${submit.attempt}: ${live.detail}`;
-    return { answer: "maybe", headline: "There may be a job", detail };
+export function chargeOf({ charges, state }: Pick<Submit, "charges" | "state">): ChargeWords {
+  if (charges.length === 0) {
+    const headline = state === "queued" ? "Not charged yet: no job" : "Not charged: no job";
+    return { answer: "no", headline };
   }
-  const others = standing.map(({ attempt, job }) =>
-    `Attempt ${attempt} has ${job ? `job ${job.id}` : "a job"}.`
-  );
-  return {
-    answer: "yes",
-    headline: live.answer === "yes"
-      ? `Charged: ${standing.length + 1} jobs`
-      : "Charged for an earlier attempt",
-    detail: `${others.join(" ")} Attempt ${submit.attempt}: ${live.detail}`,
-  };
+  const { charged, held, refunded, possible } = Object.groupBy(charges, ({ state }) => state);
+  const known = [
+    charged && forJobs("charged", charged),
+    held && forJobs("held", held),
+    refunded && forJobs("refunded", refunded),
+  ].filter((part) => part !== undefined).join(", ");
+  if (!possible) return { answer: charged || held ? "yes" : "no", headline: capitalised(known) };
+  const [one, many] = known ? ["another job", "more job"] : ["a job", "job"];
+  const doubt = `there may be ${possible.length === 1 ? one : counted(possible.length, many)}`;
+  return { answer: "maybe", headline: capitalised(known ? `${known}, and ${doubt}` : doubt) };
 }
 
-function liveCharge(submit: Submit): Charge {
-  const job = jobOf(submit);
-  if (job && isDead(job.status)) {
-    const end = job.status === "failed" ? "failed" : "was canceled";
-    const refund = job.status === "failed"
-      ? "Sume refunds the hold of a failed job."
-      : "Sume's billing shows what became of its hold.";
-    return {
-      answer: job.status === "failed" ? "no" : "maybe",
-      headline: `The job ${end}`,
-      detail: `Sume created job ${job.id}, which ${end}. ${refund}`,
-    };
-  }
-  if (submit.state === "accepted") {
-    return {
-      answer: "yes",
-      headline: "Charged: there is a job",
-      detail: job
-        ? `Sume has job ${job.id}, last seen ${job.status}.`
-        : "Sume accepted the request, and its receipt names no job id.",
-    };
-  }
-  const maybe = (detail: string): Charge => ({
-    answer: "maybe",
-    headline: "There may be a job",
-    detail,
-  });
-  if (submit.state === "in_doubt") {
-    return maybe("A send is under way or its answer was lost. The sidecar is finding out.");
-  }
-  if (submit.state === "parked") {
-    return maybe("A send got no clear answer, and sending has stopped. Look for the key at Sume.");
-  }
-  if (submit.keyOwner) {
-    const { jobId } = submit.keyOwner;
-    return maybe(`Sume says that ${jobId ? `job ${jobId}` : "another job"} holds this key.`);
-  }
-  if (submit.abandoned) return maybe(ABANDONED);
-  return {
-    answer: "no",
-    headline: submit.state === "queued" ? "Not charged yet: no job" : "Not charged: no job",
-    detail: {
-      queued: "It is waiting to be sent, and Sume has created nothing.",
-      rejected: "Sume refused the request, and created nothing.",
-      withdrawn: "It was withdrawn while Sume had created nothing.",
-    }[submit.state],
-  };
+function forJobs(verb: string, charges: Charge[]): string {
+  const amounts = charges.map(({ micros }) => micros).filter((micros) => micros !== null);
+  const sum = dollars(amounts.reduce((total, micros) => total + micros, 0));
+  const amount = amounts.length === charges.length
+    ? sum
+    : amounts.length === 0
+    ? "an unknown amount"
+    : `at least ${sum}`;
+  return `${verb} ${amount} for ${counted(charges.length, "job")}`;
 }

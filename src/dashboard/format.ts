@@ -1,11 +1,7 @@
 import ms from "ms";
 import { isoTime } from "../base/text.ts";
-
-const DOLLARS = new Intl.NumberFormat("en", {
-  style: "currency",
-  currency: "USD",
-  maximumFractionDigits: 4,
-});
+import { toUsd } from "../spend/money.ts";
+import type { Count } from "../submits/count.ts";
 
 export function number(count: number): string {
   return count.toLocaleString("en");
@@ -15,8 +11,14 @@ export function counted(count: number, noun: string): string {
   return `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 }
 
-export function dollars(microUsd: number): string {
-  return DOLLARS.format(microUsd / 1e6);
+export function submitsIn({ count, isExact }: Count): string {
+  return `${isExact ? "" : "more than "}${counted(count, "submit")}`;
+}
+
+/** Every digit of the amount, as the API gives it. */
+export function dollars(micros: number): string {
+  const [whole, fraction] = toUsd(micros).split(".");
+  return `$${number(Number(whole))}.${fraction}`;
 }
 
 export function utc(at: number): string {
@@ -33,11 +35,6 @@ export function countdown(leftMs: number): string {
   return `${Math.floor(seconds / 60)}:${String(seconds % 60).padStart(2, "0")}`;
 }
 
-/** A key with the percent-encoding of its run parts undone. A given key need not be encoded at all. */
-export function readableKey(key: string): string {
-  try {
-    return decodeURIComponent(key);
-  } catch {
-    return key;
-  }
+export function capitalised(text: string): string {
+  return text.charAt(0).toUpperCase() + text.slice(1);
 }

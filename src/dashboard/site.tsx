@@ -1,32 +1,26 @@
-import { type Context, Hono } from "hono";
-import { html } from "hono/html";
-import type { Child } from "hono/jsx";
+import { Hono } from "hono";
+import type { JSX } from "hono/jsx/jsx-runtime";
 import { secureHeaders } from "hono/secure-headers";
-import type { ContentfulStatusCode } from "hono/utils/http-status";
-import * as v from "valibot";
-import { failure, Refusal, refuse } from "../base/errors.ts";
-import { LIMITS } from "../base/limits.ts";
-import { toText } from "../base/text.ts";
-import { withBody } from "../api/body.ts";
-import { check, ListQuery, readQuery } from "../api/schemas.ts";
+import { permit } from "../access/permissions.ts";
+import type { Guarded } from "../api/route.ts";
 import type { Services } from "../api/services.ts";
-import { readResult } from "../submits/job_result.ts";
-import { jobOf } from "../submits/submit.ts";
-import { SubmitRefusal } from "../submits/call.ts";
-import { listSubmits } from "../submits/listing.ts";
-import { SCOPES } from "../scheduler/pauses.ts";
-import { ACTION_NAMES, ACTIONS } from "./actions.ts";
+import { failure, Refusal, refuse } from "../base/errors.ts";
 import icon from "./assets/icon.svg" with { type: "text" };
 import script from "./assets/refresh.js" with { type: "text" };
 import style from "./assets/style.css" with { type: "text" };
-import { linkTo, PATHS } from "./links.ts";
-import { readAttention } from "./pages/attention.tsx";
-import { ConfirmAction, ConfirmLift } from "./pages/confirm.tsx";
-import { ListPage, SearchPage } from "./pages/lists.tsx";
-import { Overview } from "./pages/overview.tsx";
-import { ProblemPage } from "./pages/problem.tsx";
-import { SubmitPage } from "./pages/submit.tsx";
-import { latest, search } from "./search.ts";
+import { Forms } from "./forms.tsx";
+import { PATHS } from "./links.ts";
+import { batchesPage, batchPage } from "./pages/batches.tsx";
+import { budgetsPage } from "./pages/budgets.tsx";
+import { ErrorPage } from "./pages/error.tsx";
+import { eventsPage } from "./pages/events.tsx";
+import { listPage } from "./pages/list.tsx";
+import { overviewPage } from "./pages/overview.tsx";
+import { searchPage } from "./pages/search.tsx";
+import { spendPage } from "./pages/spend.tsx";
+import { submitPage } from "./pages/submit.tsx";
+import { type Fields, readFields } from "./query.ts";
+import { show } from "./view.tsx";
 
 const SELF = ["'self'"];
 const NONE = ["'none'"];
@@ -54,125 +48,51 @@ const ASSETS = [
   [PATHS.icon, icon, "image/svg+xml"],
 ];
 
-const Text = v.string("must be text");
-const KeyQuery = v.object({ key: Text }, "is required");
-const SearchQuery = v.object({
-  q: v.pipe(
-    v.optional(Text, ""),
-    v.trim(),
-    v.maxLength(LIMITS.idChars, `must be at most ${LIMITS.idChars} characters`),
-  ),
-});
-const ActionQuery = v.object({
-  key: Text,
-  action: v.picklist(ACTION_NAMES, `must be one of ${ACTION_NAMES.join(", ")}`),
-}, "is required");
-const ActionForm = v.object({
-  /** The live attempt when the person was asked. */
-  seen_attempt: v.pipe(Text, v.digits("must be a number"), v.transform(Number)),
-  job_id: v.pipe(v.optional(Text, ""), v.trim()),
-}, "is required");
-const LiftQuery = v.object({
-  scope: v.picklist(SCOPES, `must be one of ${SCOPES.join(", ")}`),
-}, "is required");
+const PAGES: [path: string, (services: Services, query: Fields) => Promise<JSX.Element>][] = [
+  [PATHS.overview, overviewPage],
+  [PATHS.search, searchPage],
+  [PATHS.list, listPage],
+  [PATHS.submit, submitPage],
+  [PATHS.spend, spendPage],
+  [PATHS.budgets, budgetsPage],
+  [PATHS.batches, batchesPage],
+  [PATHS.batch, batchPage],
+  [PATHS.events, eventsPage],
+];
 
-const RECENT_SHOWN = 5;
-
-/** The dashboard's pages and forms. A GET never acts, and every POST ends in a redirect. */
-export function createSite(services: Services): Hono {
-  const { runtime, log, records, submits, limiter } = services;
-  const site = new Hono({ strict: false });
+/** The dashboard's pages and forms. A GET never acts. */
+export function createSite(services: Services): Hono<Guarded> {
+  const site = new Hono<Guarded>({ strict: false });
+  const forms = new Forms(services);
 
   site.use(SECURE_HEADERS, (c, next) => {
     c.header("cache-control", "no-store");
+    // The pages show the whole workspace. The assets show nothing, and a refusal's page needs them.
+    if (c.req.method === "POST" || c.req.path === PATHS.act) permit(c.env.caller, "manage");
+    else if (!ASSETS.some(([path]) => path === c.req.path)) permit(c.env.caller, "read_workspace");
     return next();
   });
   site.notFound(() => {
     throw refuse("not_found", "The dashboard has no such page.");
   });
   site.onError((error, c) => {
-    if (!(error instanceof Refusal)) log.failure("dashboard", error);
+    if (!(error instanceof Refusal)) services.log.failure("dashboard", error);
     const cause = error instanceof Refusal
       ? error.failure
       : failure("internal_error", "The sidecar failed; see its log.");
-    const submit = error instanceof SubmitRefusal ? error.submit : undefined;
-    return show(c, <ProblemPage cause={cause} submit={submit} />, cause.status);
+    return show(c, services, <ErrorPage cause={cause} />, cause.status);
   });
 
   for (const [path, text, type] of ASSETS) {
     site.get(path, (c) => c.body(text, 200, { "content-type": `${type}; charset=utf-8` }));
   }
-
-  site.get("/dashboard", (c) => c.redirect("/"));
-
-  site.get("/", async (c) => {
-    const [attention, recent] = await Promise.all([
-      readAttention(services),
-      latest(records, "accepted", RECENT_SHOWN),
-    ]);
-    return show(c, <Overview services={services} attention={attention} recent={recent} />);
-  });
-
-  site.get(PATHS.search, async (c) => {
-    const { q: text } = check(SearchQuery, c.req.query());
-    if (text === "") return c.redirect(PATHS.list);
-    const found = await search(records, text);
-    return show(c, <SearchPage text={text} found={found} now={runtime.now()} />);
-  });
-
-  site.get(PATHS.list, async (c) => {
-    const { job_id: jobId, ...rest } = readQuery(ListQuery, c.req.url);
-    const query = { ...rest, jobId };
-    const page = await listSubmits(records, query);
-    return show(c, <ListPage query={query} page={page} now={runtime.now()} />);
-  });
-
-  site.get(PATHS.submit, async (c) => {
-    const stored = await submits.find(check(KeyQuery, c.req.query()).key);
-    // A wait of no time, which asks Sume how the job is doing if a poll is due.
-    const submit = await submits.waitFor(stored, "settled", { until: 0 });
-    const result = await readResult(jobOf(submit), records.payloads);
-    return show(c, <SubmitPage services={services} submit={submit} result={result} />);
-  });
-
-  site.get(PATHS.act, async (c) => {
-    const { key, action } = check(ActionQuery, c.req.query());
-    const submit = await submits.find(key);
-    return ACTIONS[action].isOffered(submit)
-      ? show(c, <ConfirmAction services={services} submit={submit} name={action} />)
-      : c.redirect(linkTo("submit", { key }));
-  });
-
-  site.post(PATHS.act, async (c) => {
-    const { key, action } = check(ActionQuery, c.req.query());
-    const form = await withBody(services, c.req.raw, LIMITS.smallBodyBytes, (bytes) => {
-      return check(ActionForm, Object.fromEntries(new URLSearchParams(toText(bytes) ?? "")));
+  for (const [path, page] of PAGES) {
+    site.get(path, async (c) => {
+      return show(c, services, await page(services, readFields(new URL(c.req.url).search)));
     });
-    const submit = await submits.find(key);
-    // A form answers for the attempt that it showed: a second click or an old tab finds another.
-    if (submit.attempt === form.seen_attempt) {
-      await ACTIONS[action].run(submit, services, form.job_id);
-    } else if (action !== "attempt") {
-      const message = `The form was for attempt ${form.seen_attempt}, and the live attempt is ` +
-        `${submit.attempt}. Nothing was done.`;
-      throw new SubmitRefusal(refuse("attempt_not_allowed", message), submit);
-    }
-    return c.redirect(linkTo("submit", { key }), 303);
-  });
-
-  site.get(PATHS.lift, (c) => {
-    const pause = limiter.pauses.get(check(LiftQuery, c.req.query()).scope);
-    return pause ? show(c, <ConfirmLift services={services} pause={pause} />) : c.redirect("/");
-  });
-
-  site.post(PATHS.lift, async (c) => {
-    await limiter.lift(check(LiftQuery, c.req.query()).scope);
-    return c.redirect("/", 303);
-  });
-
+  }
+  site.get("/dashboard", (c) => c.redirect(PATHS.overview));
+  site.get(PATHS.act, (c) => forms.ask(c));
+  site.post(PATHS.act, (c) => forms.act(c));
   return site;
-}
-
-function show(c: Context, page: Child, status = 200): Response | Promise<Response> {
-  return c.html(html`<!DOCTYPE html>${page}`, status as ContentfulStatusCode);
 }

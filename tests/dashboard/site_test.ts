@@ -1,4 +1,12 @@
-import { assert, assertOneCharge, Receiver, startRig, until } from "../support/mod.ts";
+import {
+  type Answer,
+  assert,
+  assertOneCharge,
+  PAID_PATH,
+  Receiver,
+  startRig,
+  until,
+} from "../support/mod.ts";
 import { HAND_OVER, park, query, rejectForFunds } from "./story.ts";
 
 const TOKEN = "dashboard-test-token";
@@ -18,11 +26,26 @@ Deno.test("The dashboard", async (t) => {
     [...html.matchAll(/class="key" href="\/dashboard\/submit\?(.*?)"/g)]
       .map(([, search]) => new URLSearchParams(search).get("key"));
   const find = async (q: string) => keysOn((await sidecar.call(query("search", { q }))).text);
-  const act = (key: string, action: string, form = "seen_attempt=1", headers = {}) =>
-    sidecar.call(query("act", { key, action }), {
-      body: form,
-      headers: { "content-type": "application/x-www-form-urlencoded", ...headers },
-    });
+  /** Opens a confirmation, and returns a function that sends its form as it was then. */
+  const ask = async (fields: Record<string, string>) => {
+    const path = query("act", fields);
+    const { text } = await sidecar.call(path);
+    const hidden = [...text.matchAll(/type="hidden" name="(\w+)" value="(.*?)"/g)].map((match) =>
+      match.slice(1)
+    );
+    return (more = {}, headers = {}) =>
+      sidecar.call(path, {
+        body: String(new URLSearchParams({ ...Object.fromEntries(hidden), ...more })),
+        headers: { "content-type": "application/x-www-form-urlencoded", ...headers },
+      });
+  };
+  const act = async (key: string, action: string, attempt = "1", headers = {}) =>
+    (await ask({ key, action, attempt }))({ body: JSON.stringify({ prompt: key }) }, headers);
+  const resultOf = async ({ headers }: Answer) => {
+    const cookie = headers.get("set-cookie")!.split(";")[0];
+    const { text } = await sidecar.call(headers.get("location")!, { headers: { cookie } });
+    return /id="done".*?>(.*?)</.exec(text)![1];
+  };
   const run = async (tenant: string, order: string) =>
     (await sidecar.submit({ run: { tenant, order, format: "promo", version: "v1" } })).json;
 
@@ -39,7 +62,7 @@ Deno.test("The dashboard", async (t) => {
       assert.doesNotMatch(policy, /unsafe/);
       assert.equal(headers.get("cache-control"), "no-store");
     }
-    assert.match(await read("/"), /Needs a person Nothing\./);
+    assert.match(await read("/"), /Needs a person Pause everything… Nothing\./);
   });
 
   await t.step("counts submits, duplicates, holds and one request under fresh keys", async () => {
@@ -50,7 +73,7 @@ Deno.test("The dashboard", async (t) => {
     assert.equal(sume.charges().length, 2);
     assert.match(overview, /Accepted 2 /);
     assert.match(overview, / 2 Submits .* 3 Replays .* 0 429s/);
-    assert.match(overview, /Spend reserved \$0\.80 .*Duplicates absorbed 3 /);
+    assert.match(overview, /Charged today \$0\.00 \$0\.80 more is held.*Duplicates absorbed 3 /);
     assert.match(overview, /One request came under 2 keys.* from fresh-1 to fresh-2/);
   });
 
@@ -77,7 +100,8 @@ Deno.test("The dashboard", async (t) => {
     const link = (html: string, text: string) =>
       new RegExp(`href="([^"]*)">${text}`).exec(html)![1].replaceAll("&amp;", "&");
     const results = await sidecar.call(query("search", { q: "münchen" }));
-    const first = await sidecar.call(link(results.text, "Every key"));
+    assert.match(words(results.text), /Tenant matches exactly 60 submits/);
+    const first = await sidecar.call(link(results.text, "List them all"));
     const second = await sidecar.call(link(first.text, "Next page"));
     assert.equal(new Set([...keysOn(first.text), ...keysOn(second.text)]).size, 60);
   });
@@ -85,11 +109,11 @@ Deno.test("The dashboard", async (t) => {
   await t.step("shows a submit's job, request id and result", async () => {
     const { job } = (await sidecar.submit({ key: "../..", body: { prompt: "dots" } })).json;
     const text = await page("../..");
-    assert(text.includes(`Charged: there is a job Sume has job ${job.id}`), text);
+    assert(text.includes(`Held $0.40 for 1 job Held Attempt 1: ${job.id}`), text);
     assert.match(text, /request id req_\w+/);
     assert.doesNotMatch(text, /Start attempt|Withdraw|Send again/);
     sume.finishJob(job.id);
-    await until(async () => /Job completed .*http:/.test(await page("../..")));
+    await until(async () => /Artifacts .*http:.*Job completed/.test(await page("../..")));
   });
 
   await t.step("shows an event that the app does not take, until it does", async () => {
@@ -104,19 +128,20 @@ Deno.test("The dashboard", async (t) => {
   await t.step("starts no attempt beside a live job, and counts a forced one's", async () => {
     const key = "forced";
     await sidecar.submit({ key, body: { prompt: key } });
-    assert.equal((await act(key, "attempt")).status, 409);
+    assert.match(await resultOf(await act(key, "attempt")), /^Nothing was sent/);
     assert.equal(sume.sends({ key: `${key}:attempt-2` }).length, 0);
     sume.addFaults({ kind: "error", code: "invalid_request", key: `${key}:attempt-2` });
     await sidecar.submit({ key, attempt: 2, force: true, body: { prompt: key } });
-    assert.match(await page(key), /Rejected .*Charged for an earlier attempt/);
+    assert.match(await page(key), /Rejected .*Held \$0\.40 for 1 job Held Attempt 1/);
   });
 
   await t.step("does not call an abandoned submit uncharged", async () => {
-    await park(rig, "abandoned", "after");
+    await park(rig, "abandoned", "after", "always");
     assert.match(await read("/"), /Parked abandoned Sending stopped: .* There may be a job/);
     assert.equal((await act("abandoned", "abandon")).status, 303);
     assert.equal(sume.charges("abandoned").length, 1);
     assert.match(await page("abandoned"), /Withdrawn .*There may be a job/);
+    sume.clearFaults();
   });
 
   await t.step("acts on no GET, no other site's form and no form for another attempt", async () => {
@@ -124,16 +149,19 @@ Deno.test("The dashboard", async (t) => {
     await rejectForFunds(rig, key);
     assert.match(await page(key), /Not charged: no job/);
     const sends = sume.sends({ method: "POST" }).length;
-    assert.match(await read(query("act", { key, action: "attempt" })), /can cost money/);
-    const crossSite = await act(key, "attempt", "seen_attempt=1", {
+    assert.match(
+      await read(query("act", { key, action: "attempt", attempt: "1" })),
+      /can cost money/,
+    );
+    const crossSite = await act(key, "attempt", "1", {
       "sec-fetch-site": "cross-site",
     });
     assert.equal(crossSite.status, 403);
-    await act(key, "attempt", "seen_attempt=2");
+    await act(key, "attempt", "2");
     assert.equal(sume.sends({ method: "POST" }).length, sends);
 
     await sidecar.submit({ key: "held", body: { prompt: "held" } }, HAND_OVER);
-    assert.equal((await act("held", "withdraw", "seen_attempt=2")).status, 409);
+    assert.match(await resultOf(await act("held", "withdraw", "2")), /^Nothing was done/);
     assert.match(await page("held"), /Not charged yet: no job/);
   });
 
@@ -144,7 +172,10 @@ Deno.test("The dashboard", async (t) => {
       assert.deepEqual((await sidecar.pauses()).map(({ scope }) => scope), ["account"]);
       const answers = await Promise.all([1, 2, 3, 4].map(() => act(key, "attempt")));
       assert.deepEqual(answers.map(({ status }) => status), [303, 303, 303, 303]);
-      const submit = await sidecar.show(key);
+      assert.equal((await sidecar.show(key)).state, "queued");
+      sume.topUp(100);
+      await sidecar.call("/pauses/account", { method: "DELETE" });
+      const submit = await sidecar.untilState(key, "accepted");
       assertOneCharge(sume, `${key}:attempt-2`, submit);
 
       sume.finishJob(submit.job.id, "failed");
@@ -163,8 +194,12 @@ Deno.test("The dashboard", async (t) => {
       [query("submits", { state: "lost" }), 400, /state must be one of/],
       [query("submits", { cursor: "?" }), 400, /cursor must be/],
       [query("act", { key: "broke", action: "constructor" }), 400, /action must be one of/],
-      [query("lift", { scope: "all" }), 400, /scope must be one of/],
-      [query("search", { q: "x".repeat(2000) }), 400, /q must be at most/],
+      [query("act", { action: "lift", scope: "all" }), 400, /scope must be one of/],
+      [query("search", { q: "x".repeat(2000) }), 400, /Search for at most 1,024 characters/],
+      [query("act", { key: "broke", action: "attempt" }), 400, /attempt is required/],
+      [query("act", { action: "withdraw_list" }), 400, /at least one filter/],
+      [query("batch", { name: "none" }), 404, /No submit is in a batch/],
+      [query("events", { cursor: "?" }), 400, /cursor must be/],
     ] as const;
     for (const [path, status, message] of cases) {
       const answer = await sidecar.call(path);
@@ -173,6 +208,64 @@ Deno.test("The dashboard", async (t) => {
       assert(answer.headers.has("content-security-policy"), path);
       assert.match(words(answer.text), message);
     }
-    assert.match(words((await act("broke", "attempt", "")).text), /seen_attempt is required/);
+    for (
+      const [fields, message] of [
+        [{ from: "2027-02-30" }, /First day must be a date/],
+        [{ from: "2027-02-02", to: "2027-02-01" }, /The first day is after the last/],
+        [{ from: "0001-01-01" }, /at most two years/],
+      ] as const
+    ) assert.match(await read(query("spend", fields)), message);
+  });
+
+  await t.step("shows no result that a link alone claims", async () => {
+    assert.doesNotMatch((await sidecar.call("/?done=12345678")).text, /id="done"/);
+  });
+
+  await t.step("resumes a queue that keeps growing, once that is asked for", async () => {
+    await sidecar.call("/pauses/manual", { method: "PUT" });
+    const resume = await ask({ action: "lift", scope: "manual" });
+    await sidecar.submit({ key: "one-more", body: { prompt: "one more" } }, HAND_OVER);
+    const again = await resume();
+    assert.equal(again.status, 409);
+    assert.match(again.text, /name="even_if_more"/);
+    assert.equal(sume.charges("one-more").length, 0);
+    assert.match(await resultOf(await resume({ even_if_more: "on" })), /^That pause is over\.$/);
+    assertOneCharge(sume, "one-more", await sidecar.untilState("one-more", "accepted"));
+  });
+
+  await t.step("pauses again on the same form, if sending was resumed in between", async () => {
+    const pause = await ask({ action: "pause" });
+    await pause();
+    await (await ask({ action: "lift", scope: "manual" }))();
+    await pause();
+    assert.deepEqual((await sidecar.pauses()).map(({ scope }) => scope), ["manual"]);
+  });
+
+  await t.step("puts order 77 first among 5,000, however old it is", async () => {
+    const lines = Array.from({ length: 5000 }, (_, n) => {
+      const run = { tenant: "big", order: `sale-${n}`, format: "promo", version: "v1" };
+      return JSON.stringify({
+        run,
+        batch: "sales",
+        path: PAID_PATH,
+        body: { prompt: `sale ${n}` },
+      });
+    });
+    for (let at = 0; at < lines.length; at += 500) {
+      const body = lines.slice(at, at + 500).join("\n");
+      const headers = { "content-type": "application/jsonl" };
+      assert.equal((await sidecar.call("/bulk/submit", { body, headers })).status, 200);
+    }
+    const found = await find("sale-77");
+    assert.equal(found[0], "big:sale-77:promo:v1");
+    assert(found.slice(1).every((key) => /sale-77\d/.test(key!)) && found.length > 10);
+    const counts = (q: string) => read(query("search", { q }));
+    assert.match(
+      await counts("sale-77"),
+      /Order matches exactly 1 submit .*begins with it 10 submits/,
+    );
+    assert.match(await counts("sales"), /Batch matches exactly 5,000 submits/);
+    assert.match(await counts("big"), /Tenant matches exactly More than 1,000 submits/);
+    assert.equal((await find("msg/é 1")).length, 1);
   });
 });

@@ -4,11 +4,16 @@ import type { Rig } from "../support/mod.ts";
 export const HAND_OVER = { headers: { prefer: "respond-async" } };
 
 /** A doubtful send and then a refusal, with no list of jobs to settle it. */
-export async function park({ sume, sidecar }: Rig, key: string, when: "before" | "after") {
+export async function park(
+  { sume, sidecar }: Rig,
+  key: string,
+  when: "before" | "after",
+  times: 1 | "always" = 1,
+) {
   sume.addFaults(
     { kind: "reset", when, key },
     { kind: "error", code: "invalid_request", key },
-    { kind: "error", code: "insufficient_scope", method: "GET", path: "/v1/jobs" },
+    { kind: "error", code: "insufficient_scope", method: "GET", path: "/v1/jobs", times },
   );
   await sidecar.submit({ key, body: { prompt: key } }, HAND_OVER);
   await sidecar.untilState(key, "parked");
@@ -16,7 +21,7 @@ export async function park({ sume, sidecar }: Rig, key: string, when: "before" |
 
 /** Leaves the account pause standing. */
 export async function rejectForFunds({ sume, sidecar }: Rig, key: string) {
-  sume.addFaults({ kind: "error", code: "insufficient_funds", key });
+  sume.configure({ balanceUsd: 0 });
   await sidecar.submit({ key, body: { prompt: key } });
 }
 

@@ -32,21 +32,31 @@ function update(fresh) {
   (linksLike()[place] ?? linksLike()[0] ?? main).focus({ preventScroll: true });
 }
 
+/** Says why the page is out of date. The same words are not set twice, or they would be read aloud again. */
+function markStale(why) {
+  const text = `${why} This page is as it was at ${updatedAt.toLocaleTimeString()}.`;
+  if (stale.textContent !== text) stale.textContent = text;
+}
+
 async function refresh() {
   try {
     // `fetch` refuses a URL with a password in it, and a relative one would inherit the page's.
     const response = await fetch(location.origin + location.pathname + location.search, {
       signal: AbortSignal.timeout(ANSWER_MS),
     });
+    if (response.status === 401 || response.status === 403) {
+      // Asking again would only bring the browser's password box back.
+      delete main.dataset.refreshMs;
+      return markStale("The sidecar no longer takes your sign-in. Reload to sign in again.");
+    }
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
     const fresh = page.querySelector("main[data-refresh-ms]");
-    if (!fresh) throw new Error(`The sidecar answered ${response.status}`);
+    if (!fresh) return markStale(`The last refresh failed with HTTP ${response.status}.`);
     update(fresh);
     updatedAt = new Date();
     stale.textContent = "";
   } catch {
-    stale.textContent ||= "The sidecar is not answering. This page is as it was at " +
-      `${updatedAt.toLocaleTimeString()}, and will catch up by itself.`;
+    markStale("The sidecar is not answering, and is still being asked.");
   }
 }
 

@@ -1,148 +1,169 @@
 // deno-lint-ignore-file jsx-key -- rendered once on the server, where keys have no use
 import type { JSX } from "hono/jsx/jsx-runtime";
 import type { Services } from "../../api/services.ts";
-import type { Undelivered } from "../../jobs/outbox.ts";
+import { isOrdered, isPersons, isTimed, type Pause } from "../../scheduler/pause.ts";
+import { type ProblemGroup, problemGroups } from "../../submits/attention.ts";
+import { causeOf } from "../../submits/problem.ts";
 import type { Suspect } from "../../submits/stats.ts";
-import type { Submit } from "../../submits/submit.ts";
-import { isPersons, isTimed } from "../../scheduler/pause.ts";
-import type { Pause, Scope } from "../../scheduler/pauses.ts";
+import { failureOf, JOB_UNREADABLE } from "../../submits/submit.ts";
+import { liftLabel } from "../actions/pauses.tsx";
 import { countdown, counted, number } from "../format.ts";
-import { linkTo } from "../links.ts";
-import { latest } from "../search.ts";
-import { Ago, ErrorLine, KeyLink, Row, Section, SubmitRow } from "./parts.tsx";
-
-/** What needs a person. */
-export interface Attention {
-  pauses: Pause[];
-  parked: Submit[];
-  rejected: Submit[];
-  events: Undelivered[];
-  suspects: Suspect[];
-  /** Every parked submit, rejected submit and undelivered event, shown or not. */
-  totals: { parked: number; rejected: number; events: number };
-}
-
-export const PAUSE_TITLES: Record<Scope, string> = {
-  write: "Writes wait for Sume's rate limit",
-  read: "Reads wait for Sume's rate limit",
-  queue_full: "Paid requests wait for room in Sume's queue",
-  account: "Paid requests wait for the Sume account",
-  catch_up: "Paid requests wait until the store has caught up with Sume",
-  manual: "An operator has paused paid requests",
-  restored: "The store was restored, and the backlog waits for a person",
-  outage: "Sume is not answering",
-};
+import { listLink, PATHS } from "../links.ts";
+import { useView } from "../view.tsx";
+import { OUTCOME_WORDS, PAUSE_TITLES, problemName } from "../words.ts";
+import { EventRow } from "./events.tsx";
+import { ActionLink, Ago, Code, ErrorLine, KeyLink, Row, Rows, Said, Section } from "./parts.tsx";
+import { SubmitRow } from "./submit_rows.tsx";
 
 const SHOWN = 5;
+const CAUSES_SHOWN = 12;
 /** Events that have not been tried yet stand in line before those that failed. */
 const EVENTS_READ = 100;
-/** A rejection is final and stays for good, so after this long it is no longer news. */
+/** One request under several keys is no longer news after this long. */
 const NEWS_MS = 24 * 3_600_000;
 
-export async function readAttention(services: Services): Promise<Attention> {
-  const { runtime, records, limiter, outbox, stats } = services;
+export async function needsAPerson(services: Services): Promise<JSX.Element> {
+  const { runtime, records, submits, limiter, outbox, stats, waits } = services;
   const { store } = records;
-  const since = runtime.now() - NEWS_MS;
-  const [parked, rejected, events = []] = await Promise.all([
-    latest(records, "parked", SHOWN),
-    latest(records, "rejected", SHOWN),
-    outbox.list(EVENTS_READ),
+  const [parked, { groups, causes }, { events }, overBudget] = await Promise.all([
+    submits.list({ state: "parked", limit: SHOWN }),
+    problemGroups(records, CAUSES_SHOWN),
+    outbox.page({ limit: EVENTS_READ }),
+    waits.count("budget"),
   ]);
-  return {
-    pauses: limiter.pauses.list(),
-    parked,
-    rejected: rejected.filter(({ updatedAt }) => updatedAt > since),
-    events: events.map(({ value }) => value).filter(({ failures }) => failures > 0).slice(0, SHOWN),
-    suspects: stats.suspects.filter(({ at }) => at > since).slice(0, SHOWN),
-    totals: {
-      parked: store.count("parked"),
-      rejected: store.count("rejected"),
-      events: store.count("events"),
-    },
-  };
-}
-
-export function NeedsAPerson(
-  { attention, now }: { attention: Attention; now: number },
-): JSX.Element {
-  const { pauses, parked, rejected, events, suspects, totals } = attention;
-  const submitRows = (state: "parked" | "rejected", submits: Submit[]): JSX.Element[] => {
-    const rows = submits.map((submit) => <SubmitRow submit={submit} now={now} />);
-    if (submits.length < SHOWN || totals[state] <= SHOWN) return rows;
-    return [
-      ...rows,
-      <li class="more">
-        <a href={linkTo("list", { state })}>All {number(totals[state])} {state} submits</a>
-      </li>,
-    ];
-  };
+  const failing = events.filter(({ value }) => value.failures > 0).slice(0, SHOWN);
+  const suspects = stats.suspects.filter(({ at }) => at > runtime.now() - NEWS_MS).slice(0, SHOWN);
+  const unreadable = store.count(JOB_UNREADABLE);
   const rows = [
-    ...pauses.map((pause) => <PauseRow pause={pause} now={now} />),
-    ...submitRows("parked", parked),
-    ...submitRows("rejected", rejected),
-    ...events.map((event) => <EventRow event={event} now={now} />),
-    ...events.length > 0 && totals.events > events.length
-      ? [<li class="more">{counted(totals.events, "undelivered event")} in all</li>]
-      : [],
-    ...suspects.map((suspect) => <SuspectRow suspect={suspect} now={now} />),
-  ];
-  return (
-    <Section title="Needs a person">
-      {rows.length > 0 ? <ul class="card rows">{rows}</ul> : (
-        <p class="card empty">
-          Nothing. No pause, parked submit or failing event, and no rejection in the last day.
+    ...limiter.pauses.list().map((pause) => <PauseRow pause={pause} />),
+    overBudget > 0 && (
+      <Row tone="warn" label="Budget" end={<a href={PATHS.budgets}>See the budgets</a>}>
+        <p>Waiting for room in a budget: {counted(overBudget, "submit")}</p>
+      </Row>
+    ),
+    ...parked.submits.map((submit) => <SubmitRow submit={submit} />),
+    parked.nextCursor !== null && (
+      <li class="more">
+        <a href={listLink({ state: "parked" })}>
+          All {number(store.count("parked"))} parked submits
+        </a>
+      </li>
+    ),
+    ...groups.map((group) => <ProblemRow group={group} />),
+    causes > CAUSES_SHOWN && (
+      <li class="more">
+        {counted(causes - CAUSES_SHOWN, "rarer cause")} will show as these are cleared.
+      </li>
+    ),
+    unreadable > 0 && (
+      <Row tone="warn" label="Unreadable">
+        <a href={listLink({ code: JOB_UNREADABLE })}>
+          Sume will not show the job of {counted(unreadable, "submit")}
+        </a>
+        <p class="quiet">
+          Their status and cost may be out of date. Check what the Sume key may read.
         </p>
-      )}
+      </Row>
+    ),
+    ...failing.map((event) => <EventRow event={event} />),
+    failing.length > 0 && store.count("events") > failing.length && (
+      <li class="more">
+        <a href={PATHS.events}>All {number(store.count("events"))} undelivered events</a>
+      </li>
+    ),
+    ...suspects.map((suspect) => <SuspectRow suspect={suspect} />),
+  ];
+  const pause = !limiter.pauses.get("manual") && (
+    <ActionLink action="pause" label="Pause everything" small />
+  );
+  return (
+    <Section title="Needs a person" aside={pause}>
+      <Rows none="Nothing. No pause, parked submit, failed job, rejection or failing event.">
+        {rows.filter((row) => row !== false)}
+      </Rows>
     </Section>
   );
 }
 
-function PauseRow({ pause, now }: { pause: Pause; now: number }): JSX.Element {
-  const { scope, until, cause } = pause;
-  const ends = !isTimed(pause)
-    ? isPersons(scope) ? "Until it is lifted" : "Until a top-up, or an accepted request"
-    : until > now
-    ? `Next try in ${countdown(until - now)}`
-    : "The next send is a probe";
+function PauseRow({ pause }: { pause: Pause }): JSX.Element {
+  const { scope, cause } = pause;
+  const label = isPersons(scope) ? "Resume" : "Lift";
   return (
     <Row
       tone="warn"
       label="Paused"
       end={
         <>
-          <strong>{ends}</strong>
-          <a href={linkTo("lift", { scope })} aria-label={`Lift the ${scope} pause`}>Lift…</a>
+          <strong>{endOf(pause, useView().now)}</strong>
+          <ActionLink
+            action="lift"
+            params={{ scope }}
+            label={label}
+            name={liftLabel(scope)}
+            small
+          />
         </>
       }
     >
       <p>{PAUSE_TITLES[scope]}</p>
-      <ErrorLine cause={cause} />
+      {!isOrdered(scope) && <ErrorLine cause={cause} />}
     </Row>
   );
 }
 
-function EventRow({ event, now }: { event: Undelivered; now: number }): JSX.Element {
-  const { about, failures, lastStatus, createdAt } = event;
+function endOf(pause: Pause, now: number): string {
+  const { scope, until } = pause;
+  if (isOrdered(scope)) return isPersons(scope) ? "Until someone resumes" : "It ends by itself";
+  if (!isTimed(pause)) return "Until a top-up, or an accepted request";
+  return until > now ? `Next try in ${countdown(until - now)}` : "The next send is a probe";
+}
+
+function ProblemRow({ group: { problem, count, newest } }: { group: ProblemGroup }): JSX.Element {
+  const { outcome } = causeOf(problem);
+  const [label, tone] = OUTCOME_WORDS[outcome];
+  const what = `${counted(count, outcome === "failed" ? "job" : "submit")} ${problemName(problem)}`;
+  const params = { problem };
   return (
-    <Row tone="bad" label="Undelivered" end={<Ago at={createdAt} now={now} />}>
-      <a class="key" href={linkTo("search", { q: about })}>{about}</a>
+    <Row
+      tone={tone}
+      label={label}
+      end={
+        <span class="links">
+          <ActionLink
+            action="retry_list"
+            params={params}
+            label="Retry"
+            name={`Retry ${what}`}
+            small
+          />
+          <ActionLink
+            action="dismiss_list"
+            params={params}
+            label="Dismiss"
+            name={`Dismiss ${what}`}
+            small
+          />
+        </span>
+      }
+    >
+      <a href={listLink(params)}>
+        <Said text={what} />
+      </a>
       <p class="quiet">
-        The app has not taken <code>{event.event}</code> after {counted(failures, "call")}: it{" "}
-        {lastStatus ? `answered ${lastStatus}` : "did not answer"}. The sidecar keeps trying.
+        Newest: <KeyLink of={newest.key} />
       </p>
+      <ErrorLine cause={failureOf(newest)} />
     </Row>
   );
 }
 
-function SuspectRow({ suspect, now }: { suspect: Suspect; now: number }): JSX.Element {
+function SuspectRow({ suspect }: { suspect: Suspect }): JSX.Element {
   const { path, keys: [first, last], count, at } = suspect;
   return (
-    <Row tone="warn" label="Fresh keys" end={<Ago at={at} now={now} />}>
-      <p>
-        One request came under {number(count)} keys. Is the key made inside a retry loop?
-      </p>
+    <Row tone="warn" label="Fresh keys" end={<Ago at={at} />}>
+      <p>One request came under {number(count)} keys. Is the key made inside a retry loop?</p>
       <p class="quiet">
-        <code>{path}</code> from <KeyLink of={first} /> to <KeyLink of={last} />
+        <Code text={path} /> from <KeyLink of={first} /> to <KeyLink of={last} />
       </p>
     </Row>
   );

@@ -2,9 +2,19 @@ import type { Child } from "hono/jsx";
 import type { JSX } from "hono/jsx/jsx-runtime";
 import { LIMITS } from "../../base/limits.ts";
 import { PATHS } from "../links.ts";
+import { useView } from "../view.tsx";
 
 /** How often a page asks for itself again. `fast` is for a countdown or a send under way. */
 const REFRESH_MS = { fast: 1000, slow: 5000 };
+
+const SECTIONS: [name: string, ...paths: string[]][] = [
+  ["Overview", PATHS.overview],
+  ["Submits", PATHS.list, PATHS.submit, PATHS.search],
+  ["Batches", PATHS.batches, PATHS.batch],
+  ["Spend", PATHS.spend],
+  ["Budgets", PATHS.budgets],
+  ["Events", PATHS.events],
+];
 
 export interface LayoutProps {
   title: string;
@@ -14,8 +24,9 @@ export interface LayoutProps {
   children: Child;
 }
 
-/** Only `main` is refreshed, so the search box keeps whatever is typed in it. */
+/** Only `main` is refreshed, so the search box keeps what is typed in it, and a notice stays. */
 export function Layout({ title, refresh, searched, children }: LayoutProps): JSX.Element {
+  const { path, notice } = useView();
   return (
     <html lang="en">
       <head>
@@ -30,16 +41,22 @@ export function Layout({ title, refresh, searched, children }: LayoutProps): JSX
       <body>
         <header>
           <a class="brand" href="/">
-            <img src={PATHS.icon} alt="" width="22" height="22" />sume-once
+            <img src={PATHS.icon} alt="" width="22" height="22" />
+            <span>sume-once</span>
           </a>
+          <nav class="tabs" aria-label="Sections">
+            {SECTIONS.map(([name, ...paths]) => (
+              <a href={paths[0]} aria-current={paths.includes(path) ? "page" : undefined}>{name}</a>
+            ))}
+          </nav>
           <form role="search" action={PATHS.search}>
             <input
               type="search"
               name="q"
               value={searched}
               maxlength={LIMITS.idChars}
-              aria-label="Key, tenant, order or job id"
-              placeholder="Key, tenant, order or job id"
+              aria-label="Order, tenant, message id, job id, batch or key"
+              placeholder="Order, tenant or any id"
               autocapitalize="off"
               spellcheck={false}
             />
@@ -47,6 +64,7 @@ export function Layout({ title, refresh, searched, children }: LayoutProps): JSX
           </form>
         </header>
         <p id="stale" role="status" />
+        {notice && <p id="done" class={`notice ${notice.tone}`} role="alert">{notice.text}</p>}
         <main tabindex={-1} data-refresh-ms={refresh && REFRESH_MS[refresh]}>{children}</main>
       </body>
     </html>

@@ -1,31 +1,39 @@
 import type { JSX } from "hono/jsx/jsx-runtime";
 import type { Services } from "../../api/services.ts";
-import { STATES, type Submit } from "../../submits/submit.ts";
+import { periodOf } from "../../spend/calendar.ts";
+import { report } from "../../spend/report.ts";
+import { STATES } from "../../submits/submit.ts";
 import { dollars, number, utc } from "../format.ts";
-import { linkTo } from "../links.ts";
-import { type Attention, NeedsAPerson } from "./attention.tsx";
+import { linkTo, listLink } from "../links.ts";
+import { STATE_WORDS } from "../words.ts";
+import { needsAPerson } from "./attention.tsx";
 import { Chart } from "./chart.tsx";
 import { Layout } from "./layout.tsx";
-import { Section, STATE_NAMES, STATE_TONES, SubmitRows } from "./parts.tsx";
+import { Section } from "./parts.tsx";
+import { SubmitRows } from "./submit_rows.tsx";
 
-export function Overview({ services, attention, recent }: {
-  services: Services;
-  attention: Attention;
-  recent: Submit[];
-}): JSX.Element {
-  const { runtime, config, stats, records: { store } } = services;
+const RECENT_SHOWN = 5;
+
+export async function overviewPage(services: Services): Promise<JSX.Element> {
+  const { runtime, config, stats, submits, limiter, spend, records: { store } } = services;
   const now = runtime.now();
-  const countsDown = attention.pauses.some(({ until }) => until > now);
+  const today = periodOf(spend.hourOf(now), "day");
+  const [attention, recent, [{ sums }]] = await Promise.all([
+    needsAPerson(services),
+    submits.list({ state: "accepted", limit: RECENT_SHOWN }),
+    report(spend.ledger, { by: [], from: today, to: today }),
+  ]);
+  const countsDown = limiter.pauses.list().some(({ until }) => until > now);
   return (
     <Layout title="Overview" refresh={countsDown ? "fast" : "slow"}>
       <h1 class="unseen">Overview</h1>
-      <NeedsAPerson attention={attention} now={now} />
+      {attention}
 
       <Section title="Submits by state">
         <nav class="card counts" aria-label="Submits by state">
           {STATES.map((state) => (
-            <a href={linkTo("list", { state })}>
-              <span class={`dot ${STATE_TONES[state]}`}>{STATE_NAMES[state]}</span>{" "}
+            <a href={listLink({ state })}>
+              <span class={`dot ${STATE_WORDS[state][1]}`}>{STATE_WORDS[state][0]}</span>{" "}
               <strong>{number(store.count(state))}</strong>
             </a>
           ))}
@@ -36,11 +44,14 @@ export function Overview({ services, attention, recent }: {
         <Section title="The last hour" aside="this sidecar, by minute">
           <Chart minutes={stats.minutes} now={now} />
         </Section>
-        <Section title="Totals">
-          <dl class="card totals">
-            <dt>Spend reserved</dt>
-            <dd class="figure">{dollars(store.count("micro_usd"))}</dd>
-            <dd class="quiet">Holds on all receipts, before any refunds.</dd>
+        <Section title="Totals" aside={<a href={linkTo("spend")}>All spend</a>}>
+          <dl class="card padded totals">
+            <dt>Charged today</dt>
+            <dd class="figure">{dollars(sums.used - sums.held)}</dd>
+            <dd class="quiet">
+              {dollars(sums.held)} more is held. {dollars(sums.refunded)} was refunded.{" "}
+              {sums.unpriced > 0 && `${number(sums.unpriced)} with no amount yet.`}
+            </dd>
             <dt>Duplicates absorbed</dt>
             <dd class="figure">{number(stats.calls.replayed)}</dd>
             <dd class="quiet">Repeated calls since this sidecar started.</dd>
@@ -49,12 +60,10 @@ export function Overview({ services, attention, recent }: {
       </div>
 
       <Section title="Latest accepted">
-        <SubmitRows submits={recent} now={now} none="Sume has accepted nothing yet." />
+        <SubmitRows submits={recent.submits} none="Sume has accepted nothing yet." />
       </Section>
 
-      <p class="quiet">
-        Sending to {config.upstream}. Started {utc(stats.startedAt)}.
-      </p>
+      <p class="quiet">Sending to {config.upstream}. Started {utc(stats.startedAt)}.</p>
     </Layout>
   );
 }

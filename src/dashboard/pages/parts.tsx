@@ -4,33 +4,38 @@ import type { Child } from "hono/jsx";
 import type { JSX } from "hono/jsx/jsx-runtime";
 import type { Failure } from "../../base/errors.ts";
 import { isoTime } from "../../base/text.ts";
-import { failureOf, jobOf, PARK_REASONS, type State, type Submit } from "../../submits/submit.ts";
-import { chargeOf } from "../charge.ts";
-import { ago, readableKey, utc } from "../format.ts";
-import { linkTo } from "../links.ts";
+import type { ActionName } from "../actions/all.ts";
+import { ago, utc } from "../format.ts";
+import { linkTo, type Params } from "../links.ts";
+import { useView } from "../view.tsx";
+import { explain, type Tone } from "../words.ts";
 
-export const STATE_NAMES: Record<State, string> = {
-  queued: "Queued",
-  in_doubt: "In doubt",
-  accepted: "Accepted",
-  rejected: "Rejected",
-  withdrawn: "Withdrawn",
-  parked: "Parked",
-};
+/** Marks that change the direction of text, and control characters other than white space. */
+const UNSEEN = /(\p{Bidi_Control}|[^\P{Cc}\t\n\r])/u;
 
-export type Tone = "good" | "warn" | "bad" | "busy" | "plain";
+/**
+ * Text that someone else wrote. Its direction is its own, and a character that cannot be seen is
+ * shown by its code, in a box from which it can reorder nothing.
+ */
+export function Said({ text }: { text: string }): JSX.Element {
+  const parts = text.split(UNSEEN).map((part, index) => {
+    if (index % 2 === 0) return part;
+    const code = part.charCodeAt(0).toString(16).toUpperCase().padStart(4, "0");
+    return <span class="mark" data-code={`U+${code}`}>{part}</span>;
+  });
+  return <bdi>{parts}</bdi>;
+}
 
-export const STATE_TONES: Record<State, Tone> = {
-  queued: "busy",
-  in_doubt: "busy",
-  accepted: "good",
-  rejected: "bad",
-  withdrawn: "plain",
-  parked: "warn",
-};
+export function Code({ text }: { text: string }): JSX.Element {
+  return (
+    <code>
+      <Said text={text} />
+    </code>
+  );
+}
 
 export function Section({ title, aside, children }: {
-  title: string;
+  title: Child;
   aside?: Child;
   children: Child;
 }): JSX.Element {
@@ -43,6 +48,12 @@ export function Section({ title, aside, children }: {
       {children}
     </section>
   );
+}
+
+export function Rows({ none, children }: { none: string; children: Child[] }): JSX.Element {
+  return children.length === 0
+    ? <p class="card empty">{none}</p>
+    : <ul class="card rows">{children}</ul>;
 }
 
 export function Row({ tone, label, end, children }: {
@@ -60,18 +71,57 @@ export function Row({ tone, label, end, children }: {
   );
 }
 
-export function Ago({ at, now }: { at: number; now: number }): JSX.Element {
-  return <time datetime={isoTime(at)} title={utc(at)}>{ago(at, now)}</time>;
+/** Large figures side by side, each under its name. */
+export function Figures({ of }: { of: [name: string, figure: string][] }): JSX.Element {
+  return (
+    <dl class="card figures">
+      {of.map(([name, figure]) => (
+        <div>
+          <dt>{name}</dt>
+          <dd class="figure">{figure}</dd>
+        </div>
+      ))}
+    </dl>
+  );
+}
+
+/** A bar in parts, each as a share of `whole`. The words beside it say the same. */
+export function Bar({ parts, whole }: { parts: [Tone, number][]; whole: number }): JSX.Element {
+  let x = 0;
+  const rects = parts.filter(([, size]) => size > 0).map(([tone, size]) => {
+    const width = 100 * Math.min(size / whole, 1);
+    x += width;
+    return <rect class={tone} x={x - width} width={width} height="1" />;
+  });
+  return (
+    <svg class="bar" aria-hidden="true" viewBox="0 0 100 1" preserveAspectRatio="none">{rects}</svg>
+  );
+}
+
+export function Ago({ at }: { at: number }): JSX.Element {
+  return <time datetime={isoTime(at)} title={utc(at)}>{ago(at, useView().now)}</time>;
 }
 
 export function KeyLink({ of }: { of: string }): JSX.Element {
   return <a class="key" href={linkTo("submit", { key: of })}>{of}</a>;
 }
 
-/** A block of its own, so that a direction override in an id cannot reorder the words around it. */
-export function KeyAsTyped({ of }: { of: string }): JSX.Element {
-  const readable = readableKey(of);
-  return <>{readable !== of && <p class="quiet">{readable}</p>}</>;
+/** A link to an action's confirmation, which only those who may act can see. */
+export function ActionLink({ action, params, label, name, small }: {
+  action: ActionName;
+  params?: Params;
+  label: string;
+  /** What a screen reader says, where the label alone does not tell it from its neighbours. */
+  name?: string;
+  small?: boolean;
+}): JSX.Element {
+  const href = linkTo("act", { action, ...params });
+  const link = <a class={small ? undefined : "button"} href={href} aria-label={name}>{label}…</a>;
+  return <>{useView().mayAct && link}</>;
+}
+
+export function NextPage({ href }: { href: string | null }): JSX.Element {
+  return <div class="buttons">{href && <a class="button" href={href}>Next page</a>}</div>;
 }
 
 export function ErrorLine({ cause }: { cause: Failure | undefined }): JSX.Element {
@@ -79,66 +129,9 @@ export function ErrorLine({ cause }: { cause: Failure | undefined }): JSX.Elemen
     <>
       {cause && (
         <p class="quiet message">
-          <code>{cause.error.code}</code> {cause.error.message}
+          <Code text={cause.error.code} /> <Said text={explain(cause)} />
         </p>
       )}
     </>
-  );
-}
-
-/** Why a submit is held up, or why it ended with no job. */
-export function Why({ submit }: { submit: Submit }): JSX.Element {
-  return submit.state === "parked"
-    ? <p class="quiet">Sending stopped: {PARK_REASONS[submit.reason]}.</p>
-    : <ErrorLine cause={failureOf(submit)} />;
-}
-
-export function SubmitRow({ submit, now }: { submit: Submit; now: number }): JSX.Element {
-  const { key, state, attempt, updatedAt } = submit;
-  const { answer, headline } = chargeOf(submit);
-  const job = jobOf(submit);
-  return (
-    <Row
-      tone={STATE_TONES[state]}
-      label={STATE_NAMES[state]}
-      end={
-        <>
-          <strong class={answer}>{headline}</strong>
-          <Ago at={updatedAt} now={now} />
-        </>
-      }
-    >
-      <KeyLink of={key} />
-      <KeyAsTyped of={key} />
-      {job && (
-        <p class="quiet">
-          <code>{job.id}</code> last seen {job.status}
-          {attempt > 1 && `, attempt ${attempt}`}
-        </p>
-      )}
-      <Why submit={submit} />
-    </Row>
-  );
-}
-
-export function SubmitRows({ submits, now, none }: {
-  submits: Submit[];
-  now: number;
-  none: string;
-}): JSX.Element {
-  if (submits.length === 0) return <p class="card empty">{none}</p>;
-  return (
-    <ul class="card rows">{submits.map((submit) => <SubmitRow submit={submit} now={now} />)}</ul>
-  );
-}
-
-/** The answer to "was it charged?". */
-export function ChargeCard({ submit }: { submit: Submit }): JSX.Element {
-  const { answer, headline, detail } = chargeOf(submit);
-  return (
-    <div class="card charge">
-      <strong class={answer}>{headline}</strong>
-      <p>{detail}</p>
-    </div>
   );
 }

@@ -1,69 +1,171 @@
+import type { Child } from "hono/jsx";
 import type { JSX } from "hono/jsx/jsx-runtime";
 import type { Services } from "../../api/services.ts";
-import type { JobResult } from "../../submits/job_result.ts";
+import { objectOf } from "../../base/json.ts";
+import { LIMITS } from "../../base/limits.ts";
+import { allowedActions } from "../../submits/allowed_actions.ts";
+import { type JobResult, readResult } from "../../submits/job_result.ts";
 import { sentKey } from "../../submits/keys.ts";
-import { isOpen, type Submit } from "../../submits/submit.ts";
-import { ACTION_NAMES, ACTIONS } from "../actions.ts";
-import { dollars, utc } from "../format.ts";
-import { linkTo } from "../links.ts";
+import { isOpen, isSettled, type Job, jobsOf, type Submit } from "../../submits/submit.ts";
+import { labelOf } from "../actions/submit.tsx";
+import { dollars, number, utc } from "../format.ts";
+import { linkTo, listLink } from "../links.ts";
+import { type Fields, required } from "../query.ts";
+import { bodyText } from "../stored_text.ts";
+import { ChargeCard } from "./charges.tsx";
 import { Layout } from "./layout.tsx";
-import { ChargeCard, KeyAsTyped, Section, STATE_NAMES, STATE_TONES } from "./parts.tsx";
+import { ActionLink, Code, Said, Section } from "./parts.tsx";
+import { badgeOf, GivenIds } from "./submit_rows.tsx";
 import { Timeline } from "./timeline.tsx";
 
-export function SubmitPage({ services, submit, result }: {
-  services: Services;
-  submit: Submit;
-  result: JobResult | undefined;
-}): JSX.Element {
-  const { key, state, attempt, request, deadline } = submit;
-  const offered = ACTION_NAMES.filter((name) => ACTIONS[name].isOffered(submit));
-  const hold = submit.state === "accepted" ? submit.charges.at(-1)?.micros ?? undefined : undefined;
+export async function submitPage(services: Services, query: Fields): Promise<JSX.Element> {
+  const { submits, records } = services;
+  // A wait of no time, which asks Sume how the job is doing if a poll is due.
+  const stored = await submits.find(required(query, "key"));
+  const submit = await submits.waitFor(stored, "settled", { until: 0 });
+  const ended = jobsOf(submit).filter(({ result }) => result !== undefined).reverse();
+  const [body, results] = await Promise.all([
+    bodyText(submits, submit),
+    Promise.all(ended.map((job) => isLarge(job) ? undefined : readResult(job, records.payloads))),
+  ]);
+  const { key, attempt } = submit;
+  const [label, tone] = badgeOf(submit);
   return (
     <Layout title={key} refresh={isOpen(submit) ? "fast" : "slow"}>
       <div>
-        <span class={`badge ${STATE_TONES[state]}`}>{STATE_NAMES[state]}</span>
+        <span class={`badge ${tone}`}>{label}</span>{" "}
+        {submit.dismissed && <span class="badge plain">Dismissed</span>}
         <h1 class="key">{key}</h1>
-        <KeyAsTyped of={key} />
+        <GivenIds submit={submit} />
       </div>
       <ChargeCard submit={submit} />
       <div class="buttons">
-        {offered.map((action) => (
-          <a class="button" href={linkTo("act", { key, action })}>
-            {ACTIONS[action].label(submit)}…
-          </a>
+        {allowedActions(submit).map((action) => (
+          <ActionLink action={action} params={{ key, attempt }} label={labelOf(action, submit)} />
         ))}
       </div>
       <div class="pair">
-        <Section title="Timeline">
-          <Timeline submit={submit} result={result} now={services.runtime.now()} />
-        </Section>
+        <div class="stack">
+          <div class="stack">
+            {ended.map((job, index) => (
+              <Result
+                submit={submit}
+                job={job}
+                result={results[index]}
+              />
+            ))}
+          </div>
+          <Section title="Timeline">
+            <Timeline submit={submit} />
+          </Section>
+          <Section title="Request body">
+            <Body submit={submit} text={body} />
+          </Section>
+        </div>
         <Section title="Request">
-          <dl class="card facts">
-            <dt>Path</dt>
-            <dd>
-              <code>{request.path}</code>
-            </dd>
-            <dt>Key at Sume, for attempt {attempt}</dt>
-            <dd>
-              <code>{sentKey(submit)}</code>
-            </dd>
-            <dt>End of the caller's wait</dt>
-            <dd>{deadline === null ? "None: it was handed over" : utc(deadline)}</dd>
-            {hold !== undefined && (
-              <>
-                <dt>Spend reserved</dt>
-                <dd>{dollars(hold)}</dd>
-              </>
-            )}
-            {request.body === null && (
-              <>
-                <dt>Body and sends</dt>
-                <dd>Dropped by retention</dd>
-              </>
-            )}
-          </dl>
+          <Facts submit={submit} />
         </Section>
       </div>
     </Layout>
+  );
+}
+
+function isLarge({ result }: Job): boolean {
+  return (result?.size ?? 0) > LIMITS.smallBodyBytes;
+}
+
+function apiLink({ key }: Submit): string {
+  return `/submits/${encodeURIComponent(key)}`;
+}
+
+function Result(
+  { submit, job, result }: { submit: Submit; job: Job; result: JobResult | undefined },
+): JSX.Element {
+  const { error, artifacts = [] } = result ?? {};
+  const rest = isLarge(job)
+    ? <a href={apiLink(submit)}>The result is large. Open the submit as JSON</a>
+    : result
+    ? `The job ended ${job.status}, with no artifacts.`
+    : "Retention or erasure has dropped the result.";
+  return (
+    <Section
+      title={job.status === "completed" ? "Artifacts" : "Why it ended"}
+      aside={<Code text={job.id} />}
+    >
+      <ul class="card padded">
+        {!!error && (
+          <li>
+            <Said text={textOf(error, "message")} />
+          </li>
+        )}
+        {artifacts.map((artifact) => {
+          const url = textOf(artifact, "url");
+          const text = <Said text={url} />;
+          return (
+            <li>{/^https?:\/\//.test(url) ? <a href={url} rel="noreferrer">{text}</a> : text}</li>
+          );
+        })}
+        {!error && artifacts.length === 0 && <li class="quiet">{rest}</li>}
+      </ul>
+    </Section>
+  );
+}
+
+/** The usual member of something that Sume wrote, or all of it if it has another shape. */
+function textOf(value: unknown, member: string): string {
+  const usual = objectOf(value)[member] ?? value;
+  return typeof usual === "string" ? usual : JSON.stringify(value);
+}
+
+function Body({ submit, text }: { submit: Submit; text: string | null }): JSX.Element {
+  if (text !== null) return <pre class="card padded"><Said text={text} /></pre>;
+  const { body, fingerprint } = submit.request;
+  if (body && fingerprint !== "") {
+    return (
+      <p class="card empty">
+        It is large, or is not text.{" "}
+        <a href={`${apiLink(submit)}/request`} download="request">
+          Download its {number(body.size)} bytes
+        </a>
+      </p>
+    );
+  }
+  return (
+    <p class="card empty">
+      {isSettled(submit) && submit.erased
+        ? "It was erased."
+        : fingerprint === ""
+        ? "The job was found at Sume, without its request."
+        : "It is no longer kept."}
+    </p>
+  );
+}
+
+function Facts({ submit }: { submit: Submit }): JSX.Element {
+  const { tenant, batch, ids, request, attempt, deadline, maxSpendMicros } = submit;
+  const said = (text: string | undefined): Child => text && <Said text={text} />;
+  const facts: Record<string, Child> = {
+    "Tenant": tenant && <a href={listLink({ tenant })}>{said(tenant)}</a>,
+    "Order": said(ids?.run?.order),
+    "Format": said(ids?.run?.format),
+    "Version": said(ids?.run?.version),
+    "Message id": said(ids?.message?.id),
+    "Item": ids?.message?.item,
+    "Purpose": ids?.message?.purpose,
+    "Batch": batch && <a href={linkTo("batch", { name: batch })}>{said(batch)}</a>,
+    "Path": <Code text={request.path} />,
+    [`Key at Sume, for attempt ${attempt}`]: <code>{sentKey(submit)}</code>,
+    "Price limit": maxSpendMicros !== undefined && dollars(maxSpendMicros),
+    "End of the caller's wait": deadline === null ? "None: it was handed over" : utc(deadline),
+  };
+  return (
+    <dl class="card padded">
+      {Object.entries(facts).filter(([, fact]) => fact).map(([name, fact]) => (
+        <>
+          <dt>{name}</dt>
+          <dd>{fact}</dd>
+        </>
+      ))}
+    </dl>
   );
 }

@@ -1,145 +1,151 @@
-// deno-lint-ignore-file jsx-key -- rendered once on the server, where keys have no use
 import type { Child } from "hono/jsx";
 import type { JSX } from "hono/jsx/jsx-runtime";
-import { objectOf } from "../../base/json.ts";
 import { isoTime } from "../../base/text.ts";
-import type { JobResult } from "../../submits/job_result.ts";
 import {
-  type EarlierAttempt,
-  isSettled,
-  type Job,
-  jobOf,
+  type HistoryEntry,
+  jobsOf,
+  PARK_REASONS,
   type Send,
   type Submit,
 } from "../../submits/submit.ts";
 import { isDead, isTerminal } from "../../sume/answer.ts";
-import { countdown, utc } from "../format.ts";
-import { ErrorLine, STATE_NAMES, STATE_TONES, type Tone, Why } from "./parts.tsx";
+import { capitalised, countdown, utc } from "../format.ts";
+import { useView } from "../view.tsx";
+import { STATE_WORDS, type Tone } from "../words.ts";
+import { Code, ErrorLine } from "./parts.tsx";
+import { Why } from "./submit_rows.tsx";
 
-const SEND_OUTCOMES: Record<Send["outcome"], [Tone, string]> = {
+interface Step {
+  at?: number;
+  tone: Tone;
+  title: string;
+  note?: Child;
+}
+
+const SEND_WORDS: Record<Send["outcome"], [Tone, string]> = {
   accepted: ["good", "Sent, and Sume accepted"],
   nothing_created: ["plain", "Tried, and nothing was created"],
   doubt: ["warn", "Sent, with no clear answer"],
   rejected: ["bad", "Sent, and Sume refused"],
 };
 
-/** A submit from its first call to its job's result. */
-export function Timeline({ submit, result, now }: {
-  submit: Submit;
-  result: JobResult | undefined;
-  now: number;
-}): JSX.Element {
-  const { state, createdAt, updatedAt, earlier, sends } = submit;
-  const job = jobOf(submit);
+const HISTORY_WORDS: Record<HistoryEntry["event"], [Tone, string]> = {
+  attempt_started: ["busy", "started"],
+  resubmitted: ["busy", "submitted again"],
+  reopened: ["busy", "reopened"],
+  rejected: ["bad", "rejected"],
+  withdrawal_asked: ["plain", "told to stop"],
+  withdrawn: ["plain", "withdrawn"],
+  parked: ["warn", "parked"],
+  resent: ["busy", "to be sent again"],
+  abandoned: ["warn", "abandoned"],
+  adopted: ["good", "matched with its job"],
+  erased: ["plain", "erased"],
+};
+
+/** Any other reason is an error's code. */
+const REASONS = new Map<string, string>(Object.entries({
+  ...PARK_REASONS,
+  on_request: "a person asked for it",
+  called_again: "the app called again",
+  look_up: "found in Sume's list of jobs",
+  webhook: "named by a webhook from Sume",
+  operator: "named by an operator",
+  reconcile: "found by reconciling with Sume",
+  restore: "found after the store was restored",
+}));
+
+/** A submit from its first call to now, through all of its attempts. */
+export function Timeline({ submit }: { submit: Submit }): JSX.Element {
+  const { state, createdAt, history, sends } = submit;
+  const past = [
+    ...history.map(historyStep),
+    ...sends.map(sendStep),
+    ...foundJob(submit),
+    ...jobEnds(submit),
+  ]
+    .sort((a, b) => a.at - b.at);
+  const [name, tone] = STATE_WORDS[state];
+  const steps: Step[] = [
+    { at: createdAt, tone: "plain", title: "First call stored" },
+    ...past,
+  ];
+  if (submit.state !== "accepted") {
+    steps.push({ tone, title: `Now ${name.toLowerCase()}`, note: <Now submit={submit} /> });
+  }
   return (
     <ol class="card timeline">
-      <Step tone="plain" title="First call stored" at={createdAt} />
-      {earlier.map((old) => <EarlierStep old={old} />)}
-      {sends.map((send) => <SendStep send={send} />)}
-      <Step
-        tone={STATE_TONES[state]}
-        title={STATE_NAMES[state]}
-        at={isSettled(submit) ? submit.settledAt : updatedAt}
-      >
-        <Why submit={submit} />
-        {submit.state === "parked" && <ErrorLine cause={submit.failure} />}
-        <p class="quiet">{noteOn(submit, now)}</p>
-      </Step>
-      {job && <JobStep job={job} result={result} />}
+      {steps.map(({ at, tone, title, note }) => (
+        <li>
+          <div>
+            <strong class={`dot ${tone}`}>{title}</strong>
+            <div class="quiet">{note}</div>
+          </div>
+          {at !== undefined && <time datetime={isoTime(at)}>{utc(at)}</time>}
+        </li>
+      ))}
     </ol>
+  );
+}
+
+function historyStep({ at, attempt, event, reason }: HistoryEntry): Required<Step> {
+  const [tone, what] = HISTORY_WORDS[event];
+  const words = reason && REASONS.get(reason);
+  const note = words ? `${capitalised(words)}.` : reason ? <Code text={reason} /> : null;
+  return { at, tone, title: `Attempt ${attempt} ${what}`, note };
+}
+
+function sendStep({ at, outcome, status, code, apiRequestId }: Send): Required<Step> {
+  const [tone, title] = SEND_WORDS[outcome];
+  const note = (
+    <>
+      {status ? `HTTP ${status}` : "No answer"} {code && <Code text={code} />}
+      {apiRequestId && " · Sume's request id "}
+      {apiRequestId && <Code text={apiRequestId} />}
+    </>
+  );
+  return { at, tone, title, note };
+}
+
+function foundJob(submit: Submit): Required<Step>[] {
+  if (submit.state !== "accepted" || submit.origin === "created") return [];
+  const note = submit.origin === "recovered"
+    ? "The job of a send that was in doubt has been found."
+    : "Sume had a job under this key already.";
+  return [{ at: submit.settledAt, tone: "good", title: "Accepted", note }];
+}
+
+function jobEnds(submit: Submit): Required<Step>[] {
+  return jobsOf(submit).flatMap(({ id, status, seenAt }) => {
+    if (!isTerminal(status) || seenAt === undefined) return [];
+    const tone = isDead(status) ? "bad" : "good";
+    return { at: seenAt, tone, title: `Job ${status}`, note: <Code text={id} /> };
+  });
+}
+
+function Now({ submit }: { submit: Submit }): JSX.Element {
+  return (
+    <>
+      <Why submit={submit} />
+      {submit.state === "parked" && <ErrorLine cause={submit.failure} />}
+      <p>{noteOn(submit, useView().now)}</p>
+    </>
   );
 }
 
 function noteOn(submit: Submit, now: number): string {
   switch (submit.state) {
-    case "accepted":
-      return {
-        created: "",
-        recovered: "The job of a send that was in doubt has been found.",
-        found: "Sume had a job under this key already.",
-      }[submit.origin];
-    case "rejected":
-      return "";
     case "withdrawn":
-      return submit.held ? "It could not be sent before its caller's wait ended." : "On request.";
+      return submit.held ? "It could not be sent before its caller's wait ended." : "";
+    case "accepted":
+    case "rejected":
     case "parked":
-      return submit.lookUp === "not_found"
-        ? "Sume's list of jobs showed none with this key."
-        : "Sume's list of jobs could not be read.";
+      return "";
     default:
       if (submit.state === "in_doubt" && submit.sending) return "A send is under way.";
       if (submit.state === "in_doubt" && (submit.stopped || submit.halt)) {
         return "Looking for its job at Sume.";
       }
-      return submit.dueAt > now
-        ? `The next send is due in ${countdown(submit.dueAt - now)}.`
-        : "Waiting for its turn, or for a pause to end.";
+      return submit.dueAt > now ? `The next send is due in ${countdown(submit.dueAt - now)}.` : "";
   }
-}
-
-function Step({ tone, title, at, children }: {
-  tone: Tone;
-  title: string;
-  at?: number;
-  children?: Child;
-}): JSX.Element {
-  return (
-    <li>
-      <div>
-        <strong class={`dot ${tone}`}>{title}</strong>
-        {children}
-      </div>
-      {at !== undefined && <time datetime={isoTime(at)}>{utc(at)}</time>}
-    </li>
-  );
-}
-
-function EarlierStep({ old }: { old: EarlierAttempt }): JSX.Element {
-  const { attempt, state, job, code, endedAt } = old;
-  return (
-    <Step tone="plain" title={`Attempt ${attempt} was ${state}`} at={endedAt}>
-      <p class="quiet">
-        {code && <code>{code}</code>} {job && <code>{job.id}</code>} {job?.status}
-      </p>
-    </Step>
-  );
-}
-
-function SendStep({ send }: { send: Send }): JSX.Element {
-  const { at, outcome, status, code, apiRequestId } = send;
-  const [tone, title] = SEND_OUTCOMES[outcome];
-  return (
-    <Step tone={tone} title={title} at={at}>
-      <p class="quiet">
-        {status ? `HTTP ${status}` : "No answer"} {code && <code>{code}</code>}
-        {apiRequestId && " · Sume's request id "}
-        {apiRequestId && <code>{apiRequestId}</code>}
-      </p>
-    </Step>
-  );
-}
-
-function JobStep({ job, result }: { job: Job; result: JobResult | undefined }): JSX.Element {
-  const { id, status } = job;
-  return (
-    <Step
-      tone={isDead(status) ? "bad" : isTerminal(status) ? "good" : "busy"}
-      title={`Job ${status}`}
-    >
-      <p class="quiet">
-        <code>{id}</code>
-      </p>
-      {!!result?.error && <p class="quiet">{textOf(result.error, "message")}</p>}
-      {result?.artifacts?.map((artifact) => {
-        const url = textOf(artifact, "url");
-        return <p>{/^https?:\/\//.test(url) ? <a href={url} rel="noreferrer">{url}</a> : url}</p>;
-      })}
-    </Step>
-  );
-}
-
-/** The usual member of something that Sume wrote, or all of it if it has another shape. */
-function textOf(value: unknown, member: string): string {
-  const usual = objectOf(value)[member] ?? value;
-  return typeof usual === "string" ? usual : JSON.stringify(value);
 }

@@ -1,0 +1,119 @@
+import type { JSX } from "hono/jsx/jsx-runtime";
+import type { Services } from "../../api/services.ts";
+import { refuse } from "../../base/errors.ts";
+import { accountOf } from "../../spend/account.ts";
+import { type BudgetName, BudgetService } from "../../spend/budget_service.ts";
+import { type Budget, BUDGET_KINDS } from "../../spend/budgets.ts";
+import { PERIODS } from "../../spend/calendar.ts";
+import { toUsd } from "../../spend/money.ts";
+import { Forecast } from "../../submits/forecast.ts";
+import { counted, dollars } from "../format.ts";
+import { PATHS } from "../links.ts";
+import { BudgetTitle } from "../pages/budgets.tsx";
+import { Field } from "../pages/field.tsx";
+import { type Fields, oneOf, required } from "../query.ts";
+import { type Action, done, type Offer, type Stake } from "./action.ts";
+
+const back = PATHS.budgets;
+const SHORTEST_FIRST = PERIODS.toReversed();
+
+export const setBudget: Action = async (services, query, form) => {
+  const kind = oneOf(query, "kind", BUDGET_KINDS);
+  const asksForTenant = kind === "tenant" && query.tenant === undefined;
+  const name = kind === "tenant" ? { tenant: query.tenant ?? form?.tenant ?? "" } : kind;
+  const limits = budgetNamed(services, name)?.limits ?? {};
+  const shown: Fields = form ??
+    Object.fromEntries(Object.entries(limits).map(([period, m]) => [`${period}_usd`, toUsd(m)]));
+  const waiting = await waitingForRoom(services);
+  return {
+    label: "Set the budget",
+    details: (
+      <>
+        {asksForTenant ? <Field name="tenant" value={form?.tenant} required /> : (
+          <p>
+            <strong>
+              <BudgetTitle kind={kind} tenant={query.tenant} />
+            </strong>
+          </p>
+        )}
+        <p>
+          Amounts are in dollars, and replace all the limits that it has. Leave one empty for no
+          limit. Days and months are those of {services.spend.calendar.timeZone}.
+        </p>
+        {SHORTEST_FIRST.map((period) => (
+          <Field
+            key={period}
+            name={`${period}_usd`}
+            value={shown[`${period}_usd`]}
+            inputmode="decimal"
+          />
+        ))}
+        {waiting.note}
+      </>
+    ),
+    ...waiting.offer,
+    back,
+    async run() {
+      const given = PERIODS.map((
+        period,
+      ) => [`${period}_usd`, shown[`${period}_usd`]?.trim() || null]);
+      if (given.every(([, usd]) => usd === null)) {
+        throw refuse("invalid_request", "Fill in at least one limit.");
+      }
+      const set = await new BudgetService(services.spend).set(name, Object.fromEntries(given));
+      const amounts = SHORTEST_FIRST.flatMap((period) => {
+        const micros = set.limits[period];
+        return micros === undefined ? [] : `${dollars(micros)} each ${period}`;
+      });
+      return done(back, `The budget is set: ${amounts.join(", ")}.`);
+    },
+  };
+};
+
+export const removeBudget: Action = async (services, query) => {
+  const kind = oneOf(query, "kind", BUDGET_KINDS);
+  const name = kind === "tenant" ? { tenant: required(query, "tenant") } : kind;
+  const removed = done(back, "The budget is removed.");
+  if (!budgetNamed(services, name)) return removed;
+  const waiting = await waitingForRoom(services);
+  return {
+    label: "Remove the budget",
+    details: (
+      <>
+        <p>
+          <strong>
+            <BudgetTitle kind={kind} tenant={query.tenant} />
+          </strong>
+        </p>
+        <p>Its limits end at once. Any other budget that covers the same spend still holds.</p>
+        {waiting.note}
+      </>
+    ),
+    ...waiting.offer,
+    costs: true,
+    back,
+    run: async () => (await new BudgetService(services.spend).remove(name), removed),
+  };
+};
+
+function budgetNamed({ spend }: Services, name: BudgetName): Budget | undefined {
+  return spend.budgets.get(typeof name === "string" ? name : accountOf(name.tenant));
+}
+
+/** What more room in a budget could release. */
+async function waitingForRoom(
+  services: Services,
+): Promise<{ note: JSX.Element | null; offer: Pick<Offer, "costs" | "stake"> }> {
+  const count = await services.waits.count("budget");
+  if (count === 0) return { note: null, offer: { stake: { count, micros: 0 } } };
+  const queue = await (await Forecast.open(services)).queue();
+  const stake: Stake = { count, micros: Math.round(queue.micros * count / (queue.count || 1)) };
+  const cost = queue.priced === 0 ? "of unknown price" : `worth about ${dollars(stake.micros)}`;
+  const note = (
+    <p>
+      Waiting for room in a budget: {counted(count, "submit")},{" "}
+      {cost}. What then fits is sent and charged.
+    </p>
+  );
+  return { note, offer: { costs: true, stake } };
+}

@@ -1,0 +1,25 @@
+// Reads what a link or a form gives. A field that was left empty counts as not given.
+import * as v from "valibot";
+import { check, filterOf, FILTERS, Text } from "../api/schemas.ts";
+import type { Filter } from "../submits/filter.ts";
+
+export type Fields = Record<string, string | undefined>;
+
+const ListFilter = v.object({ ...FILTERS, problem: v.optional(Text) });
+
+export function readFields(encoded: string): Fields {
+  return Object.fromEntries([...new URLSearchParams(encoded)].filter(([, value]) => value !== ""));
+}
+
+export function required(fields: Fields, name: string): string {
+  return check(v.object({ [name]: Text }, "is required"), fields)[name];
+}
+
+export function oneOf<T extends string>(fields: Fields, name: string, choices: readonly T[]): T {
+  const Choice = v.picklist(choices, `must be one of ${choices.join(", ")}`);
+  return check(v.object({ [name]: Choice }, "is required"), fields)[name];
+}
+
+export function readFilter(fields: Fields): Filter {
+  return filterOf(check(ListFilter, fields));
+}
