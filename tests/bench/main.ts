@@ -11,6 +11,7 @@ import { followed } from "./scenarios/followed.ts";
 import { footprint } from "./scenarios/footprint.ts";
 import { migration } from "./scenarios/migration.ts";
 import { million } from "./scenarios/million.ts";
+import { pages } from "./scenarios/pages.ts";
 import { paths } from "./scenarios/paths.ts";
 import { shared } from "./scenarios/shared.ts";
 import { sheet } from "./scenarios/sheet.ts";
@@ -29,6 +30,7 @@ const SCENARIOS: Record<string, (options: Options) => Promise<void>> = {
   tenants,
   million,
   migration,
+  pages,
   sizes,
   spend,
   paths,

@@ -1,6 +1,6 @@
 /** An HTTP call. For wrk, `{key}`, `{n}` and `{line}` in it are filled in for each request. */
 export interface Call {
-  method: "GET" | "POST";
+  method: "GET" | "POST" | "PUT";
   url: string;
   headers: Record<string, string>;
   body?: string;
