@@ -3,7 +3,19 @@ import { mustRun } from "./run_program.ts";
 
 const TOKEN = "schemathesis-token";
 
+/** One JSON value is also one line of JSON Lines. */
+const HOOKS = `import schemathesis
+schemathesis.serializer.alias("application/jsonl", "application/json")
+`;
+
 const CONFIG = `
+hooks = "hooks.py"
+
+[[operations]]
+# A bad line is refused inside a 200, beside the others.
+include-operation-id = "handOverLines"
+checks.negative_data_rejection.enabled = false
+
 [[operations]]
 # It is served on a port of its own, and only takes signed bodies.
 include-operation-id = "takeWebhook"
@@ -24,7 +36,7 @@ checks.positive_data_acceptance.enabled = false
 # action at least one filter, a report's dates are in order, and a cursor is one that a page gave.
 include-operation-id = [
   "setWorkspaceBudget", "setDefaultBudget", "setTenantBudget", "withdrawMany", "retryMany",
-  "eraseMany", "showSpend", "listBatches", "listEvents",
+  "eraseMany", "showSpend", "listBatches", "listEvents", "reconcile",
 ]
 checks.positive_data_acceptance.enabled = false
 
@@ -43,6 +55,7 @@ Deno.test("schemathesis finds nothing that departs from the OpenAPI document", a
   const { sume, sidecar } = rig;
   const cwd = sidecar.directory;
   await Deno.writeTextFile(`${cwd}/schemathesis.toml`, CONFIG);
+  await Deno.writeTextFile(`${cwd}/hooks.py`, HOOKS);
   await Deno.writeTextFile(`${cwd}/openapi.json`, (await sidecar.call("/openapi.json")).text);
   await mustRun(["openapi-spec-validator", "openapi.json"], { cwd });
 

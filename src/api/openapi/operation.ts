@@ -1,7 +1,7 @@
 import type * as v from "valibot";
 import { may, NOBODY } from "../../access/permissions.ts";
 import { CODES } from "../../base/errors.ts";
-import type { JsonObject } from "../../base/json.ts";
+import { type JsonObject, objectOf } from "../../base/json.ts";
 import { AnyFailure, Failure } from "../answers.ts";
 import type { Route } from "../route.ts";
 import { type Components, fieldsOf } from "./components.ts";
@@ -52,7 +52,11 @@ function parameters(route: Described, components: Components): JsonObject[] {
   return [
     ...route.path.endsWith("*") ? [rest] : [],
     ...each(route.params, { in: "path", required: true }),
-    ...each(route.query, { in: "query", allowEmptyValue: true }),
+    // An empty value counts as left out, except for a flag, where it might have been meant as true.
+    ...each(route.query, { in: "query" }).map((parameter) => ({
+      ...parameter,
+      allowEmptyValue: objectOf(parameter.schema).type !== "boolean",
+    })),
     ...Object.entries(route.headers ?? {}).map(([name, description]) => ({
       name,
       in: "header",
