@@ -39,7 +39,7 @@ async function busyHour(rig: VirtualRig) {
     }
     await clock.sleep(end - rig.now);
   }
-  sume.addFaults({ kind: "error", code: "insufficient_funds" });
+  sume.configure({ balanceUsd: 0 });
   await order("müller").send();
   for (let count = 0; count < 12; count++) await order().send({ prefer: "respond-async" });
   await clock.sleep(20 * SECOND);

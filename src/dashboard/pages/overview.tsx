@@ -3,7 +3,7 @@ import type { Services } from "../../api/services.ts";
 import { periodOf } from "../../spend/calendar.ts";
 import { report } from "../../spend/report.ts";
 import { STATES } from "../../submits/submit.ts";
-import { dollars, number, utc } from "../format.ts";
+import { counted, dollars, number, utc } from "../format.ts";
 import { linkTo, listLink } from "../links.ts";
 import { STATE_WORDS } from "../words.ts";
 import { needsAPerson } from "./attention.tsx";
@@ -50,7 +50,7 @@ export async function overviewPage(services: Services): Promise<JSX.Element> {
             <dd class="figure">{dollars(sums.used - sums.held)}</dd>
             <dd class="quiet">
               {dollars(sums.held)} more is held. {dollars(sums.refunded)} was refunded.{" "}
-              {sums.unpriced > 0 && `${number(sums.unpriced)} with no amount yet.`}
+              {sums.unpriced > 0 && `${counted(sums.unpriced, "job")} with no amount yet.`}
             </dd>
             <dt>Duplicates absorbed</dt>
             <dd class="figure">{number(stats.calls.replayed)}</dd>
