@@ -91,6 +91,11 @@ Deno.test("no token sees another tenant's or changes more than its role allows",
     ],
   };
   const routes = await everyRoute(sidecar, targets);
+  // This takes two fields together, and the walk varies one at a time.
+  const forced = { key: `running-${MARK}`, attempt: 2, force: true };
+  for (const path of ["/submits", "/bulk/submit"]) {
+    routes.push({ method: "POST", path, body: forced, needs: "submit" });
+  }
   const tools = await everyTool(sidecar, targets, {
     path: PAID_PATH,
     body,
