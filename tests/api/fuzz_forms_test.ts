@@ -38,7 +38,7 @@ Deno.test("a request is the same however its file was saved", async () => {
     const proxied = await sidecar.ask("proxy", key, { body: form(JSON.stringify(body, null, 2)) });
     assert.equal(proxied.replayed, true, name);
   }
-  assert.equal(sume.sends().length, 1);
+  assert.equal(sume.sends({ paid: true }).length, 1);
 });
 
 Deno.test(".env gives the same settings however it was saved", async (t) => {

@@ -93,10 +93,10 @@ Deno.test("the OpenAPI document", async (t) => {
     sume.addFaults(
       { kind: "reset", key: "parked" },
       { kind: "error", code: "invalid_request", key: "parked" },
-      { kind: "error", code: "insufficient_funds", key: "rejected" },
     );
     await fits("post /submits", 202, sidecar.submit({ key: "parked" }, handOver));
     await sidecar.untilState("parked", "parked");
+    sume.configure({ balanceUsd: 0 });
     await fits("post /submits", 402, sidecar.submit({ key: "rejected" }));
     await fits("post /submits", 202, sidecar.submit({ key: "held" }, handOver));
     assert.equal((await fits("get /submits", 200, sidecar.call("/submits"))).submits.length, 4);
