@@ -27,6 +27,7 @@ import { BulkService } from "./submits/bulk.ts";
 import { Callers } from "./submits/callers.ts";
 import { CatchUp } from "./submits/catch_up.ts";
 import { Reconciler } from "./submits/reconciler.ts";
+import { ContentIndex } from "./submits/content_index.ts";
 import { decisionContexts } from "./submits/key_window.ts";
 import { SubmitService } from "./submits/service.ts";
 import { Stops } from "./submits/stops.ts";
@@ -118,7 +119,7 @@ export async function createSidecar(
     ...core,
     dispatcher: workers,
     poller,
-    repeatWindowMs: config.repeatWindowMs,
+    contents: await ContentIndex.open(store, config.repeatWindowMs),
     owesEvents: outbox.isOn,
   });
   const bulk = new BulkService({

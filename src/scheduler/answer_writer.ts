@@ -85,7 +85,7 @@ export class AnswerWriter {
       return current;
     }
     const isWanted = reply.bytes.length > 0 && !(current.state === "accepted" && current.receipt);
-    const receipt = isWanted ? await records.payloads.put(change, reply.bytes) : null;
+    const receipt = isWanted ? await records.payloads.putInline(change, reply.bytes) : null;
     // The job was made from the request that was sent, whatever has taken its place since.
     const isReplaced = current.request.fingerprint !== request.fingerprint &&
       current.state !== "accepted";

@@ -1,3 +1,4 @@
+import { Buffer } from "node:buffer";
 import { Semaphore } from "../base/semaphore.ts";
 import { LIMITS } from "../base/limits.ts";
 import { risingId } from "../base/rising_ids.ts";
@@ -10,8 +11,12 @@ import { TaskQueue } from "./task_queue.ts";
 export interface Payload {
   id: string;
   size: number;
+  /** The bytes themselves, one character for each, if they are few and have no chunks. */
+  inline?: string;
 }
 
+/** A usual body and a usual receipt then fit one page of SQLite together with their record. */
+const INLINE_BYTES = 1500;
 const CHUNK_BYTES = 65_536;
 /** SQLite gives a row above about 1,000 bytes a 4 KiB page of its own; three small rows cost less. */
 const SMALL_CHUNK_BYTES = 900;
@@ -47,6 +52,14 @@ export class Payloads {
     });
   }
 
+  /** As `put`, but a few bytes are kept in the result itself, which saves writing and reading rows. */
+  putInline(change: Change, bytes: Bytes): Payload | Promise<Payload> {
+    if (bytes.length > INLINE_BYTES) return this.put(change, bytes);
+    const id = risingId(this.store.context.runtime.now(), this.store.owner);
+    const inline = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length).toString("latin1");
+    return { id, size: bytes.length, inline };
+  }
+
   /** Stores `bytes` so that they exist if and only if `change` is committed. */
   async put(change: Change, bytes: Bytes): Promise<Payload> {
     const now = this.store.context.runtime.now();
@@ -75,11 +88,13 @@ export class Payloads {
 
   /** The bytes, or null if their owner has dropped them since it was read. */
   read(payload: Payload): Promise<Bytes | null> {
+    if (payload.inline !== undefined) return Promise.resolve(Buffer.from(payload.inline, "latin1"));
     if (payload.size <= LIMITS.smallBodyBytes) return this.#read(payload);
     return this.#reading.spend(payload.size, () => this.#read(payload));
   }
 
   drop(change: Change, payload: Payload): void {
+    if (payload.inline !== undefined) return;
     const keys = chunkKeys(payload);
     if (keys.length <= CHUNKS_IN_COMMIT) deleteAll(change, keys);
     else this.#trash.add(change, this.store.context.runtime.now(), payload.id, payload.size);

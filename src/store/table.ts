@@ -6,7 +6,7 @@ import type { Store } from "./store.ts";
 const CACHE_ROWS = 10_000;
 const CACHE_BYTES = 16 * 1024 * 1024;
 /** Stands in for the size of a row that was read, which is not known without encoding it again. */
-const USUAL_ROW_BYTES = 1500;
+const USUAL_ROW_BYTES = 4000;
 /** A wrong guess spoils a whole group commit, so after one the next rows are read first. */
 const CAUTIOUS_READS = 200;
 

@@ -7,6 +7,7 @@ import { type Admission, admit, type Claim } from "./admit.ts";
 import type { Admitter, PendingCall } from "./admitter.ts";
 import type { Call, Snapshot, Wait } from "./call.ts";
 import type { Callers } from "./callers.ts";
+import type { ContentIndex } from "./content_index.ts";
 import { bytesOf, draftOfBytes, recognise } from "./draft.ts";
 import { advanceJob } from "./job_transitions.ts";
 import type { Decide } from "./key_window.ts";
@@ -19,6 +20,7 @@ import { extend, type Interest, open, unpark } from "./transitions.ts";
 
 export interface IntakeDeps {
   records: SubmitRepository;
+  contents: ContentIndex;
   admitter: Admitter;
   stops: Stops;
   callers: Callers;
@@ -186,7 +188,7 @@ export class Intake {
     live: Submit | null,
     change: Change,
   ): Promise<Submit> {
-    const { records, dispatcher } = this.deps;
+    const { records, contents, dispatcher } = this.deps;
     const { call, request, reported } = round.pending;
     const placeInLine = this.#placeInLine();
     const body = await bytesOf(request, live, records.payloads);
@@ -194,7 +196,7 @@ export class Intake {
     const current = request.body === null
       ? draftOfBytes(request.path, request.headers, body)
       : request;
-    const stored = { ...current, body: await records.payloads.put(change, body) };
+    const stored = { ...current, body: await records.payloads.putInline(change, body) };
     const before = live && reported?.status
       ? advanceJob(live, { id: reported.id, status: reported.status }, Math.floor(placeInLine))
       : live;
@@ -210,7 +212,8 @@ export class Intake {
       placeInLine,
     });
     const content = { tenant: queued.tenant, fingerprint: stored.fingerprint, take: call.take };
-    records.linkContent(change, content, id, live ? undefined : round.location.seenLink);
+    if (live) contents.add(change, content, id);
+    else contents.addNew(change, content, id, round.location.seenLink);
     round.headStart = isHandedOver(queued) ? null : dispatcher.headStart(queued, body);
     return round.headStart?.begun ?? queued;
   }

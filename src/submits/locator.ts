@@ -1,10 +1,10 @@
 import type { Context } from "../base/context.ts";
-import type { Entry } from "../store/reader.ts";
 import { isDead } from "../sume/answer.ts";
 import type { Call } from "./call.ts";
+import type { Content, ContentIndex, SeenLink } from "./content_index.ts";
 import type { ContentLink } from "./indexes.ts";
 import { lookAlikeKey } from "./keys.ts";
-import type { Content, SubmitRepository } from "./repository.ts";
+import type { SubmitRepository } from "./repository.ts";
 import { hasNoJobComing, isOpen, jobOf, type Submit } from "./submit.ts";
 
 /** Where a call's record is. */
@@ -14,7 +14,7 @@ export interface Location {
   /** Set if the record was found by the call's content, and has none of the call's keys. */
   needsKeys?: boolean;
   /** The link that a call matched by content saw. A new record is stored only if it has not moved. */
-  seenLink?: Entry<ContentLink> | null;
+  seenLink?: SeenLink;
 }
 
 /** The call's own key first, and then the one that it shares with ids that look the same. */
@@ -29,7 +29,7 @@ export class Locator {
   constructor(
     private readonly context: Context,
     private readonly records: SubmitRepository,
-    private readonly repeatWindowMs: number,
+    private readonly contents: ContentIndex,
   ) {}
 
   /** `content` is given only for a call that is matched by it. */
@@ -38,9 +38,10 @@ export class Locator {
     if (!content) return { id };
     // Sending this key again would be a second job if another key has brought the same one since.
     if (id !== null && !hasNoJobComing(await this.records.get(id))) return { id };
-    const seenLink = await this.records.contentLink(content);
-    const match = seenLink && await this.records.get(seenLink.value.id);
-    if (!match || !this.#isRepeat(content, match, seenLink.value)) return { id, seenLink };
+    const seenLink = await this.contents.find(content);
+    const { link } = seenLink;
+    const match = link && await this.records.get(link.id);
+    if (!match || !this.#isRepeat(content, match, link)) return { id, seenLink };
     return { id: match.id, needsKeys: id === null && keys.length > 0 };
   }
 
@@ -54,7 +55,9 @@ export class Locator {
 
   #isRepeat({ fingerprint }: Content, match: Submit, { at }: ContentLink): boolean {
     if (match.request.fingerprint !== fingerprint) return false;
-    if (!isOpen(match) && this.context.clock.earliest() - at >= this.repeatWindowMs) return false;
+    if (!isOpen(match) && this.context.clock.earliest() - at >= this.contents.windowMs) {
+      return false;
+    }
     // A person's stop holds against a repeat under a new key too.
     if (hasNoJobComing(match)) return match.stopped === true;
     const job = jobOf(match);

@@ -5,14 +5,13 @@ import { risingId } from "../base/rising_ids.ts";
 import type { Spend } from "../spend/spend.ts";
 import { Change, type Key } from "../store/change.ts";
 import type { Payloads } from "../store/payloads.ts";
-import type { Entry } from "../store/reader.ts";
 import type { Store } from "../store/store.ts";
 import { Sweep } from "../store/sweep.ts";
 import { Table } from "../store/table.ts";
 import type { Snapshot } from "./call.ts";
 import { addEndingEvent, type EventSink } from "./events.ts";
 import { FollowUps } from "./follow_ups.ts";
-import { type ContentLink, type JobLink, KEYS, writeIndexes } from "./indexes.ts";
+import { type JobLink, KEYS, writeIndexes } from "./indexes.ts";
 import { isStorableKey } from "./keys.ts";
 import { Lines } from "./lines.ts";
 import { isSending, payloadsOf, type Submit } from "./submit.ts";
@@ -99,23 +98,6 @@ export class SubmitRepository {
 
   async linkOf(jobId: string): Promise<JobLink | null> {
     return (await this.store.get<JobLink>(KEYS.job(jobId)))?.value ?? null;
-  }
-
-  /** The submit that was last opened for this content. The entry's version can be checked. */
-  contentLink(content: Content): Promise<Entry<ContentLink> | null> {
-    return this.store.get(contentKey(content));
-  }
-
-  /** Makes `change` name `id` as the submit for this content, if the link is still `seen`. */
-  linkContent(
-    change: Change,
-    content: Content,
-    id: string,
-    seen?: Entry<ContentLink> | null,
-  ): void {
-    const key = contentKey(content);
-    if (seen !== undefined) change.expect(key, seen?.versionstamp ?? null);
-    change.set(key, { id, at: this.store.context.runtime.now() } satisfies ContentLink);
   }
 
   /** Stores a new record under all of `keys`. Returns false, and stores nothing, if one is taken. */
@@ -206,20 +188,9 @@ export class SubmitRepository {
   }
 }
 
-/** What makes two requests the same for a caller that cannot keep a key. */
-export interface Content {
-  tenant: string | undefined;
-  fingerprint: string;
-  take?: number;
-}
-
 /** The key of a batch's total. */
 export function batchKey(batch: string): Key {
   return [...KEYS.batches, idToken(batch)];
-}
-
-function contentKey({ tenant, fingerprint, take }: Content): Key {
-  return KEYS.content(tenant, fingerprint, take);
 }
 
 function existing(submit: Submit | null): Submit {

@@ -15,6 +15,7 @@ import {
   type Wait,
 } from "./call.ts";
 import type { Callers } from "./callers.ts";
+import type { ContentIndex } from "./content_index.ts";
 import { conflict } from "./draft.ts";
 import { isSameId } from "./filter.ts";
 import { Intake, type Taken } from "./intake.ts";
@@ -50,7 +51,7 @@ export interface ServiceDeps {
   poller: JobPoller;
   stats: Stats;
   decide: Decide;
-  repeatWindowMs: number;
+  contents: ContentIndex;
   /** Whether this sidecar has somewhere to post events. */
   owesEvents: boolean;
 }
@@ -78,7 +79,7 @@ export class SubmitService {
   #intake: Intake;
 
   constructor(private readonly context: Context, private readonly deps: ServiceDeps) {
-    const locator = new Locator(context, deps.records, deps.repeatWindowMs);
+    const locator = new Locator(context, deps.records, deps.contents);
     this.#admitter = new Admitter(context, { ...deps, locator });
     this.#intake = new Intake(context, { ...deps, admitter: this.#admitter });
   }

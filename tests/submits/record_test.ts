@@ -212,3 +212,24 @@ virtualTest("a new attempt that takes over the body keeps its max_spend_usd", as
   assert.equal((await rig.call("/submits", { key: "k", attempt: 2 })).code, "max_spend_exceeded");
   assert.deepEqual(rig.sume.charges(), []);
 });
+
+for (const restarts of [false, true]) {
+  virtualTest(
+    `the first match by content finds a submit that came by its key${
+      restarts ? ", after a restart" : ""
+    }`,
+    async (rig) => {
+      const byContent = (body: Json) => rig.call(`/by-content${PAID_PATH}`, body);
+      await rig.submit("old", { body: { prompt: "Old" } });
+      await rig.clock.sleep(HOUR);
+      await rig.submit("k");
+      await byContent({ prompt: "Another" });
+      await rig.submit("later", { body: { prompt: "Later" } });
+      if (restarts) await rig.restart();
+      assertOneCharge(rig.sume, "k", (await byContent(BODY)).json.data);
+      assertOneCharge(rig.sume, "later", (await byContent({ prompt: "Later" })).json.data);
+      assert.equal((await byContent({ prompt: "Old" })).json.data.idempotency_hit, false);
+    },
+    { sume: { jobMs: SECOND } },
+  );
+}
