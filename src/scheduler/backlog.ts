@@ -47,7 +47,7 @@ export class Backlog {
   #hadError = false;
 
   constructor(private readonly context: Context, private readonly deps: BacklogDeps) {
-    const { records, spend } = deps;
+    const { records, spend, limiter, capacity } = deps;
     this.#wakeup = new Wakeup(context.runtime);
     this.#lineUp = new LineUp(context.runtime, records.lines, this.#wakeup.wake);
     this.#models = new ModelHealth(context.runtime);
@@ -58,6 +58,11 @@ export class Backlog {
       this.#noteJob(before, after);
     });
     spend.onRoom(() => this.#lineUp.bringBack("budget"));
+    limiter.onLift((scope) => {
+      if (scope !== "queue_full") return;
+      capacity.forget();
+      this.#wakeup.wake();
+    });
   }
 
   start(): void {

@@ -18,6 +18,7 @@ const MINUTE_MS = 60_000;
 const GUESS_LASTS_MS = 24 * 60 * MINUTE_MS;
 /** How long a refusal limits the unfinished jobs. It doubles each time that it proves right. */
 const CEILING_MS = { min: 2 * MINUTE_MS, max: 16 * MINUTE_MS };
+const NO_CEILING = { jobs: Infinity, until: -Infinity, lastsMs: CEILING_MS.min / 2 };
 /** The share of what Sume took before a refusal that is then left for waiting callers. */
 const CALLERS_SHARE = 1 / 6;
 /** News of ends and starts comes in any order, so a count of running jobs must last this long. */
@@ -40,7 +41,7 @@ export class Capacity {
   #limit: KnownLimit | undefined;
   /** The workspace's jobs, as Sume's latest answer counted them. */
   #stated = { others: 0, queued: 0 };
-  #ceiling = { jobs: Infinity, until: -Infinity, lastsMs: CEILING_MS.min / 2 };
+  #ceiling = NO_CEILING;
   #lastProcessing = 0;
   #accepted = new CallLog();
   #answerMs = 0;
@@ -54,7 +55,11 @@ export class Capacity {
     private readonly credential: string,
   ) {
     this.#limit = limits.get(credential);
-    limits.onChange(() => this.#limit = limits.get(credential) ?? this.#limit);
+    limits.onChange((id, limit) => {
+      if (id !== credential) return;
+      this.#limit = limit;
+      if (!limit) this.#ceiling = NO_CEILING;
+    });
   }
 
   /** The limit is stored under `credential`, since another Sume key may be another workspace's. */
@@ -117,6 +122,13 @@ export class Capacity {
       others: Math.max(0, unfinished - own - (isFull ? 0 : 1)),
       queued: Math.max(0, unfinished - limit.places),
     };
+  }
+
+  /** Sets aside what was learned, so that the backlog tries at once and learns it again. */
+  forget(): void {
+    this.#limit = undefined;
+    this.#ceiling = NO_CEILING;
+    this.context.tasks.track("capacity", this.limits.delete(this.credential));
   }
 
   /** Raises a guessed limit to what has been running. Returns the time of the next count. */

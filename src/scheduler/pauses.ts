@@ -135,17 +135,19 @@ export class Pauses {
     await this.#table.update(scope, (stored) => {
       change = this.#unsaved.get(scope);
       if (!change) return stored;
-      if (stored && this.#outlasts(stored, change.entry)) return stored;
+      if (stored && this.#outlasts(stored, change.entry, change.lifted)) return stored;
       return change.lifted ? null : change.entry.row;
     });
     if (this.#unsaved.get(scope) === change) this.#unsaved.delete(scope);
   }
 
   /** Whether the stored row is another sidecar's, which was told to wait longer. */
-  #outlasts(stored: Row, { row, pause }: Entry): boolean {
+  #outlasts(stored: Row, { row, pause }: Entry, lifted: boolean): boolean {
     if (!this.store.shared || !this.#binds(stored) || isSameRow(stored, row)) return false;
     const now = this.store.context.runtime.now();
-    return this.#inLocalTime(stored).until > Math.max(pause.until, now);
+    const { until } = this.#inLocalTime(stored);
+    // Its writer ends it at its own time, which may be sooner than the time that it was given here.
+    return (lifted ? until : Math.min(until, stored.until)) > Math.max(pause.until, now);
   }
 
   /**

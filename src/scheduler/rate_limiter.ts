@@ -53,6 +53,7 @@ export class RateLimiter implements Limiter {
   #cancelTimer: (() => void) | null = null;
   #lastAcceptedAt = -Infinity;
   #sendsAheadOfBacklog = 0;
+  #liftListeners: ((scope: Scope) => void)[] = [];
 
   constructor(private readonly context: Context, readonly pauses: Pauses) {
     this.balanceWanted = new Wakeup(context.runtime);
@@ -189,9 +190,15 @@ export class RateLimiter implements Limiter {
     // Another sidecar may have begun the pause a moment ago.
     if (this.pauses.store.shared) await this.#loadPauses();
     if (scope === "read" || scope === "write") this.#paces[scope].forget();
+    for (const listener of this.#liftListeners) listener(scope);
     const written = this.#endPause(scope);
     this.#admit();
     await written;
+  }
+
+  /** Calls `listener` at each `lift`, so that whatever else was learned can be set aside too. */
+  onLift(listener: (scope: Scope) => void): void {
+    this.#liftListeners.push(listener);
   }
 
   /** Returns the writes to the store that it began. */

@@ -211,3 +211,13 @@ virtualTest("a replica takes over the backlog when the one that fed Sume stops",
   await allAccepted(rig, keys);
   await rigs[1].stop();
 }, TWO_PLACES);
+
+virtualTest("lifting the pause of a full queue makes the backlog try at once", async (rig) => {
+  const keys = keysOf("k", 20);
+  await rig.handOver(...keys);
+  await rig.clock.sleep(SECOND);
+  rig.sume.configure({ maxUnfinishedJobs: 100 });
+  await rig.call("/pauses/queue_full", undefined, {}, "DELETE");
+  await rig.clock.sleep(SECOND);
+  assert.equal(rig.sume.charges().length, keys.length);
+}, { sume: { maxUnfinishedJobs: 2 } });
