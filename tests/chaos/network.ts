@@ -9,6 +9,9 @@ import type { Process } from "./process.ts";
 import { APP_URL, MAX_TRANSIT_MS, SUME_URL, type WireFault } from "./scenario.ts";
 import type { World } from "./world.ts";
 
+/** Long enough for ten resends. */
+const OUTLASTS_STORM_MS = 200_000;
+
 const reset = () => new Error("read ECONNRESET");
 
 /** One call of `fetch`. Only the first way in which it ends counts. */
@@ -152,11 +155,15 @@ export class Network {
     if (clock.now < this.sumeDownUntil) return "refused connection";
     if (clock.now < this.gatewayUntil) return "gateway refusal";
     if (path.startsWith("/v1/jobs?") && world.strikes(scenario.blindRate)) return "gateway page";
-    const isCursed = send && scenario.wireFaults.includes("cursed order") &&
-      readBody(send.body).name === "order-0";
-    if (isCursed && world.stormy) return "cursed order";
-    if (!world.strikes(scenario.wireFaultRate * (send ? 1 : 0.4))) return;
-    return random.pick(scenario.wireFaults.filter((fault) => fault !== "cursed order"));
+    const { wireFaults, wireFaultRate } = scenario;
+    const isLasting = (fault: WireFault) => fault.startsWith("one order");
+    const lasting = wireFaults.find(isLasting);
+    const lastsUntil = world.calmSince + (scenario.shared ? 0 : OUTLASTS_STORM_MS);
+    if (lasting && send && readBody(send.body).name === "order-0" && clock.now < lastsUntil) {
+      return lasting;
+    }
+    if (!world.strikes(wireFaultRate * (send ? 1 : 0.4))) return;
+    return random.pick(wireFaults.filter((fault) => !isLasting(fault)));
   }
 
   /** The faults that are Sume's own. An error that creates nothing never follows a charge. */
@@ -167,6 +174,7 @@ export class Network {
     switch (fault) {
       case "gateway page":
         return { kind: "gateway", when, status: random.pick([408, 500, 502, 503, 504]) };
+      case "one order always turned away":
       case "gateway refusal": {
         const [status, format] = random.pick([[404, "text"], [403, "json"], [401, "html"]]);
         return { kind: "gateway", status, format };
@@ -176,7 +184,7 @@ export class Network {
         const timing = code === "internal_error" ? when : "before";
         return { kind: "error", code: paid ? code : "internal_error", status: 200, when: timing };
       }
-      case "cursed order":
+      case "one order always in doubt":
         return { kind: "error", code: "internal_error" };
       case "redirect":
         return { kind: "redirect", when, location: `${APP_URL}/elsewhere` };

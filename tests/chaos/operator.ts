@@ -37,8 +37,8 @@ export class Operator {
   }
 
   /** Undoes what holds queued work back, and does not end by itself in good time. */
-  async clearTheWay(calmMs: number): Promise<void> {
-    const { stored, scenario } = this.world;
+  async clearTheWay(): Promise<void> {
+    const { stored, scenario, clock, calmSince } = this.world;
     for (const { scope, cause } of stored.values<Pause>("pause")) {
       // No balance shows that a key's spend limit has been raised.
       const isUnseen = scope === "account" && cause.status !== 401 &&
@@ -46,7 +46,7 @@ export class Operator {
       if (scope === "manual" || scope === "restored" || isUnseen) await this.lift(scope);
     }
     // Until then, what fits its budget has time to go by itself.
-    if (calmMs < KEEP_BUDGETS_MS) return;
+    if (clock.now < calmSince + KEEP_BUDGETS_MS) return;
     for (const { key } of stored.under("registry", "budgets")) {
       await this.changeBudget((key[2] as string).replace("tenant:", "tenants/"), null);
     }

@@ -37,7 +37,8 @@ export const WIRE_FAULTS = [
   "passing error",
   "failed submission",
   "refusal",
-  "cursed order",
+  "one order always in doubt",
+  "one order always turned away",
 ] as const;
 export type WireFault = typeof WIRE_FAULTS[number];
 
@@ -51,9 +52,9 @@ const CHAINS: WireFault[][] = [
   ["refusal", "lost answer", "slow request"],
   ["rate limit", "passing error"],
   ["lost request"],
-  ["gateway refusal"],
-  // One order's sends all end in doubt while the others' go through.
-  ["cursed order"],
+  // One order's sends all end in doubt, or at a gateway, while the others' go through.
+  ["one order always in doubt"],
+  ["one order always turned away"],
 ];
 
 export const MISHAPS = [

@@ -139,7 +139,7 @@ class Run implements Stage {
   async #calm(): Promise<SpendRow[] | void> {
     const { world, checker, fleet } = this;
     const { clock, journal, scenario } = world;
-    world.stormy = false;
+    world.calmSince = clock.now;
     journal.note("the faults stop");
     this.sume.configure({
       apiKeys: [],
@@ -153,7 +153,6 @@ class Run implements Stage {
     for (const process of fleet.processes) {
       if (scenario.events && !process.settings.events) fleet.stop(process);
     }
-    const since = clock.now;
     let reported: SpendRow[] | undefined;
     let entriesThen = "";
     while (true) {
@@ -164,7 +163,7 @@ class Run implements Stage {
         : unfinished(world, checker.histories);
       const entries = JSON.stringify(checker.histories.map(({ record }) => record?.charges));
       if (!left && reported && entries === entriesThen) return reported;
-      if (clock.now > Math.max(since, checker.pauses.lastEnd) + SETTLE_MS) {
+      if (clock.now > Math.max(world.calmSince, checker.pauses.lastEnd) + SETTLE_MS) {
         for (const { key, value } of world.stored.under()) {
           if (/^(pause|registry|lease|record)$/.test(key[0] as string)) {
             journal.note(`${key.join(" ")}: ${value}`);
@@ -175,7 +174,7 @@ class Run implements Stage {
       entriesThen = entries;
       reported = left ? undefined : await this.#operator.readSpend();
       await clock.sleep(reported ? 100 : 1000);
-      if (left) await this.#operator.clearTheWay(clock.now - since);
+      if (left) await this.#operator.clearTheWay();
     }
   }
 

@@ -12,8 +12,8 @@ export class World {
   readonly scenario: Scenario;
   /** A copy of what is in the KV at this moment. */
   readonly stored = new Rows();
-  /** Faults happen only while this is true. */
-  stormy = true;
+  /** When the faults stopped. */
+  calmSince = Infinity;
   /** Every commit that has been set off will have landed or failed by this time. */
   commitsLandBy = 0;
   /** When the store was last put back to an old copy. */
@@ -45,6 +45,6 @@ export class World {
   }
 
   strikes(rate: number): boolean {
-    return this.stormy && this.random.chance(rate);
+    return this.calmSince === Infinity && this.random.chance(rate);
   }
 }

@@ -13,7 +13,7 @@ const SEEDS = 2000;
 async function simulateCopy(change: (src: string) => Promise<void>, args: string[]) {
   const copy = await Deno.makeTempDir({ prefix: "sume-once-planted-" });
   try {
-    for (const path of ["src", "tests/chaos", "deno.json", "deno.lock"]) {
+    for (const path of ["src", "tests/chaos", "tests/support", "deno.json", "deno.lock"]) {
       await cp(join(ROOT, path), join(copy, path), { recursive: true });
     }
     await change(join(copy, "src"));
