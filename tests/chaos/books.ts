@@ -5,7 +5,7 @@
 // - A job that Sume does not list cannot be found or read unless a receipt says where it is.
 // - So does one whose send was dated by a fast clock: the search does not reach back that far.
 // - Where Sume shows no amount, the entry has the hold, the reservation or nothing.
-// - Sume's list does not say whose a job is, so one that a restore lost may have no tenant.
+// - Sume's list does not say whose a job is, so one that was adopted from it may have no tenant.
 // - The books miss a job that the first promise waives because nobody could know of it.
 import type { Simulator } from "../../src/simulator/simulator.ts";
 import type { Submit } from "../../src/submits/submit.ts";
@@ -91,7 +91,7 @@ export function auditEntries(world: World, histories: History[], sume: Simulator
       isComplete &&= entry.micros === micros;
     }
     const wasLost = history.sends.some(({ lostInRestore }) => lostInRestore) ||
-      record?.history.some(({ reason }) => reason === "restore");
+      record?.history.some(({ reason }) => reason === "restore" || reason === "reconcile");
     if (record?.charges.length && record.tenant !== order.tenant && !wasLost) {
       journal.fail(7, `${order.key} is booked to ${record.tenant}, not ${order.tenant}`);
     }

@@ -20,6 +20,7 @@ const MUST_REACH = {
     "parked",
     "later attempt",
     "trimmed",
+    "erased",
     "turned away by gateways",
   ],
   accepted: ["created", "recovered", "found", "by look_up", "by operator", "by restore"],

@@ -25,7 +25,9 @@ export class Operator {
       lift,
       lift,
       () => this.#pauseFor(random.pick([500, 5000, 20_000])),
-      () => this.#withdrawAll(),
+      () => this.#stopAll("withdraw"),
+      () => this.#stopAll(random.pick(["withdraw", "erase"])),
+      () => this.#reconcile(),
       () => this.client.call("GET", random.pick(["/spend?by=tenant", "/budgets"])),
       ...scenario.budgets ? [() => this.setBudget(), () => this.setBudget()] : [],
     ])();
@@ -75,6 +77,11 @@ export class Operator {
     if (answer && answer.status < 300) confirmed();
   }
 
+  #reconcile(): void {
+    const body = JSON.stringify({ adopt: this.world.random.chance(0.5), from: "2027-01-01" });
+    this.client.call("POST", "/reconcile", { body });
+  }
+
   async #pauseFor(ms: number): Promise<void> {
     const confirmed = this.checker.pauses.pausing();
     let asked: Process | undefined;
@@ -86,10 +93,11 @@ export class Operator {
     await this.lift("manual");
   }
 
-  async #withdrawAll(): Promise<void> {
+  /** Erasing withdraws what is still queued, too. */
+  async #stopAll(verb: "withdraw" | "erase"): Promise<void> {
     const { random } = this.world;
     const filter = random.pick([{ tenant: random.pick(TENANTS) }, { batch: random.pick(BATCHES) }]);
-    await this.client.call("POST", "/bulk/withdraw", {
+    await this.client.call("POST", `/bulk/${verb}`, {
       body: JSON.stringify(filter),
       onArrival: () => this.checker.bulkStops.asked(filter),
     });

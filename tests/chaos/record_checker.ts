@@ -75,6 +75,7 @@ function checkTrim(world: World, { stored, order }: History, before: Submit): vo
   const { clock, journal, scenario } = world;
   // An adopted job's input stands in for the body only until a call brings the real one.
   if (!("settledAt" in before) || before.request.fingerprint === "") return;
+  if ("erased" in stored.record! && stored.record.erased) return journal.count("state: erased");
   journal.count("state: trimmed");
   const settledAt = Math.min(stored.settledAt, before.settledAt);
   // Sume's `Date` header has whole seconds.
