@@ -91,7 +91,10 @@ export class BudgetChecker {
           ).reduce((sum, { micros }) => sum + micros, 0);
           if (total <= Math.round(limit * 1e6)) continue;
           const name = whose === null ? "the workspace" : `tenant ${whose}`;
-          journal.fail(8, `${send.key} takes ${name} to $${total / 1e6} of $${limit} an ${period}`);
+          journal.fail(
+            8,
+            `${send.key} takes ${name} to $${total / 1e6} of $${limit} for the ${period}`,
+          );
         }
       }
     }

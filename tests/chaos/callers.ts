@@ -26,6 +26,8 @@ export class Callers {
     const { record } = this.checker.historyOf(order);
     if (!record) return random.chance(0.06) ? this.#goAround(order) : this.#submit(order);
     if (record.state === "parked" && random.chance(0.4)) return this.#resolve(order);
+    const hasNoJobComing = record.state === "rejected" || record.state === "withdrawn";
+    if (hasNoJobComing && record.attempt > 1 && random.chance(0.4)) return this.#redeliver(order);
     const nextAttempt = () => this.#submit(order, record.attempt + random.pick([1, 1, 1, 1, 0, 2]));
     if ("settledAt" in record && random.chance(0.3)) return nextAttempt();
     random.pick([

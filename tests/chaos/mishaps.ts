@@ -80,7 +80,7 @@ async function goDown({ world, fleet }: Stage): Promise<void> {
     if (random.chance(0.3)) process.freeze(downMs + random.spread(20_000));
     else process.kill();
     // A machine may come back with its clock where it stopped.
-    if (scenario.mishaps.includes("clock step") && random.chance(0.3)) {
+    if (scenario.mishaps.includes("clock step") && random.chance(0.6)) {
       setClock(world, process.machine, -downMs);
     }
   }
@@ -88,7 +88,10 @@ async function goDown({ world, fleet }: Stage): Promise<void> {
 }
 
 /** The store is lost. By the time that a copy is in its place, nothing is on its way any more. */
-async function restore({ world, fleet, network, backups }: Stage, last: Process): Promise<void> {
+async function restore(
+  { world, fleet, network, backups, checker, callers }: Stage,
+  last: Process,
+): Promise<void> {
   const { clock, random, scenario } = world;
   const quietAt = Math.max(clock.now + 20_000, world.commitsLandBy, network.arrivesBy);
   const downMs = Math.max(quietAt - clock.now + 20_000, random.pick(DOWNTIMES_MS));
@@ -99,6 +102,8 @@ async function restore({ world, fleet, network, backups }: Stage, last: Process)
   const looksOld = backups.ageMs > scenario.keyWindowMs && !scenario.mishaps.includes("clock step");
   await backups.restore(!looksOld || random.chance(0.6), last);
   await clock.sleep(500);
+  // The queues deliver again what they have not had acknowledged.
+  if (random.chance(0.6)) checker.histories.forEach(({ order }) => callers.act(order));
 }
 
 /** The clock goes wrong, or is put right. It is often put right again a while later. */

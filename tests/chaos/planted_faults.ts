@@ -97,11 +97,11 @@ export const PLANTED_FAULTS: PlantedFault[] = [
       'if (submit.state === "queued" || submit.state === "in_doubt") return withdraw(submit, now);',
   },
   {
-    name: "a deadline that is ignored",
+    name: "a resend long after its callers have left",
     breaks: 4,
     file: "submits/next_step.ts",
-    find: "submit.deadline ?? Infinity",
-    put: "Infinity",
+    find: "GRACE_MS = 5 * 60_000",
+    put: "GRACE_MS = Infinity",
   },
   {
     name: "a redelivery that revives a later attempt",

@@ -125,7 +125,7 @@ export function pickScenario(random: Random) {
     webhookTiming: random.pick(["on_time", "on_time", "early", "late", "never"]),
     webhookCopies: random.pick([1, 1, 3]),
     // The shortest memory that the promises allow for: the window, and a last send's way there.
-    keyTtlMs: random.pick([null, keyWindowMs + MAX_DECISION_AGE_MS + MAX_TRANSIT_MS]),
+    keyTtlMs: random.chance(0.25) ? null : keyWindowMs + MAX_DECISION_AGE_MS + MAX_TRANSIT_MS,
     keyScope: random.pick(["workspace", "api_key"]),
     comparison: random.pick(["json", "bytes"]),
     replayStatus: random.pick([200, 202]),
@@ -139,7 +139,7 @@ export function pickScenario(random: Random) {
   };
   const mishaps: Mishap[] = random.some(MISHAPS);
   if (random.chance(0.1)) mishaps.push("forgotten keys");
-  if (wrongClocks) mishaps.push("clock step", "clock step");
+  if (wrongClocks) mishaps.push("clock step", "clock step", "downtime", "downtime");
   if (random.chance(0.2)) mishaps.push("restore", "restore");
   const budgets = random.chance(0.35);
   return {

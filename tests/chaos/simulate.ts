@@ -110,6 +110,7 @@ class Run implements Stage {
       callers.handOver(order);
       await clock.sleep(10);
     }
+    if (scenario.mishaps.includes("restore") && random.chance(0.5)) this.backups.take();
     let order = this.#orders[0];
     for (let move = 0; move < scenario.moves; move++) {
       const kind = random.next();
