@@ -45,8 +45,10 @@ export function noSums(): Sums {
   return { jobs: 0, used: 0, held: 0, refunded: 0, unpriced: 0, unpricedRefunds: 0 };
 }
 
+const SUM_NAMES = Object.keys(noSums()) as (keyof Sums)[];
+
 export function addSums(total: Sums, more: Sums): Sums {
-  for (const name of Object.keys(more) as (keyof Sums)[]) total[name] += more[name];
+  for (const name of SUM_NAMES) total[name] += more[name];
   return total;
 }
 
@@ -66,6 +68,9 @@ export function differences(before: Charge[], after: Charge[]): Map<string, Sums
   };
   for (const charge of before) add(charge, -1);
   for (const charge of after) add(charge, 1);
+  for (const [hour, sums] of byHour) {
+    if (SUM_NAMES.every((name) => sums[name] === 0)) byHour.delete(hour);
+  }
   return byHour;
 }
 
@@ -81,6 +86,9 @@ export function whereLimited(
 }
 
 export class Ledger {
+  /** Nearly every addition is to the same hour as the one before. */
+  #place: Place | undefined;
+
   constructor(private readonly store: Store) {}
 
   /**
@@ -88,21 +96,19 @@ export class Ledger {
    * which fails if it would pass one. The other rows are added to later, which nobody waits for.
    */
   add(change: Change, account: Account, hour: string, sums: Sums, ceilings: Ceilings = {}): void {
-    const day = dayOfMonth(hour);
-    const use: Row = {};
-    if (sums.used !== 0) use.used = sums.used;
-    if (sums.unpriced !== 0) use.unpriced = sums.unpriced;
-    const month = { ...use };
-    for (const [name, amount] of Object.entries(sums)) {
-      if (amount !== 0) month[`${day}.${name}`] = amount;
-    }
-    if (Object.keys(month).length > 0) {
-      const limits = limitsOf({ used: ceilings.month, [`${day}.used`]: ceilings.day });
-      change.addTo(monthKey(hour, account), month, limits);
-    }
-    const isHourKept = Date.parse(periodOf(hour, "day")) + DAY_MS > this.#hoursKeptSince();
-    if (Object.keys(use).length > 0 && isHourKept) {
-      change.addTo([...HOURS, hour, account], use, limitsOf({ used: ceilings.hour }));
+    if (hour !== this.#place?.hour) this.#place = placeOf(hour);
+    const { month, dayFields, dayEndsAt } = this.#place;
+    const { used, unpriced } = sums;
+    const amounts: Row = { used, unpriced };
+    for (const name of SUM_NAMES) if (sums[name] !== 0) amounts[dayFields[name]] = sums[name];
+    const limits = limitsOf(["used", ceilings.month], [dayFields.used, ceilings.day]);
+    change.addTo([...MONTHS, month, account], amounts, limits);
+    if ((used !== 0 || unpriced !== 0) && dayEndsAt > this.#hoursKeptSince()) {
+      change.addTo(
+        [...HOURS, hour, account],
+        { used, unpriced },
+        limitsOf(["used", ceilings.hour]),
+      );
     }
   }
 
@@ -203,6 +209,26 @@ interface Span {
   end?: Key;
 }
 
+/** Where the sums of an hour go. */
+interface Place {
+  hour: string;
+  month: string;
+  /** The names that its day's sums have in the month's row. */
+  dayFields: Record<keyof Sums, string>;
+  /** In UTC, which is near enough for deciding how long to keep a row. */
+  dayEndsAt: number;
+}
+
+function placeOf(hour: string): Place {
+  const fields = SUM_NAMES.map((name) => [name, `${dayOfMonth(hour)}.${name}`]);
+  return {
+    hour,
+    month: periodOf(hour, "month"),
+    dayFields: Object.fromEntries(fields),
+    dayEndsAt: Date.parse(periodOf(hour, "day")) + DAY_MS,
+  };
+}
+
 function accountOfRow(key: Key): Account {
   return key[3] as Account;
 }
@@ -224,9 +250,9 @@ function isHashed(account: Account): boolean {
 }
 
 /** The limits that are given, or undefined if none is. An infinite one is given, and never met. */
-function limitsOf(given: Record<string, number | undefined>): Row | undefined {
+function limitsOf(...given: [field: string, limit: number | undefined][]): Row | undefined {
   let limits: Row | undefined;
-  for (const [field, limit] of Object.entries(given)) {
+  for (const [field, limit] of given) {
     if (limit === undefined) continue;
     limits ??= {};
     if (limit !== Infinity) limits[field] = limit;
