@@ -1,5 +1,6 @@
 import type { BudgetList, BudgetRemoval, BudgetView } from "../api/rest/spend_answers.ts";
 import { PERIODS } from "../spend/calendar.ts";
+import { shortTime } from "./describe.ts";
 import { badInput, CommandError, EXIT, type ExitCode } from "./exit.ts";
 import { NO_TENANT, printTable } from "./money_table.ts";
 import { note, report } from "./output.ts";
@@ -73,7 +74,7 @@ function rowsOf(view: BudgetView): string[][] {
     use.limit_usd,
     use.spend_usd,
     use.left_usd,
-    use.resets_at?.replace(/\.\d+/, "") ?? "-",
+    use.resets_at === null ? "-" : shortTime(use.resets_at),
     use.budget === "workspace" ? "(all)" : use.tenant ?? NO_TENANT,
   ]);
 }

@@ -4,13 +4,7 @@ import { messageOf } from "../base/errors.ts";
 import { readDate } from "../spend/calendar.ts";
 import { parseUsd } from "../spend/money.ts";
 import { readGroupings } from "../spend/report.ts";
-import type { ExitCode } from "./exit.ts";
-
-/** How the program declares a command that calls a sidecar, and how it runs one. */
-interface Helpers {
-  remote(name: string, description: string, parent?: Command): Command;
-  run(flags: { json?: boolean }, command: Promise<ExitCode>): Promise<never>;
-}
+import type { Helpers } from "./flags.ts";
 
 const date = checked((text) => readDate("It", text));
 const usd = checked((text) => (parseUsd("It", text), text));
