@@ -31,7 +31,8 @@ class MetaGuard {
 
   /** Commits `change` and moves the guard, which then holds `meta`. */
   async commit(change: Change, meta = this.meta): Promise<void> {
-    const atomic = this.kv.atomic().check({ key: META, versionstamp: this.versionstamp });
+    const atomic = this.kv.atomic();
+    atomic.check({ key: META, versionstamp: this.versionstamp });
     for (const { key, value } of change.set(META, meta).writes) {
       if (value === undefined) atomic.delete(key);
       else atomic.set(key, value);

@@ -1,8 +1,18 @@
 import { messageOf, StartError } from "../base/errors.ts";
+import type { Check, Key, Stored } from "./change.ts";
 import { openFile } from "./open_file.ts";
 
+/** The part of `Deno.AtomicOperation` that the store uses. */
+export interface Atomic {
+  check(check: Check): void;
+  set(key: Key, value: Stored): void;
+  delete(key: Key): void;
+  commit(): Promise<Deno.KvCommitResult | Deno.KvCommitError>;
+}
+
 /** The part of Deno KV that the store uses. */
-export interface Kv extends Pick<Deno.Kv, "atomic" | "getMany" | "list"> {
+export interface Kv extends Pick<Deno.Kv, "getMany" | "list"> {
+  atomic(): Atomic;
   /** Replaces connections that may have gone silent. */
   reconnect?(): Promise<void>;
   /** Throws if what is written now would not be found by the next start. */

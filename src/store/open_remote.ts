@@ -1,21 +1,27 @@
 // A shared store is reached through Deno's npm client, because each commit through `Deno.openKv`
 // stalls for about 40 ms. That client has no time limits and gives up at the first network error,
-// so its own retries are turned off, and `Connection` supplies both.
+// so its own retries are turned off, and `Connection` supplies both. The client finds the data, keeps
+// its token fresh and reads. Commits are encoded by `RemoteCommit`.
+import assert from "node:assert";
 import { setTimeout as sleep } from "node:timers/promises";
-import { Deserializer, Serializer } from "node:v8";
+import { Deserializer } from "node:v8";
 import { makeRemoteService } from "@deno/kv";
 import { messageOf, StartError } from "../base/errors.ts";
+import { META } from "./meta.ts";
 import type { Kv, OpenKv } from "./open_kv.ts";
 import { STORE_TIMEOUT_MS } from "./reader.ts";
+import { RemoteCommit } from "./remote_commit.ts";
 
 /** A request is dropped soon after the store has stopped waiting for it. */
 const GIVE_UP_MS = STORE_TIMEOUT_MS + 1000;
+const READ_PATH = "/snapshot_read";
+const WRITE_PATH = "/atomic_write";
 const FIRST_RETRY_MS = 10;
 const SLOWEST_RETRY_MS = 500;
 /** At the start the server gets three times as long, because it may be starting too. */
 const TRIES_TO_OPEN = 3;
 
-type Client = Pick<Deno.Kv, "atomic" | "getMany" | "list">;
+type Client = Pick<Deno.Kv, "getMany" | "list">;
 
 class NoAnswer extends Error {}
 
@@ -24,24 +30,41 @@ class Connection {
   /** With HTTP/2, all requests would share one connection, and all would hang if it went silent. */
   #http = Deno.createHttpClient({ http2: false });
   #isClosed = false;
+  /** Where the client last read from, and with what credentials. Commits go there too. */
+  #endpoint: { url: string; headers: HeadersInit | undefined } | undefined;
 
   /** Asks the server at `url` where its data is, and returns a client for that. */
   async open(url: string): Promise<Client> {
     const service = makeRemoteService({
       accessToken: Deno.env.get("DENO_KV_ACCESS_TOKEN") ?? "",
-      fetcher: (target, init) => this.#request(String(target), init),
+      fetcher: (target, init) => {
+        const url = String(target);
+        if (url.endsWith(READ_PATH)) {
+          this.#endpoint = { url: url.slice(0, -READ_PATH.length), headers: init?.headers };
+        }
+        return this.#request(url, init);
+      },
       maxRetries: 0,
-      encodeV8,
       decodeV8,
     });
     try {
       // The package declares the same interface under its own names.
-      return await service.openKv(url) as unknown as Client;
+      const client = await service.openKv(url) as unknown as Client;
+      // This first read shows where commits must go.
+      await client.getMany([META]);
+      return client;
     } catch (error) {
       this.close();
       throw error;
     }
   }
+
+  readonly commit = async (message: Uint8Array): Promise<Uint8Array> => {
+    assert(this.#endpoint, "A connection reads before it is used");
+    const { url, headers } = this.#endpoint;
+    const body = message as Uint8Array<ArrayBuffer>;
+    return await (await this.#request(url + WRITE_PATH, { method: "POST", headers, body })).bytes();
+  };
 
   close(): void {
     if (!this.#isClosed) this.#http.close();
@@ -89,7 +112,7 @@ class Connection {
 export async function openRemote(url: string): Promise<OpenKv> {
   let { connection, client } = await connectAtStart(url);
   const kv: Kv = {
-    atomic: () => client.atomic(),
+    atomic: () => new RemoteCommit(connection.commit),
     getMany: (keys) => client.getMany(keys),
     list: (selector, options) => client.list(selector, options),
     async reconnect(): Promise<void> {
@@ -123,14 +146,7 @@ async function connectAtStart(url: string): ReturnType<typeof connect> {
   }
 }
 
-/** Encodes a value as `Deno.openKv` does. `v8.serialize` writes nested bytes in Node's own way. */
-function encodeV8(value: unknown): Uint8Array {
-  const serializer = new Serializer();
-  serializer.writeHeader();
-  serializer.writeValue(value);
-  return serializer.releaseBuffer();
-}
-
+/** Decodes a value as `Deno.openKv` does. */
 function decodeV8(bytes: Uint8Array): unknown {
   const deserializer = new Deserializer(bytes);
   deserializer.readHeader();

@@ -3,7 +3,7 @@ import { within } from "../base/runtime.ts";
 import type { Change, Key } from "./change.ts";
 import { StoreUnavailable, StoreUnconfirmed } from "./errors.ts";
 import { journalFor } from "./journal.ts";
-import type { Kv } from "./open_kv.ts";
+import type { Atomic, Kv } from "./open_kv.ts";
 import { type Reader, STORE_TIMEOUT_MS } from "./reader.ts";
 
 type Counts = Record<string, number>;
@@ -89,11 +89,11 @@ export class Writer {
     return typeof await this.commit([]).catch(() => "failed") === "object";
   }
 
-  #send(atomic: Deno.AtomicOperation, row: WriterRow): Promise<Result> {
+  #send(atomic: Atomic, row: WriterRow): Promise<Result> {
     const key = [...WRITERS, this.id];
-    const sent = atomic.check({ key, versionstamp: this.#versionstamp })
-      .set(key, JSON.stringify(row))
-      .commit().catch((error) => ({ ok: false as const, error }));
+    atomic.check({ key, versionstamp: this.#versionstamp });
+    atomic.set(key, JSON.stringify(row));
+    const sent = atomic.commit().catch((error) => ({ ok: false as const, error }));
     return within<Result>(this.context.runtime, STORE_TIMEOUT_MS, sent, () => "silence");
   }
 

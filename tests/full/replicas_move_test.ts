@@ -56,11 +56,15 @@ Deno.test("the client for a shared store and Deno's built-in one read each other
     new Uint8Array([0, 255]),
     new Uint8Array(),
   ];
-  const parts = ["", "a\0b", "é", "😀", -1.5, 0, 1_800_000_000_000];
+  const parts = ["", "\0\0", "a\0b", "é", "😀", -1.5, 0, 0.25, 1_800_000_000_000];
   for (const [writer, reader] of [[a, b], [b, a]]) {
     const rows = parts.map((part, n) => [["row", writer.owner, part], values[n % 5]] as const);
     await writer.commit(rows.reduce((all, [key, value]) => all.set([...key], value), new Change()));
     const read = await reader.list({ prefix: ["row", writer.owner], limit: 10 });
     assert.deepEqual(read.map(({ key, value }) => [key, value]), rows);
+    const removal = () =>
+      new Change().expect(read[2].key, read[2].versionstamp).delete(read[2].key);
+    assert(await writer.commit(removal()));
+    assert.deepEqual([await writer.commit(removal()), await reader.get(read[2].key)], [null, null]);
   }
 });
