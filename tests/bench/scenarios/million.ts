@@ -20,7 +20,8 @@ const RETENTION_PACE = { everyMs: 250, seconds: 3600 };
 /** Speed, listing and disk with a large store. */
 export async function million(options: Options): Promise<void> {
   await using rig = new Rig(options);
-  const upstream = await startNginx(rig);
+  // Jobs are followed late enough not to slow the filling, and a small run need not wait long.
+  const upstream = await startNginx(rig, Math.ceil(options.records / 1000));
   const { service, url } = await startSidecar(rig, upstream.url);
   const { result: fill, peakMb } = await withPeakMemory(
     [service],
