@@ -5,6 +5,8 @@ import { after } from "./keys.ts";
 import type { Entry } from "./reader.ts";
 import type { Store } from "./store.ts";
 
+/** Usually few entries are due, so a pass begins with a small page. */
+const FIRST_PAGE = 16;
 const PAGE = 128;
 /** This process wakes a sweep when it adds an entry. Polls find what others added or left behind. */
 const SHARED_POLL_MS = 500;
@@ -36,6 +38,10 @@ export class Sweep<T> {
   #wakeup: Wakeup;
   #slots: Semaphore;
   #running = new Set<string>();
+  /** When the next pass begins, or null during a pass. */
+  #nextPassAt: number | null = null;
+  /** The earliest time of the entries that have been added since the last pass began. */
+  #addedDueAt = Infinity;
 
   constructor(private readonly store: Store, private readonly options: SweepOptions<T>) {
     this.#wakeup = new Wakeup(store.context.runtime);
@@ -44,8 +50,18 @@ export class Sweep<T> {
     store.onReturn(this.wake);
   }
 
+  /** Call this in place of `wake` for an entry with a time. It costs no read before that time. */
+  wakeAt(dueAt: number): void {
+    this.#addedDueAt = Math.min(this.#addedDueAt, dueAt);
+    if (this.#nextPassAt !== null && dueAt < this.#nextPassAt) this.wake();
+  }
+
   start(): void {
-    this.store.context.tasks.loop(this.options.name, () => this.#pass(), this.#wakeup);
+    this.store.context.tasks.loop(this.options.name, async () => {
+      [this.#nextPassAt, this.#addedDueAt] = [null, Infinity];
+      const nextAt = await this.#pass();
+      return this.#nextPassAt = Math.min(nextAt, this.#addedDueAt);
+    }, this.#wakeup);
   }
 
   /** Starts every entry that is due, and returns the time of the next pass. */
@@ -55,10 +71,10 @@ export class Sweep<T> {
     const pollMs = this.store.shared ? this.options.sharedPollMs ?? SHARED_POLL_MS : ALONE_POLL_MS;
     let nextDueAt = Infinity;
     let start: Key | undefined;
-    while (true) {
+    for (let limit = FIRST_PAGE;; limit = PAGE) {
       // An entry that was running when the read began may be gone by the time the page arrives.
       const wasRunning = new Set(this.#running);
-      const page = await this.store.list<T>({ prefix, start, limit: PAGE });
+      const page = await this.store.list<T>({ prefix, start, limit });
       let isLastWaiting = false;
       for (const entry of page) {
         const dueAt = timed ? Math.floor(entry.key[prefix.length] as number) : 0;
@@ -68,7 +84,7 @@ export class Sweep<T> {
         else if (!wasRunning.has(this.#nameOf(entry))) await this.#begin(entry);
         if (tasks.stopping) return Infinity;
       }
-      if (page.length < PAGE || (isLastWaiting && longestDelayMs === Infinity)) break;
+      if (page.length < limit || (isLastWaiting && longestDelayMs === Infinity)) break;
       // After an entry that must wait, only those dated too far ahead can be due.
       start = isLastWaiting
         ? [...prefix, runtime.now() + longestDelayMs + 1]

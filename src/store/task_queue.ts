@@ -64,7 +64,9 @@ export class TaskQueue<T> {
 
   /** Makes `change` store a task. Its time and its id together name it. */
   add(change: Change, at: number, id: string, value: T): Change {
-    return change.set([...this.#prefix, at, id], value).after(this.#sweep.wake);
+    return change.set([...this.#prefix, at, id], value).after(() =>
+      this.#sweep.wakeAt(Math.floor(at))
+    );
   }
 
   remove(change: Change, at: number, id: string): Change {

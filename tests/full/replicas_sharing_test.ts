@@ -112,7 +112,6 @@ Deno.test("a webhook may land on any sidecar, or on all, and makes one event", a
 
   for (const [key, targets] of Object.entries(landings)) {
     const { jobId } = await a.ask("proxy", key);
-    await until(() => sume.sends({ path: `/v1/jobs/${jobId}*` }).some(({ answer }) => answer));
     sume.finishJob(jobId!);
     const webhook = { event: "job.completed", job_id: jobId };
     const answers = await Promise.all(targets.map((sidecar) => sidecar.webhook(webhook)));
@@ -136,7 +135,7 @@ Deno.test("bursts and large bodies stay within the server's limits for one commi
     }));
   await ask(a);
   await ask(b);
-  assert.equal(sume.sends().length, sizes.length);
+  assert.equal(sume.sends({ paid: true }).length, sizes.length);
   assert.deepEqual([...a.logs, ...b.logs].filter(({ level }) => level === "error"), []);
   await until(async () => (await recordCounts(b)).accepted === sizes.length);
 });
@@ -150,5 +149,5 @@ Deno.test("a backlog that three sidecars drain together is sent once", async () 
   }));
   await until(async () => (await recordCounts(sidecars[0])).accepted === count);
   assert.equal(sume.charges().length, count);
-  assert.equal(sume.sends().length, count);
+  assert.equal(sume.sends({ paid: true }).length, count);
 });

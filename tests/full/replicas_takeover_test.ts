@@ -89,7 +89,11 @@ Deno.test("a frozen sidecar does no harm when it wakes", async () => {
   );
   await sleeper.restart({ ONCE_SEND_TIMEOUT: "5s" });
   const keys = ["answered", "superseded", "timed-out", "resent", "withdrawn"];
-  const asked = keys.map((key) => sleeper.ask("submit API", key));
+  // A queued submit that is not handed over would be withdrawn once its caller's sidecar is dead.
+  const handOver = { headers: { prefer: "respond-async, wait=45" } };
+  const asked = keys.map((key) => sleeper.ask("submit API", key, key === "resent" ? handOver : {}));
+  // If the test fails, the sidecars go away under these calls.
+  Promise.allSettled(asked);
   await until(() => sume.faults.length === 0 && sume.held === 2);
   for (const key of ["resent", "withdrawn"]) await peer.untilState(key, "queued");
   freeze(sleeper);
