@@ -22,11 +22,11 @@ const WATCH_MS = 3000;
 
 /** A large sheet is handed over, withdrawn while it drains, and written out as results. */
 export async function sheet(options: Options): Promise<void> {
-  const [alone, shared] = [await measure(options, 1), await measure(options, 2)];
-  printTable([
-    [`${figure(options.queued)} rows`, "a file", "2 sidecars on denokv"],
-    ...Object.keys(alone).map((name) => [name, alone[name], shared[name]]),
-  ]);
+  for (const sidecars of [1, 2]) {
+    const store = sidecars === 1 ? "a file" : `${sidecars} sidecars on denokv`;
+    const figures = await measure(options, sidecars);
+    printTable([[`${figure(options.queued)} rows`, store], ...Object.entries(figures)]);
+  }
 }
 
 async function measure(options: Options, sidecars: number): Promise<Record<string, string>> {
