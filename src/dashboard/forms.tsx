@@ -11,7 +11,7 @@ import { type Done, hasGrown, isDone, type Offer } from "./actions/action.ts";
 import { ACTION_NAMES, ACTIONS } from "./actions/all.ts";
 import { redirectWithNotice } from "./notice.ts";
 import { Confirm, type ConfirmProps } from "./pages/confirm.tsx";
-import { type Fields, oneOf, readFields } from "./query.ts";
+import { type Fields, oneOf, readFields, refuseUnknown } from "./query.ts";
 import { show } from "./view.tsx";
 
 /** The action's result, or its form once more. */
@@ -74,6 +74,7 @@ export class Forms {
 
   #offer(search: string, form?: Fields): Promise<Offer | Done> | Offer | Done {
     const query = readFields(search);
+    refuseUnknown(query, ["action", "key", "attempt", "scope", "kind", "id"]);
     return ACTIONS[oneOf(query, "action", ACTION_NAMES)](this.services, query, form);
   }
 

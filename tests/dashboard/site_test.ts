@@ -7,7 +7,7 @@ import {
   startRig,
   until,
 } from "../support/mod.ts";
-import { HAND_OVER, park, query, rejectForFunds } from "./story.ts";
+import { HAND_OVER, hiddenFields, park, query, rejectForFunds, words } from "./story.ts";
 
 const TOKEN = "dashboard-test-token";
 
@@ -19,7 +19,6 @@ Deno.test("The dashboard", async (t) => {
   });
   const { sume, sidecar } = rig;
 
-  const words = (html: string) => html.replace(/<[^>]*>/g, " ").replace(/\s+/g, " ");
   const read = async (path: string) => words((await sidecar.call(path)).text);
   const page = (key: string) => read(query("submit", { key }));
   const keysOn = (html: string) =>
@@ -30,12 +29,10 @@ Deno.test("The dashboard", async (t) => {
   const ask = async (fields: Record<string, string>) => {
     const path = query("act", fields);
     const { text } = await sidecar.call(path);
-    const hidden = [...text.matchAll(/type="hidden" name="(\w+)" value="(.*?)"/g)].map((match) =>
-      match.slice(1)
-    );
+    const hidden = hiddenFields(text);
     return (more = {}, headers = {}) =>
       sidecar.call(path, {
-        body: String(new URLSearchParams({ ...Object.fromEntries(hidden), ...more })),
+        body: String(new URLSearchParams({ ...hidden, ...more })),
         headers: { "content-type": "application/x-www-form-urlencoded", ...headers },
       });
   };
@@ -198,6 +195,8 @@ Deno.test("The dashboard", async (t) => {
       [query("search", { q: "x".repeat(2000) }), 400, /Search for at most 1,024 characters/],
       [query("act", { key: "broke", action: "attempt" }), 400, /attempt is required/],
       [query("act", { action: "withdraw_list" }), 400, /at least one filter/],
+      [query("submits", { tennant: "acme" }), 400, /tennant is in the link, and is not known/],
+      [query("act", { action: "withdraw_list", state: "queued", tennant: "acme" }), 400, /tennant/],
       [query("batch", { name: "none" }), 404, /No submit is in a batch/],
       [query("events", { cursor: "?" }), 400, /cursor must be/],
     ] as const;

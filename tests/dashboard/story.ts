@@ -28,3 +28,13 @@ export async function rejectForFunds({ sume, sidecar }: Rig, key: string) {
 export function query(path: string, fields: Record<string, string>) {
   return `/dashboard/${path}?${new URLSearchParams(fields)}`;
 }
+
+export function words(html: string) {
+  return html.replace(/<[^>]*>/g, " ").replace(/\s+/g, " ");
+}
+
+/** What a confirmation's form carries back. */
+export function hiddenFields(html: string): Record<string, string> {
+  const found = html.matchAll(/type="hidden" name="(\w+)" value="(.*?)"/g);
+  return Object.fromEntries([...found].map((match) => match.slice(1)));
+}

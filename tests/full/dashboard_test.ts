@@ -1,7 +1,7 @@
 import { signIn, TOKEN, usd } from "../dashboard/browser.ts";
 import { launch, PLAIN_HOST } from "../dashboard/chromium.ts";
 import { FLAWS } from "../dashboard/flaws.ts";
-import { HAND_OVER, park, query, rejectForFunds } from "../dashboard/story.ts";
+import { HAND_OVER, park, query } from "../dashboard/story.ts";
 import {
   API_KEY,
   assert,
@@ -237,6 +237,7 @@ Deno.test("In Chromium, the dashboard", async (t) => {
     await open("/");
     await enter(link("Lift the queue_full pause"));
     const running = [...sume.charges()];
+    sume.configure({ jobMs: 100 });
     await sees("2 queued submits can then be sent and charged: about $0.80.");
     await enter(button("Lift the queue_full pause"));
     // The sidecar has learned how many jobs fill Sume's queue, so it waits for those to end.
@@ -579,7 +580,7 @@ Deno.test("In Chromium, the engineer on call", async (t) => {
         /attempt 2 for 1 submit, and attempt 3 for 1 submit.* about \$1\.30/,
       );
       fail(third);
-      await until(async () => (await sidecar.show(third)).result);
+      await until(async () => (await sidecar.call("/")).text.includes("3 jobs failed"));
       await enter(button("Retry 2 submits"));
       assert.match(await words(), /Nothing was done/);
       assert.equal(sume.charges().length, 5);
@@ -609,13 +610,14 @@ Deno.test("In Chromium, the engineer on call", async (t) => {
   });
 
   await t.step("retries what was refused for funds, which ends the account pause", async () => {
-    await rejectForFunds(rig, "broke");
+    sume.configure({ balanceUsd: 0 });
+    const { submit: { key } } = await order("acme", "broke");
     await open("/");
     await enter(link(/^Retry 1 submit rejected with insufficient_/));
     assert.match(await words(), /about \$0\.40.* one goes first/);
     sume.topUp(100);
     await enter(button("Retry 1 submit"));
-    assertOneCharge(sume, "broke:attempt-2", await sidecar.untilState("broke", "accepted"));
+    assertOneCharge(sume, `${key}:attempt-2`, await sidecar.untilState(key, "accepted"));
     assert.deepEqual(await sidecar.pauses(), []);
   });
 

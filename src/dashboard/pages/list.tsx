@@ -7,7 +7,7 @@ import { STATES } from "../../submits/submit.ts";
 import { JOB_STATUSES } from "../../sume/answer.ts";
 import { capitalised, submitsIn } from "../format.ts";
 import { filterParams, listLink, PATHS, withParams } from "../links.ts";
-import { type Fields, readFilter } from "../query.ts";
+import { type Fields, readFilter, refuseUnknown } from "../query.ts";
 import { FILTER_NAMES, problemName, STATE_WORDS } from "../words.ts";
 import { Layout } from "./layout.tsx";
 import { ActionLink, NextPage, Said } from "./parts.tsx";
@@ -19,6 +19,7 @@ export async function listPage(
   { submits, records }: Services,
   query: Fields,
 ): Promise<JSX.Element> {
+  refuseUnknown(query, ["cursor", "done"]);
   const filter = readFilter(query);
   const { cursor } = query;
   const [page, counted] = await Promise.all([
