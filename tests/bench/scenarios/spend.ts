@@ -100,15 +100,15 @@ async function fillLastMonth(rig: Rig, upstream: string): Promise<Temporal.Plain
   const ledger = new Ledger(store);
   const month = Temporal.Now.plainDateISO("UTC").subtract({ months: 1 }).toPlainYearMonth();
   const sums = { ...noSums(), jobs: 33, used: 12_400_000, held: 400_000, refunded: 800_000 };
-  for (let day = 1; day <= month.daysInMonth; day++) {
-    const hour = `${month.toPlainDate({ day })}T12+00:00`;
-    await Promise.all(Array.from({ length: TENANTS }, (_, index) => {
-      const change = new Change();
+  await Promise.all(Array.from({ length: TENANTS }, (_, index) => {
+    const change = new Change();
+    for (let day = 1; day <= month.daysInMonth; day++) {
+      const hour = `${month.toPlainDate({ day })}T12+00:00`;
       ledger.add(change, accountOf(tenantName(index)), hour, sums);
       ledger.add(change, WORKSPACE, hour, sums);
-      return store.commit(change);
-    }));
-  }
+    }
+    return store.commit(change);
+  }));
   await store.totals.fold();
   return month;
 }
