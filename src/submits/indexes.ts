@@ -2,6 +2,7 @@
 // Only the repository and its listing use them.
 import { idToken } from "../base/ids.ts";
 import type { Change, Key } from "../store/change.ts";
+import { isSameKey } from "../store/keys.ts";
 import { problemOf } from "./problem.ts";
 import { codeOf, isHandedOver, isSettled, jobOf, type State, type Submit } from "./submit.ts";
 
@@ -84,9 +85,9 @@ export function lineOf({ tenant, batch, request }: Submit): LineName {
 /** Adds to `change` the index rows that come and go when `before` becomes `after`. */
 export function writeIndexes(change: Change, before: Submit | null, after: Submit): void {
   const [old, fresh] = [before ? stateRows(before) : [], stateRows(after)];
-  for (const [key] of old) if (!fresh.some(([other]) => isSame(key, other))) change.delete(key);
+  for (const [key] of old) if (!fresh.some(([other]) => isSameKey(key, other))) change.delete(key);
   for (const [key, value] of fresh) {
-    if (!old.some(([other]) => isSame(key, other))) change.set(key, value);
+    if (!old.some(([other]) => isSameKey(key, other))) change.set(key, value);
   }
   for (const facet of FACET_NAMES) {
     const [was, is] = [before ? FACETS[facet](before) : undefined, FACETS[facet](after)];
@@ -107,8 +108,4 @@ function stateRows(submit: Submit): [key: Key, value?: unknown][] {
     rows.push([[...KEYS.lines, tenant, batch, model, submit.dueAt, id], submit.updatedAt]);
   } else if (submit.state === "queued") rows.push([[...KEYS.awaited, id]]);
   return rows;
-}
-
-function isSame(a: Key, b: Key): boolean {
-  return a.length === b.length && a.every((part, index) => part === b[index]);
 }
