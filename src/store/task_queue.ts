@@ -29,6 +29,8 @@ export interface TaskQueueOptions<T> {
   atOnce: number;
   /** A task dated further ahead than this was written under a wrong clock, and is due now. */
   longestDelayMs?: number;
+  /** How long a task keeps its place after it has run, to hold a long queue to a gentle pace. */
+  restMs?: number;
   /** How often to look for tasks that other sidecars added or left behind. */
   sharedPollMs?: number;
 }
@@ -110,6 +112,7 @@ export class TaskQueue<T> {
       const change = new Change().expect(key, versionstamp).delete(key);
       const again = await this.#run(id, value, change);
       await this.store.commit(again ? this.add(change, again.at, id, again.value) : change);
+      if (this.options.restMs) await tasks.sleep(runtime.now() + this.options.restMs);
     } catch (error) {
       if (tasks.stopping) return;
       await tasks.sleep(runtime.now() + RETRY_MS);

@@ -31,7 +31,9 @@ export interface Search {
 export const LONGEST_DELAY_MS = 15 * 60_000;
 export const FIRST_SEARCH_MS = 15_000;
 const JOBS_AT_ONCE = 64;
+/** Together these allow 40 stale jobs a second at most, even while Sume refuses each read at once. */
 const STALE_JOBS_AT_ONCE = 4;
+const STALE_JOB_REST_MS = 100;
 /** Searches that run together share one reading of Sume's list. */
 const SEARCHES_AT_ONCE = 1024;
 
@@ -48,6 +50,7 @@ export class FollowUps {
     this.staleJobs = new TaskQueue(store, {
       name: "follow_stale",
       atOnce: STALE_JOBS_AT_ONCE,
+      restMs: STALE_JOB_REST_MS,
       longestDelayMs,
       sharedPollMs: 30_000,
     });

@@ -197,3 +197,15 @@ Deno.test("one of the sidecars that share a store leads, and another does once i
   await leader.close();
   await until(() => other.leads);
 });
+
+Deno.test("a queue that rests begins no task until the rest after the last one is over", async () => {
+  await using file = await tempKv();
+  await using store = await openStore(file.kv);
+  const ran: string[] = [];
+  const queue = new TaskQueue<null>(store, { name: "test", atOnce: 1, restMs: 3_600_000 });
+  await store.commit(queue.add(queue.add(new Change(), 1, "first", null), 2, "second", null));
+  queue.start((id) => Promise.resolve((ran.push(id), null)));
+  await until(async () => await file.count(["task"]) === 1);
+  await store.probe();
+  assert.deepEqual(ran, ["first"]);
+});
