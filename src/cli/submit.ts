@@ -131,11 +131,8 @@ async function send(run: Run): Promise<{ problems: number; isInBatch: boolean }>
     note(`${describeCounts(counts, "handed_over")}.`);
     // Whoever wants to stop these must know the name to give.
     for (const [name, rows] of elsewhere) {
-      note(
-        `${
-          count(rows, "submit")
-        } went to the batch ${name}, named by the ${file.unit} or by an earlier run.`,
-      );
+      const why = `named by the ${file.unit} or by an earlier run`;
+      note(`${count(rows, "submit")} went to the batch ${name}, ${why}.`);
     }
     if (counts.not_reached > 0) {
       note("The sidecar will finish what it has taken. Run the same command again for the rest.");

@@ -1,4 +1,5 @@
 import pMap from "p-map";
+import { draining } from "../base/errors.ts";
 import { Wakeup } from "../base/wakeup.ts";
 import { StoreUnconfirmed } from "../store/errors.ts";
 import type { BulkDeps } from "./bulk.ts";
@@ -97,6 +98,7 @@ export class BulkWithdrawals {
         (seen, submit) => matches(filter, submit) && count(seen, submit),
       );
       if (records.store.shared) await tasks.sleep(Math.min(startedAt, runtime.now()) + SPREAD_MS);
+      if (tasks.stopping) throw draining();
       // A send that had just begun may come back unsent, and so be queued again.
       const isQueued = filter.state === "queued";
       if (isQueued || records.store.shared) {
