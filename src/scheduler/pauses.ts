@@ -4,8 +4,6 @@ import { type Scope, SCOPES } from "../sume/traffic.ts";
 import { MAX_WAIT_MS } from "../sume/waits.ts";
 import type { Pause } from "./pause.ts";
 
-export { type Pause, type Scope, SCOPES };
-
 /** How often a failed write is tried again, and a shared store is read for other sidecars' pauses. */
 export const SYNC_MS = 400;
 /** A smaller difference between two readings of the clock's offset is rounding, and not a step. */

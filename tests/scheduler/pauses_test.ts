@@ -125,6 +125,7 @@ virtualTest("while connections fail, probes are few however long the backlog", a
   await rig.clock.sleep(5 * MINUTE);
   await rig.restart();
   assert.deepEqual(await rig.scopes(), ["outage"]);
+  assert.match((await rig.call("/pauses")).json.pauses[0].error.message, /The cause: .*refused/i);
   await rig.clock.sleep(5 * MINUTE);
   assert(refused.length > 15 && refused.length < 60, `${refused.length} probes`);
   rig.refused = null;
