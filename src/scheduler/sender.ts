@@ -17,6 +17,7 @@ import type { Stops } from "../submits/stops.ts";
 import {
   type InDoubt,
   isHandedOver,
+  isOpen,
   type Open,
   type Queued,
   type Sending,
@@ -58,6 +59,12 @@ export class Sender {
 
   constructor(private readonly context: Context, private readonly deps: SenderDeps) {
     this.answers = new AnswerWriter(context, deps);
+    deps.records.onChange((before, after) => {
+      // Once the submit that did not fit has been withdrawn, a cheaper one behind it may fit.
+      const wasBlocked = before && isOpen(before) && isHandedOver(before) &&
+        before.failure?.error.code === "budget_exceeded";
+      if (wasBlocked && !isOpen(after)) deps.spend.unblock(after.tenant);
+    });
   }
 
   /** Begins the first send of a submit that is not stored yet, if there is room for its body now. */

@@ -12,6 +12,8 @@ interface Block {
 
 /** Room that this process makes is seen at once. The ticks find what other replicas make. */
 const SHARED_TICK_MS = 1000;
+/** Another replica may have withdrawn the submit that did not fit, so its tenant tries this often. */
+const LONGEST_SHARED_BLOCK_MS = 10 * 60_000;
 /** Refunds can come by the thousand, and each must not cost a read for every blocked tenant. */
 const REST_MS = 100;
 
@@ -20,7 +22,7 @@ const REST_MS = 100;
  * trying: the commit decides what fits, so nothing here needs to outlive the process.
  */
 export class Blocks {
-  #blocks = new Map<Account, Block>();
+  #blocks = new Map<Account, Block & { since: number }>();
   #listeners: (() => void)[] = [];
   #wakeup: Wakeup;
 
@@ -41,8 +43,12 @@ export class Blocks {
   }
 
   add(account: Account, block: Block): void {
-    this.#blocks.set(account, block);
+    this.#blocks.set(account, { ...block, since: this.context.runtime.now() });
     this.#wakeup.wake();
+  }
+
+  remove(account: Account): void {
+    if (this.#blocks.delete(account)) this.announceRoom();
   }
 
   /** When the account's block ends at the latest, or 0 if it has none. */
@@ -74,8 +80,9 @@ export class Blocks {
       const all = [...await this.standings.of(account), ...workspace];
       const tightest = this.standings.tightest(all, block.micros);
       if (this.#blocks.get(account) !== block) return;
+      const isStale = this.isShared && runtime.now() - block.since > LONGEST_SHARED_BLOCK_MS;
       // A submit that can no longer ever fit must be tried, so that it is rejected.
-      if (!tightest || block.micros > tightest.limit.micros) {
+      if (isStale || !tightest || block.micros > tightest.limit.micros) {
         this.#blocks.delete(account);
         hasRoom = true;
       } else next = Math.min(next, block.until = tightest.resetsAt ?? runtime.now());

@@ -180,6 +180,11 @@ export class Spend {
     return Math.max(this.blocks.until(account), restsUntil);
   }
 
+  /** Lets a tenant's handed-over submits try again. */
+  unblock(tenant: string | undefined): void {
+    this.blocks.remove(accountOf(tenant));
+  }
+
   /** Calls `listener` when a block has ended. */
   onRoom(listener: () => void): void {
     this.blocks.onRoom(listener);

@@ -347,3 +347,18 @@ for (const kind of ["fails", "unconfirmed"] as const) {
     OPTIONS,
   );
 }
+
+virtualTest(
+  "when the submit that did not fit is withdrawn, a cheaper one behind it goes",
+  async (rig) => {
+    await setBudget(rig, "tenants/acme", { day_usd: "5.00" });
+    await buy(rig, "first", ACME);
+    await handOver(rig, "dear", { ...ACME, model: "film" });
+    await rig.clock.sleep(5 * SECOND);
+    await handOver(rig, "cheap", ACME);
+    await rig.call("/submits/dear/withdraw", undefined, {}, "POST");
+    await rig.clock.sleep(5 * SECOND);
+    assert.equal((await rig.show("cheap")).state, "accepted");
+  },
+  OPTIONS,
+);
