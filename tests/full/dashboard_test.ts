@@ -581,10 +581,10 @@ Deno.test("In Chromium, the engineer on call", async (t) => {
       );
       fail(third);
       await until(async () => (await sidecar.call("/")).text.includes("3 jobs failed"));
-      await enter(button("Retry 2 submits"));
+      await enter(button("Retry 2 submits as attempt 2 or 3"));
       assert.match(await words(), /Nothing was done/);
       assert.equal(sume.charges().length, 5);
-      await button("Retry 3 submits").dblclick();
+      await button("Retry 3 submits as attempt 2 or 3").dblclick();
       assert.equal(await result(), "Started a new attempt for 3 of 3 submits.");
       await until(() => sume.charges().length === 8);
       for (const key of [first, second, third]) {
@@ -616,7 +616,7 @@ Deno.test("In Chromium, the engineer on call", async (t) => {
     await enter(link(/^Retry 1 submit rejected with insufficient_/));
     assert.match(await words(), /about \$0\.40.* one goes first/);
     sume.topUp(100);
-    await enter(button("Retry 1 submit"));
+    await enter(button("Retry 1 submit as attempt 2"));
     assertOneCharge(sume, `${key}:attempt-2`, await sidecar.untilState(key, "accepted"));
     assert.deepEqual(await sidecar.pauses(), []);
   });

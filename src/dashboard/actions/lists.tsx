@@ -73,7 +73,8 @@ export const retryList: Action = async (services, query) => {
     : `That should cost about ${dollars(micros)}` +
       (unpriced > 0 ? `, and more for ${number(unpriced)} with no known price.` : ".");
   return {
-    label: `Retry ${counted(count, "submit")}`,
+    // After Back the list is planned afresh, so the button must show that it would now do more.
+    label: `Retry ${counted(count, "submit")} as attempt ${[...plan.keys.keys()].join(" or ")}`,
     details: (
       <>
         <FilterLine filter={filter} />

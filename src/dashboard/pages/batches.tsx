@@ -144,6 +144,7 @@ function Progress({ batch, queued }: { batch: Batch; queued: Submit[] }): JSX.El
       <p class="quiet">
         {counted(total, "submit")}:{" "}
         {some.map((outcome) => `${number(counts[outcome])} ${outcome}`).join(", ")}.
+        {counts.parked > 0 && " What is parked may have cost more than is shown."}
         {reasons.size > 0 && ` It waits for ${[...reasons].join(", and for ")}.`}
       </p>
     </>

@@ -65,7 +65,10 @@ export async function listPage(
           />
         )}
       </div>
-      <SubmitRows submits={page.submits} none={page.nextCursor ? "None on this page." : "None."} />
+      <SubmitRows
+        submits={page.submits}
+        none={page.nextCursor ? "None so far. The next page goes on looking." : "None."}
+      />
       <NextPage
         href={page.nextCursor && withParams(listLink(filter), { cursor: page.nextCursor })}
       />
