@@ -5,7 +5,7 @@ import { FIRST_SEARCH_MS, LONGEST_DELAY_MS, type Search } from "../submits/follo
 import { adopt, nameCharge, recordJob } from "../submits/job_transitions.ts";
 import { type Decide, withClockNoted } from "../submits/key_window.ts";
 import type { SubmitRepository } from "../submits/repository.ts";
-import type { ChargeEntry, Submit } from "../submits/submit.ts";
+import { type ChargeEntry, isDoubted, type Submit } from "../submits/submit.ts";
 import type { SumeJob } from "../sume/job_reader.ts";
 import type { Finding, LookUp } from "./look_up.ts";
 
@@ -77,7 +77,10 @@ export class Searcher {
     if (attempt !== submit.attempt) {
       return submit.earlier.some((old) => old.attempt === attempt && old.state === "withdrawn");
     }
-    return submit.state === "withdrawn" && await this.lookUp.belongsTo(submit, job);
+    // If it has been reopened since, this job makes another send needless.
+    const lacksJob = submit.state === "withdrawn" ||
+      (submit.abandoned === true && submit.state !== "accepted" && !submit.keyOwner);
+    return lacksJob && await this.lookUp.belongsTo(submit, job);
   }
 
   #noteLook(submit: Submit, lookUp: "not_found" | "unreadable"): Submit {
@@ -91,8 +94,7 @@ export class Searcher {
 
 /** While an attempt is in doubt, a job under its key is judged for that doubt alone. */
 function soughtCharges(submit: Submit): ChargeEntry[] {
-  const isDoubted = submit.state === "parked" || submit.state === "in_doubt";
   return unfoundCharges(submit).filter((entry) =>
-    !isDoubted || entry.attempt !== submit.attempt || entry === submit.charges.at(-1)
+    !isDoubted(submit) || entry.attempt !== submit.attempt || entry === submit.charges.at(-1)
   );
 }

@@ -30,6 +30,8 @@ export interface PendingCall {
   claim: Claim;
   /** What Sume has said of the last attempt's job, if the call had to ask. */
   reported?: Report;
+  /** The bulk withdrawals in force when the call was first judged. Any later one covers it. */
+  stopsSeen?: { batch: string | undefined; ids: string[] | undefined };
 }
 
 /** Sume is asked about a job for this long at most, even by a call that would wait longer. */
@@ -80,8 +82,13 @@ export class Admitter {
     throw onlyTenant ? refusal : new SubmitRefusal(refusal, live);
   }
 
-  admit({ call, claim, reported }: PendingCall, live: Submit | null): Admission {
+  admit(pending: PendingCall, live: Submit | null): Admission {
     const { decide, stops } = this.deps;
+    const { call, claim, reported, stopsSeen } = pending;
+    const batch = live?.batch ?? call.batch;
+    if (!stopsSeen || stopsSeen.batch !== batch) {
+      pending.stopsSeen = { batch, ids: stops.inForce(batch) };
+    }
     const admission = admit(live, claim, decide(), reported);
     const isLaterLine = !call.reopen && stops.isBatchStopped(call.batch) &&
       STARTS_SENDING.includes(admission.kind);

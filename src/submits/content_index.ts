@@ -55,9 +55,13 @@ export class ContentIndex {
     };
   }
 
-  /** Makes `change` name a new record as the one for its content, if the index is still as `seen`. */
-  addNew(change: Change, content: Content, id: string, seen: SeenLink | undefined): void {
-    if (seen) change.expect(keyOf(content), seen.versionstamp);
+  /** Makes `change` fail unless the index is still as `seen`. */
+  expect(change: Change, content: Content, seen: SeenLink): void {
+    change.expect(keyOf(content), seen.versionstamp);
+  }
+
+  /** Makes `change` name a new record as the one for its content. */
+  addNew(change: Change, content: Content, id: string): void {
     if (this.times.size > 0) this.add(change, content, id);
   }
 

@@ -43,6 +43,8 @@ interface Round {
   location: Location;
   admission?: Admission;
   headStart?: HeadStart | null;
+  /** Set once a commit has been made to depend on the location's `seenLink`. */
+  hasCheckedLink?: boolean;
 }
 
 const FULL_RETRY_MS = 30_000;
@@ -138,7 +140,7 @@ export class Intake {
     }
   }
 
-  /** Returns null if the call is to be tried again, now that Sume has been asked about a job. */
+  /** Returns null if the call is to be located and judged afresh. */
   async #repeat(round: Round, id: string): Promise<Taken | null> {
     const { records, admitter } = this.deps;
     let taken: Taken | null = null;
@@ -159,6 +161,11 @@ export class Intake {
     const { records, admitter, stops } = this.deps;
     const { pending } = round;
     this.#undo(round, stored.id);
+    // That commit failed, perhaps because an equal call under another key came first.
+    if (round.hasCheckedLink) {
+      round.admission = undefined;
+      return stored;
+    }
     admitter.checkTenant(pending.call, stored);
     const live = stops.apply(await recognise(stored, pending.request, records.payloads));
     const admission = round.admission = admitter.admit(pending, live);
@@ -212,19 +219,22 @@ export class Intake {
       placeInLine,
     });
     const content = { tenant: queued.tenant, fingerprint: stored.fingerprint, take: call.take };
+    const { seenLink } = round.location;
+    if (seenLink) contents.expect(change, content, seenLink);
+    round.hasCheckedLink = seenLink !== undefined;
     if (live) contents.add(change, content, id);
-    else contents.addNew(change, content, id, round.location.seenLink);
+    else contents.addNew(change, content, id);
     round.headStart = isHandedOver(queued) ? null : dispatcher.headStart(queued, body);
     return round.headStart?.begun ?? queued;
   }
 
   /** Counts the caller as waiting. That comes before the commit, or a worker could find it unwanted. */
   #attend(
-    { pending: { call, request }, wait, admission }: Round,
+    { pending: { call, request, stopsSeen }, wait, admission }: Round,
     id: string,
     live: Submit | null,
   ): Interest {
-    const { records, callers, stops, owesEvents } = this.deps;
+    const { records, callers, owesEvents } = this.deps;
     if (!wait.handsOver) callers.add(id, wait);
     // A body that is taken over from the record brings its limit with it.
     const takesOverBody = request.body === null || admission?.kind === "resubmit";
@@ -233,7 +243,7 @@ export class Intake {
       owner: records.store.owner,
       owesEvents,
       maxSpendMicros: call.maxSpendMicros ?? (takesOverBody ? live?.maxSpendMicros : undefined),
-      exemptFrom: stops.inForce(live?.batch ?? call.batch),
+      exemptFrom: stopsSeen?.ids,
     };
   }
 

@@ -7,6 +7,7 @@ import { withHistory } from "./history.ts";
 import { accept, type Acceptance, chargesWithJob } from "./send_transitions.ts";
 import {
   type ChargeEntry,
+  isDoubted,
   isSending,
   isSettled,
   type Job,
@@ -30,10 +31,9 @@ export function adopt(
   source: Source,
   now: number,
 ): Submit {
-  const doubtful = submit.state === "parked" || submit.state === "in_doubt";
   const same = submit.attempt === sought.attempt &&
     submit.request.fingerprint === sought.request.fingerprint;
-  if (!doubtful || !same || hasSentSince(submit, sought)) return submit;
+  if (!isDoubted(submit) || !same || hasSentSince(submit, sought)) return submit;
   return recordJob(submit, liveCharge(submit), job, source, now);
 }
 

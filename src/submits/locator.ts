@@ -13,7 +13,7 @@ export interface Location {
   id: string | null;
   /** Set if the record was found by the call's content, and has none of the call's keys. */
   needsKeys?: boolean;
-  /** The link that a call matched by content saw. A new record is stored only if it has not moved. */
+  /** The link that a call matched by content saw. A send is opened only if it has not moved. */
   seenLink?: SeenLink;
 }
 
@@ -55,9 +55,9 @@ export class Locator {
 
   #isRepeat({ fingerprint }: Content, match: Submit, { at }: ContentLink): boolean {
     if (match.request.fingerprint !== fingerprint) return false;
-    if (!isOpen(match) && this.context.clock.earliest() - at >= this.contents.windowMs) {
-      return false;
-    }
+    // The window runs from the end of sending, since a caller may go on repeating until then.
+    const ageMs = this.context.clock.earliest() - Math.max(at, match.updatedAt);
+    if (!isOpen(match) && ageMs >= this.contents.windowMs) return false;
     // A person's stop holds against a repeat under a new key too.
     if (hasNoJobComing(match)) return match.stopped === true;
     const job = jobOf(match);

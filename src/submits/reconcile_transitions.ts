@@ -9,6 +9,7 @@ import {
   type Accepted,
   type ChargeEntry,
   hasNoJobComing,
+  isDoubted,
   type Lasting,
   type StoredRequest,
   type Submit,
@@ -36,7 +37,7 @@ export type Relation =
 
 export function relationOf(submit: Submit, { job, attempt }: ListedJob, fits: boolean): Relation {
   if (leftKeyFree(job)) return "extra";
-  if (awaitingEntry(submit, attempt) && (fits || submit.keyOwner)) return "awaited";
+  if (awaitingEntry(submit, attempt, fits) && (fits || submit.keyOwner)) return "awaited";
   return liveJobIds(submit, attempt).length > 0 ? "extra" : "unknown";
 }
 
@@ -54,7 +55,7 @@ export function liveJobIds({ charges }: Submit, attempt: number): string[] {
 
 /** Gives an `awaited` job to its entry. If it `fits` the request, it is also that request's result. */
 export function settle(submit: Submit, listed: ListedJob, fits: boolean): Submit {
-  const entry = awaitingEntry(submit, listed.attempt) ?? entryFor(listed);
+  const entry = awaitingEntry(submit, listed.attempt, fits) ?? entryFor(listed);
   if (!fits || !isUnfound(entry)) return nameCharge(submit, entry, listed.job);
   return recordJob(submit, entry, listed.job, listed.source, listed.now);
 }
@@ -126,7 +127,9 @@ function accepted(lasting: Lasting, listed: ListedJob, request: StoredRequest): 
   };
 }
 
-function awaitingEntry({ charges }: Submit, attempt: number): ChargeEntry | undefined {
+/** The entry that stands for a doubt takes only a job that `fits`, since only that ends the doubt. */
+function awaitingEntry(submit: Submit, attempt: number, fits: boolean): ChargeEntry | undefined {
+  const charges = isDoubted(submit) && !fits ? submit.charges.slice(0, -1) : submit.charges;
   return charges.findLast((entry) => entry.attempt === attempt && entry.jobId === null);
 }
 

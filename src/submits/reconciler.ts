@@ -11,7 +11,8 @@ import { Change } from "../store/change.ts";
 import { fits as isStorable } from "../sume/answer.ts";
 import type { JobReader, SumeJob } from "../sume/job_reader.ts";
 import { withCost } from "./charges.ts";
-import { givenKey, type Identity } from "./keys.ts";
+import { givenKey, type Identity, lookAlikeKey } from "./keys.ts";
+import { recoverRun } from "./migration/recover_run.ts";
 import {
   addCharge,
   adoptInto,
@@ -25,7 +26,7 @@ import {
   settle,
 } from "./reconcile_transitions.ts";
 import type { SubmitRepository } from "./repository.ts";
-import { isSending, type StoredRequest, type Submit } from "./submit.ts";
+import { isDoubted, isSending, type StoredRequest, type Submit } from "./submit.ts";
 
 export const RECONCILE_OUTCOMES = [
   /** The store had it, at the right cost. */
@@ -147,8 +148,16 @@ export class Reconciler {
     const change = new Change();
     const request = await this.#requestOf(job, change);
     const submit = adoptNew(records.newId(), identity.key, listed, request);
-    if (await records.create(submit, [identity.key], change)) return { job, outcome: "adopted" };
+    const keys = await this.#keysFor(identity.key);
+    if (await records.create(submit, keys, change)) return { job, outcome: "adopted" };
     return await this.#compare(job, options);
+  }
+
+  /** A run's key is also found by ids that look the same, unless those have a submit of their own. */
+  async #keysFor(key: string): Promise<string[]> {
+    const run = recoverRun(key);
+    const shared = run ? lookAlikeKey({ run }) : key;
+    return shared === key || await this.deps.records.idOf(shared) !== null ? [key] : [key, shared];
   }
 
   async #compareWith(id: string, listed: ListedJob, options: CompareOptions): Promise<Compared> {
@@ -189,8 +198,8 @@ export class Reconciler {
   /** Whether the job can be the result of its attempt's request, as far as that is still known. */
   async #fits(submit: Submit, { job, attempt }: ListedJob): Promise<boolean> {
     if (attempt !== submit.attempt) return true;
-    // Sume has said that the job under this key is another request's.
-    if (submit.keyOwner) return false;
+    // Sume has said that another job holds this key. After doubt, that may be the submit's own.
+    if (submit.keyOwner && !isDoubted(submit)) return false;
     return !submit.request.body || await this.deps.lookUp.belongsTo(submit, job);
   }
 

@@ -136,10 +136,13 @@ export class SubmitRepository {
     const charges = before?.charges ?? [];
     const reserves = isSending(after) && !(before && isSending(before)) &&
       after.charges.length > charges.length;
+    // A submit that had no tenant can gain one, and its earlier charges then move to that tenant.
+    const gainsTenant = charges.length > 0 && before?.tenant !== after.tenant;
+    if (gainsTenant) spend.record(change, before?.tenant, charges, []);
     spend.record(
       change,
       after.tenant,
-      charges,
+      gainsTenant ? [] : charges,
       after.charges,
       reserves ? after.charges.at(-1) : undefined,
     );

@@ -29,10 +29,7 @@ export class Stops {
   async add(filter: Filter): Promise<string> {
     const id = risingId(this.store.context.runtime.now(), this.store.owner);
     await this.filters.set(id, filter);
-    const { batch, ...others } = filter;
-    if (batch !== undefined && Object.values(others).every((value) => value === undefined)) {
-      await this.batches.set(idToken(batch), id);
-    }
+    if (isWholeBatch(filter)) await this.batches.set(idToken(filter.batch), id);
     return id;
   }
 
@@ -58,8 +55,12 @@ export class Stops {
   /** The withdrawals that a submit of this batch must list if it is opened now. */
   inForce(batch: string | undefined): string[] | undefined {
     if (this.filters.size === 0 && this.batches.size === 0) return undefined;
-    const ids = [...this.filters.entries().map(([id]) => id), this.#stopOf(batch)]
-      .filter((id) => id !== undefined);
+    const batchStop = this.#stopOf(batch);
+    // A batch's withdrawal is stored in two steps. A line that comes in between is not refused
+    // yet, so it must stay covered.
+    const ids = this.filters.entries()
+      .flatMap(([id, filter]) => isWholeBatch(filter) && batchStop === undefined ? [] : id);
+    if (batchStop !== undefined) ids.push(batchStop);
     return ids.length > 0 ? [...new Set(ids)] : undefined;
   }
 
@@ -89,4 +90,8 @@ export class Stops {
       ? undefined
       : this.batches.get(idToken(batch));
   }
+}
+
+function isWholeBatch({ batch, ...others }: Filter): boolean {
+  return batch !== undefined && Object.values(others).every((value) => value === undefined);
 }

@@ -271,6 +271,11 @@ export function isErased(submit: Submit): boolean {
   return isSettled(submit) && submit.erased === true;
 }
 
+/** Whether Sume may have a job for the live attempt that no answer has shown. */
+export function isDoubted(submit: Submit): submit is InDoubt | Parked {
+  return submit.state === "in_doubt" || submit.state === "parked";
+}
+
 export function isSending(submit: Submit): submit is InDoubt & { sending: Sending } {
   return submit.state === "in_doubt" && submit.sending !== null;
 }

@@ -54,8 +54,7 @@ export function open(before: Submit | null, opening: Opening): Queued {
     state: "queued",
     id: opening.id,
     key: before?.key ?? opening.key,
-    // Charges stay in the books under the tenant that they were made for.
-    tenant: before?.charges.length ? before.tenant : before?.tenant ?? opening.tenant,
+    tenant: before?.tenant ?? opening.tenant,
     batch: before?.batch ?? opening.batch,
     ids: before?.ids ?? opening.ids,
     owesEvents: before?.owesEvents || opening.owesEvents || undefined,

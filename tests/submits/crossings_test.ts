@@ -1,0 +1,152 @@
+// Sequences in which two features meet, each of which works alone.
+import { assert, assertOneCharge, BODY, type Json, PAID_PATH } from "../support/mod.ts";
+import {
+  HOUR,
+  keysOf,
+  MINUTE,
+  SECOND,
+  type VirtualRig,
+  virtualTest,
+} from "../support/virtual_rig.ts";
+import { assertTotalsMatchEntries, buy, MODELS, setBudget, spent } from "../spend/books.ts";
+
+const UNSEEN_JOB = {
+  kind: "error",
+  code: "internal_error",
+  retryable: false,
+  when: "after",
+} as const;
+const NO_LIST = { kind: "gateway", path: "/v1/jobs", forMs: 10 * MINUTE } as const;
+const QUICK_JOBS = { sume: { jobMs: SECOND } };
+
+const pause = (rig: VirtualRig) => rig.call("/pauses/manual", undefined, {}, "PUT");
+const resume = (rig: VirtualRig) => rig.call("/pauses/manual", undefined, {}, "DELETE");
+const withdraw = (rig: VirtualRig, key: string) =>
+  rig.call(`/submits/${key}/withdraw`, undefined, {}, "POST");
+const byContent = (rig: VirtualRig, key: string) =>
+  rig.call(`/by-content${PAID_PATH}`, BODY, { "idempotency-key": key });
+
+/** Leaves the submit `k` abandoned, with a job that Sume's list does not show for ten minutes. */
+async function abandonWithJob(rig: VirtualRig): Promise<void> {
+  rig.sume.addFaults(UNSEEN_JOB, NO_LIST);
+  await rig.submit("k");
+  assert.equal((await rig.call("/submits/k/resolve", { abandon: true })).json.state, "withdrawn");
+}
+
+virtualTest("no line slips past a withdrawal that comes while its file arrives", async (rig) => {
+  await pause(rig);
+  const lines = keysOf("row", 600).map((key) => ({ key, path: PAID_PATH, body: BODY }));
+  const text = lines.map((line) => JSON.stringify(line)).join("\n");
+  const arriving = rig.call("/bulk/submit?batch=spring", text);
+  while ((await rig.show("row-0")).state !== "queued");
+  await rig.call("/bulk/withdraw", { batch: "spring" });
+  assert.equal((await arriving).json.lines.at(-1).error.code, "submit_withdrawn");
+  await resume(rig);
+  await rig.clock.sleep(10 * MINUTE);
+  assert.equal(rig.sends().length, 0);
+  assert.equal((await rig.call("/batches/spring")).json.counts.waiting, 0);
+});
+
+virtualTest("a batch's withdrawal stops a retry that is still asking Sume", async (rig) => {
+  rig.sume.finishJob((await rig.submit("k", { batch: "spring" })).json.job.id, "failed");
+  await rig.clock.sleep(MINUTE);
+  rig.sume.addFaults({ kind: "delay", ms: 3 * SECOND, path: "/v1/jobs/*" });
+  const retry = rig.call("/bulk/retry", { batch: "spring", attempt: 2 });
+  await rig.clock.sleep(SECOND);
+  await rig.call("/bulk/withdraw", { batch: "spring" });
+  await retry;
+  await rig.clock.sleep(MINUTE);
+  assert.deepEqual(rig.sends().map(({ key }) => key), ["k"]);
+});
+
+for (const end of ["accepted", "withdrawn"]) {
+  virtualTest(
+    `a submit that waited for hours, and is then ${end}, matches by content`,
+    async (rig) => {
+      await pause(rig);
+      await byContent(rig, "turned-away");
+      await rig.handOver("first");
+      await rig.clock.sleep(2 * HOUR);
+      if (end === "withdrawn") await withdraw(rig, "first");
+      await resume(rig);
+      assert.equal((await rig.ended("first")).state, end);
+      const { code, json } = await byContent(rig, "second");
+      if (end === "accepted") assertOneCharge(rig.sume, "first", json.data);
+      else assert.deepEqual([code, rig.sends().length], ["submit_withdrawn", 0]);
+      await rig.clock.sleep(HOUR + MINUTE);
+      assert.equal((await byContent(rig, "third")).json.data.idempotency_hit, false);
+    },
+    QUICK_JOBS,
+  );
+}
+
+virtualTest("equal calls under keys that were turned away before make one job", async (rig) => {
+  await pause(rig);
+  for (const key of ["a", "b"]) assert.equal((await byContent(rig, key)).code, "paused");
+  await resume(rig);
+  const answers = await Promise.all(["a", "b", "c"].map((key) => byContent(rig, key)));
+  assert.equal(rig.sume.charges().length, 1);
+  for (const { json } of answers) assert.equal(json.data.job.id, rig.sume.charges()[0].jobId);
+});
+
+virtualTest("a reopened submit whose old job turns up is not sent again", async (rig) => {
+  await abandonWithJob(rig);
+  await pause(rig);
+  await rig.submit("k", { reopen: true }, "respond-async");
+  await rig.clock.sleep(HOUR);
+  rig.sume.forgetKeys();
+  await resume(rig);
+  assertOneCharge(rig.sume, "k", await rig.ended("k"));
+}, QUICK_JOBS);
+
+virtualTest("an erased submit whose job turns up stays erased", async (rig) => {
+  await abandonWithJob(rig);
+  await rig.call("/bulk/erase", { key: "k" });
+  rig.sume.clearFaults();
+  await rig.call("/reconcile", {});
+  await rig.clock.sleep(MINUTE);
+  const { job } = await rig.show("k");
+  assert.equal(job.status, "completed");
+  assert(!job.artifacts?.length, "The result was stored");
+}, QUICK_JOBS);
+
+virtualTest("reconciling gives a submit its job after a 409 that followed doubt", async (rig) => {
+  rig.sume.addFaults(
+    { kind: "reset", when: "after" },
+    { kind: "error", code: "idempotency_in_progress", retryable: false },
+    NO_LIST,
+  );
+  assert.equal((await rig.submit("k")).code, "submit_parked");
+  rig.sume.clearFaults();
+  await rig.call("/reconcile", {});
+  assertOneCharge(rig.sume, "k", (await rig.submit("k")).json);
+  assert.equal(rig.sends().length, 2);
+}, QUICK_JOBS);
+
+virtualTest(
+  "an attempt that names the tenant for the first time is under its budget",
+  async (rig) => {
+    rig.sume.finishJob((await buy(rig, "k")).json.job.id, "failed");
+    await setBudget(rig, "tenants/acme", { day_usd: "0.50" });
+    await buy(rig, "other", { tenant: "acme" });
+    const again = () => buy(rig, "k", { tenant: "acme", attempt: 2 });
+    assert.equal((await again()).code, "budget_exceeded");
+    await setBudget(rig, "tenants/acme", { day_usd: "1.00" });
+    assert.equal((await again()).json.tenant, "acme");
+    assert.partialDeepStrictEqual(await spent(rig, "by=tenant"), [
+      { tenant: "acme", jobs: 3, held_usd: "0.80", refunded_usd: "0.40" },
+    ]);
+    await assertTotalsMatchEntries(rig);
+  },
+  { sume: { models: MODELS } },
+);
+
+virtualTest("a run that was adopted from Sume's list replays for a look-alike id", async (rig) => {
+  const key = "acme:cafe%CC%81:promo:v1";
+  await rig.createDirectly(key);
+  await rig.call("/reconcile", { adopt: true });
+  const run = { tenant: "acme", order: "café", format: "promo", version: "v1" };
+  const { json }: Json = await rig.submit("", { key: null, run });
+  assertOneCharge(rig.sume, key, json);
+  assert.equal(rig.sends().length, 1);
+});
