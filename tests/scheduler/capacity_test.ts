@@ -221,3 +221,8 @@ virtualTest("lifting the pause of a full queue makes the backlog try at once", a
   await rig.clock.sleep(SECOND);
   assert.equal(rig.sume.charges().length, keys.length);
 }, { sume: { maxUnfinishedJobs: 2 } });
+
+Deno.test("the same load through a plain retry loop leaves other tenants behind the batch", async () => {
+  const got = await shareWorkspace("retry loop", { places: 6, jobMs: 10 * SECOND, lengths: 20 });
+  assert(got.orderTime > 10 && got.callerTime > 2 && got.refused > 2, JSON.stringify(got));
+});
