@@ -90,9 +90,10 @@ export class Admitter {
       pending.stopsSeen = { batch, ids: stops.inForce(batch) };
     }
     const admission = admit(live, claim, decide(), reported);
-    const isLaterLine = !call.reopen && stops.isBatchStopped(call.batch) &&
-      STARTS_SENDING.includes(admission.kind);
-    return isLaterLine ? { kind: "stopped" } : admission;
+    if (!STARTS_SENDING.includes(admission.kind)) return admission;
+    const isLaterLine = !call.reopen && stops.isBatchStopped(call.batch);
+    const isOvertaken = live && stops.matchesSince(call.withdrawalsSeen ?? Infinity, live);
+    return isLaterLine || isOvertaken ? { kind: "stopped" } : admission;
   }
 
   /** Throws if the admission is a refusal. Returns false if the call is to be admitted afresh. */

@@ -50,6 +50,11 @@ export class BulkService {
     return this.#withdrawals.withdraw(selection, options);
   }
 
+  get withdrawalsSeen(): number {
+    return this.deps.stops.seen;
+  }
+
+  /** A withdrawal by a filter that comes while this runs stops the rest of what it matches. */
   retry(selection: Selection, options: RetryOptions): Promise<BulkReport> {
     return retryAll(this.deps, selection, options);
   }

@@ -13,6 +13,8 @@ export interface RetryOptions extends BulkOptions {
   attempt: number;
   /** Retries what a person withdrew or canceled too, without a filter that asks for just that. */
   reopen?: boolean;
+  /** For a retry that goes in pieces: `BulkService.withdrawalsSeen` before the first. */
+  withdrawalsSeen?: number;
 }
 
 /** Each retry of a failed job first asks Sume about that job. */
@@ -31,7 +33,9 @@ export async function retryAll(
   const { dryRun = false, onItem, signal } = options;
   const { runtime } = records.store.context;
   const report = new BulkReport("retry", dryRun, onItem);
-  const retry = new Retry(deps, selection, options, runtime.now() + PRICING_MS);
+  const { withdrawalsSeen = deps.stops.seen } = options;
+  const pricesUntil = runtime.now() + PRICING_MS;
+  const retry = new Retry(deps, selection, { ...options, withdrawalsSeen }, pricesUntil);
   let hasTestFailed = false;
   for await (const page of selected(deps, selection, options)) {
     const left = page.toSorted((a, b) => a.createdAt - b.createdAt || (a.id < b.id ? -1 : 1));
@@ -105,6 +109,7 @@ class Retry {
     } catch (error) {
       // The next submit would meet a retryable failure too.
       if (!(error instanceof Refusal) || error.failure.error.retryable) throw error;
+      if (error.failure.error.code === "submit_withdrawn") return { submit, outcome: "stopped" };
       return { submit, outcome: "refused", failure: error.failure };
     }
   }
@@ -126,6 +131,7 @@ class Retry {
 
   /** The path and the body are left to the attempt before, and its limit on the price is kept. */
   #callFor({ key, maxSpendMicros }: Submit): Call {
-    return { key, attempt: this.options.attempt, maxSpendMicros, request: { headers: {} } };
+    const { attempt, withdrawalsSeen } = this.options;
+    return { key, attempt, maxSpendMicros, withdrawalsSeen, request: { headers: {} } };
   }
 }

@@ -6,19 +6,32 @@ import { type Filter, matches } from "./filter.ts";
 import type { Submit } from "./submit.ts";
 import { stopSending } from "./transitions.ts";
 
+const LATEST_KEPT = 1000;
+
 /**
  * Bulk withdrawals. Going through a large set takes time, so the filter itself is stored first, and
  * every send is checked against it. A submit that is opened later lists the withdrawals that it was
  * opened after, and those do not cover it. That needs no clock, so replicas agree on it.
  */
 export class Stops {
+  /** How many withdrawals this process has seen begin. */
+  seen = 0;
+  /** The filters of the latest of them, finished or not. */
+  #latest: Filter[] = [];
+
   private constructor(
     private readonly store: Store,
     /** The withdrawals whose submits have not all been marked yet, by id. */
     private readonly filters: Registry<Filter>,
     /** For each batch that was withdrawn whole, the id of its latest withdrawal. It is kept for good. */
     private readonly batches: Registry<string>,
-  ) {}
+  ) {
+    filters.onChange((_, filter) => {
+      if (!filter) return;
+      this.seen++;
+      if (this.#latest.push(filter) > LATEST_KEPT) this.#latest.shift();
+    });
+  }
 
   static async open(store: Store): Promise<Stops> {
     const filters = await Registry.open<Filter>(store, "stops");
@@ -83,6 +96,12 @@ export class Stops {
           submit,
         )
       );
+  }
+
+  /** Whether the submit matches a withdrawal that has begun since `this.seen` was `seen`. */
+  matchesSince(seen: number, submit: Submit): boolean {
+    return this.seen > seen &&
+      this.#latest.slice(seen - this.seen).some((filter) => matches(filter, submit));
   }
 
   #stopOf(batch: string | undefined): string | undefined {

@@ -1,4 +1,5 @@
 // Sequences in which two features meet, each of which works alone.
+import { LIMITS } from "../../src/base/limits.ts";
 import { assert, assertOneCharge, BODY, type Json, PAID_PATH } from "../support/mod.ts";
 import {
   HOUR,
@@ -149,4 +150,38 @@ virtualTest("a run that was adopted from Sume's list replays for a look-alike id
   const { json }: Json = await rig.submit("", { key: null, run });
   assertOneCharge(rig.sume, key, json);
   assert.equal(rig.sends().length, 1);
+});
+
+virtualTest("a withdrawal stops the rest of a bulk retry that is under way", async (rig) => {
+  const keys = keysOf("row", 100);
+  for (const key of keys) {
+    rig.sume.finishJob((await rig.submit(key, { tenant: "acme" })).json.job.id, "failed");
+  }
+  await rig.clock.sleep(MINUTE);
+  rig.sume.addFaults({ kind: "delay", ms: 3 * SECOND, path: "/v1/jobs/*", times: 64 });
+  const retry = rig.call("/bulk/retry", { tenant: "acme", attempt: 2 });
+  await rig.clock.sleep(SECOND);
+  await rig.call("/bulk/withdraw", { tenant: "acme" });
+  assert.equal((await retry).json.counts.stopped, keys.length);
+  await rig.clock.sleep(SECOND);
+  assert.equal(rig.sends().length, keys.length);
+});
+
+virtualTest("a record with the longest ids takes every attempt, each with a job", async (rig) => {
+  const id = (last: string) => "🪁".repeat(LIMITS.idChars - 1) + last;
+  const envelope = {
+    key: null,
+    run: { tenant: id("t"), order: id("o"), format: id("f"), version: id("v") },
+    batch: id("b"),
+    path: `${PAID_PATH}?q=`.padEnd(LIMITS.pathChars, "q"),
+    body: { prompt: "凧".repeat(400) },
+  };
+  const headers = { "x-sume-a": "é".repeat(LIMITS.forwardedHeaderChars - 8) };
+  for (let attempt = 1; attempt <= LIMITS.attemptsKept; attempt++) {
+    const { json, text } = await rig.call("/submits", { ...envelope, attempt }, headers);
+    assert(json.job, `Attempt ${attempt}: ${text.slice(0, 300)}`);
+    rig.sume.finishJob(json.job.id, "failed");
+    await rig.clock.sleep(5 * SECOND);
+    assert.equal((await rig.show(json.key)).charges.at(-1).state, "refunded");
+  }
 });
