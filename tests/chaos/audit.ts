@@ -117,7 +117,8 @@ export function auditStore({ stored, journal }: World): void {
   for (const { key, value } of stored.under("bytes")) {
     if (!trash.has(key[1])) add(sizes, key[1] as string, value.length);
   }
-  same("the payloads", lines(sizes), payloads.map(({ id, size }) => `${id}=${size}`));
+  const inRows = payloads.filter(({ inline }) => inline === undefined);
+  same("the payloads", lines(sizes), inRows.map(({ id, size }) => `${id}=${size}`));
 }
 
 function jobsOf(record: Submit) {

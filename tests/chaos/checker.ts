@@ -171,7 +171,7 @@ export class Checker {
     if (announced?.key !== key) journal.fail(2, `${key} was sent before that send was on disk`);
     else if (announced.body !== body || announced.path !== path) {
       journal.fail(2, `${key} was sent with other bytes than those on disk`);
-    } else if (record?.state === "in_doubt" && stored.text(record.request.body!.id) !== body) {
+    } else if (record?.state === "in_doubt" && stored.text(record.request.body!) !== body) {
       journal.fail(2, `${key} was sent after its body was replaced on disk`);
     }
     if (lastSend?.key === key && (lastSend.body !== body || lastSend.path !== path)) {

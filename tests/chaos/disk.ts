@@ -1,4 +1,5 @@
 import { Buffer } from "node:buffer";
+import type { Payload } from "../../src/store/payloads.ts";
 
 export type Value = string | Uint8Array;
 export type Entry = Deno.KvEntry<Value>;
@@ -100,8 +101,9 @@ export class Rows {
     return this.under(...prefix).map(({ value }) => JSON.parse(value as string));
   }
 
-  /** A payload's chunks, joined. */
-  text(id: string): string {
+  /** A payload's bytes: those in its record, or else its chunks joined. */
+  text({ id, inline }: Payload): string {
+    if (inline !== undefined) return Buffer.from(inline, "latin1").toString();
     return Buffer.concat(this.under("bytes", id).map(({ value }) => value as Uint8Array))
       .toString();
   }
