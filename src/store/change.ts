@@ -1,4 +1,3 @@
-import assert from "node:assert";
 import { toBytes } from "../base/text.ts";
 import { isSameKey, type Key, MAX_KEY_BYTES, nameOfKey, sizeOfKey } from "./keys.ts";
 
@@ -59,7 +58,7 @@ export class Change {
   copy(key: Key, value: Stored): this {
     const size = sizeOfValue(value);
     // KV would refuse the whole commit, with the other changes that share it.
-    assert(size <= MAX_VALUE_BYTES, "A value is too large for the store");
+    if (size > MAX_VALUE_BYTES) throw new RangeError("A value is too large for the store");
     // KV counts a key twice when it is given a value.
     this.bytes += 2 * this.#countKey(key) + size + VALUE_HEADER_BYTES;
     this.writes.push({ key, value });
@@ -135,7 +134,7 @@ function sizeOfValue(value: Stored): number {
 
 function checkedSizeOf(key: Key): number {
   const size = sizeOfKey(key);
-  assert(size <= MAX_KEY_BYTES, "A key is too long for the store");
+  if (size > MAX_KEY_BYTES) throw new RangeError("A key is too long for the store");
   return size;
 }
 

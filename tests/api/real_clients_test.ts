@@ -48,8 +48,13 @@ Deno.test("calls as clients and proxies make them", async (t) => {
     "an unknown query is refused on every route of ours, and nothing is sent",
     async () => {
       const { paths } = (await sidecar.call("/openapi.json")).json;
+      // Monitors may add a query, and these routes neither act nor pick among data.
+      const polled = ["/healthz", "/readyz", "/metrics"];
+      for (const path of polled) assert.equal((await sidecar.call(`${path}?t=1`)).status, 200);
       const ours = Object.entries<Json>(paths)
-        .filter(([path, item]) => !path.endsWith("{path}") && !item.servers);
+        .filter(([path, item]) =>
+          !path.endsWith("{path}") && !item.servers && !polled.includes(path)
+        );
       assert(ours.length >= 10);
       for (const [template, item] of ours) {
         for (const [method, { parameters }] of Object.entries<Json>(item)) {

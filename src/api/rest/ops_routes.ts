@@ -5,6 +5,9 @@ import { type Route, route } from "../route.ts";
 import type { Services } from "../services.ts";
 import { createMetrics } from "./metrics.ts";
 
+/** Monitors add queries of their own, such as to get past a cache. Here a query can do no harm. */
+const POLLED = { method: "GET", raw: ["query"] } as const;
+
 /** Health and metrics. */
 export function opsRoutes(services: Services): Route[] {
   const { tasks, records } = services;
@@ -12,7 +15,7 @@ export function opsRoutes(services: Services): Route[] {
 
   return [
     route({
-      method: "GET",
+      ...POLLED,
       path: "/healthz",
       id: "checkAlive",
       summary: "Whether the process is alive",
@@ -21,7 +24,7 @@ export function opsRoutes(services: Services): Route[] {
       handle: () => ({ status: "alive" }),
     }),
     route({
-      method: "GET",
+      ...POLLED,
       path: "/readyz",
       id: "checkReady",
       summary: "Whether the store takes a write and no stop has begun",
@@ -34,7 +37,7 @@ export function opsRoutes(services: Services): Route[] {
       },
     }),
     route({
-      method: "GET",
+      ...POLLED,
       path: "/metrics",
       id: "showMetrics",
       summary: "Show metrics, as Prometheus reads them",
