@@ -11,7 +11,7 @@ import { keysOf, type Location, type Locator } from "./locator.ts";
 import { failureFor, resultFor, STOPPED } from "./results.ts";
 import type { SubmitRepository } from "./repository.ts";
 import type { Stops } from "./stops.ts";
-import { isOpen, jobOf, type Submit } from "./submit.ts";
+import { isErased, isOpen, jobOf, type Submit } from "./submit.ts";
 
 export interface AdmitterDeps {
   records: SubmitRepository;
@@ -69,6 +69,16 @@ export class Admitter {
     return this.deps.locator.locate(keys, content);
   }
 
+  /** The record as the call is to be judged against it. Throws if it is another tenant's. */
+  async prepareRecord({ call, request }: PendingCall, stored: Submit): Promise<Submit> {
+    const { records, stops } = this.deps;
+    const recognised = await recognise(stored, request, records.payloads);
+    const isFirstCall = recognised !== stored && isKnownOnlyFromSume(stored);
+    const live = isFirstCall ? withNamesOf(call, recognised) : recognised;
+    this.checkTenant(call, live);
+    return stops.apply(live);
+  }
+
   /** Throws if the record is another tenant's. A caller bound to one tenant is not shown the record. */
   checkTenant({ tenant, onlyTenant }: Call, live: Submit): void {
     const eitherLacksOne = tenant === undefined || live.tenant === undefined;
@@ -119,16 +129,14 @@ export class Admitter {
 
   /** What the call would do. Nothing is stored, and nothing is created. */
   async dryRun(call: Call, skipPrice = false): Promise<DryRun> {
-    const { records, stops } = this.deps;
+    const { records } = this.deps;
     const pending = await this.prepare(call, {});
     const { id } = await this.locate(pending);
     const stored = id === null ? null : await records.get(id);
     let key = call.key;
     try {
-      if (stored) this.checkTenant(call, stored);
-      key = stored?.key ?? key;
-      const live = stored &&
-        stops.apply(await recognise(stored, pending.request, records.payloads));
+      const live = stored && await this.prepareRecord(pending, stored);
+      key = live?.key ?? key;
       let admission: Admission;
       do admission = this.admit(pending, live); while (
         !await this.enforce(pending, live, admission)
@@ -170,4 +178,24 @@ export class Admitter {
     const progress = await this.deps.jobs.progress(id, jobOf(live)?.statusPath, "read", until);
     return { id, status: progress?.job.status ?? null };
   }
+}
+
+function isKnownOnlyFromSume({ earlier, history }: Submit): boolean {
+  return history[0]?.event === "adopted" && earlier.every(({ fingerprint }) => fingerprint === "");
+}
+
+/**
+ * Sume's list does not say whose a job is, so the first call that fits it does. A caller that is
+ * bound to one tenant cannot take a job over in that way, since it may be another's.
+ */
+function withNamesOf(call: Call, found: Submit): Submit {
+  const tenant = call.onlyTenant ? found.tenant : call.tenant ?? found.tenant;
+  // Ids that were read from a key which only looks like a run's go with the tenant that they gave.
+  const ids = call.ids ?? (isSameId(tenant, found.tenant) ? found.ids : undefined);
+  return {
+    ...found,
+    tenant,
+    batch: found.batch ?? call.batch,
+    ids: isErased(found) ? undefined : ids,
+  };
 }

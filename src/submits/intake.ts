@@ -8,13 +8,12 @@ import type { Admitter, PendingCall } from "./admitter.ts";
 import type { Call, Snapshot, Wait } from "./call.ts";
 import type { Callers } from "./callers.ts";
 import type { ContentIndex } from "./content_index.ts";
-import { bytesOf, draftOfBytes, recognise } from "./draft.ts";
+import { bytesOf, draftOfBytes } from "./draft.ts";
 import { advanceJob } from "./job_transitions.ts";
 import type { Decide } from "./key_window.ts";
 import type { Location } from "./locator.ts";
 import type { Dispatcher, HeadStart } from "./ports.ts";
 import type { SubmitRepository } from "./repository.ts";
-import type { Stops } from "./stops.ts";
 import { isHandedOver, isOpen, type Submit } from "./submit.ts";
 import { extend, type Interest, open, unpark } from "./transitions.ts";
 
@@ -22,7 +21,6 @@ export interface IntakeDeps {
   records: SubmitRepository;
   contents: ContentIndex;
   admitter: Admitter;
-  stops: Stops;
   callers: Callers;
   dispatcher: Dispatcher;
   decide: Decide;
@@ -158,7 +156,7 @@ export class Intake {
 
   /** Runs again whenever the record turns out to have moved. */
   async #edit(round: Round, stored: Submit, change: Change): Promise<Submit> {
-    const { records, admitter, stops } = this.deps;
+    const { admitter } = this.deps;
     const { pending } = round;
     this.#undo(round, stored.id);
     // That commit failed, perhaps because an equal call under another key came first.
@@ -166,8 +164,7 @@ export class Intake {
       round.admission = undefined;
       return stored;
     }
-    admitter.checkTenant(pending.call, stored);
-    const live = stops.apply(await recognise(stored, pending.request, records.payloads));
+    const live = await admitter.prepareRecord(pending, stored);
     const admission = round.admission = admitter.admit(pending, live);
     const now = this.context.runtime.now();
     switch (admission.kind) {

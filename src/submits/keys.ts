@@ -29,6 +29,7 @@ export interface Identity {
 
 const PRINTABLE = /^[\x20-\x7e]*$/;
 const ATTEMPT_SUFFIX = /^(.+):attempt-([2-9]|[1-9]\d{1,8})$/;
+const LONGEST_SUFFIX_CHARS = ":attempt-999999999".length;
 const MESSAGE_DIGITS = 16;
 
 export function runKey({ tenant, order, format, version }: Run): string {
@@ -75,6 +76,14 @@ export function givenKey(field: string, given: string): Identity {
 /** The `Idempotency-Key` that Sume receives. */
 export function sentKey({ key, attempt }: Required<Identity>): string {
   return attempt === 1 ? key : withSuffix(key, `:attempt-${attempt}`);
+}
+
+/**
+ * The keys by which a submit is found, best first. A long key's later attempts reach Sume under
+ * its hash, so a job that is adopted from Sume's list may be known by that alone.
+ */
+export function withHashOf(key: string): string[] {
+  return key.length + LONGEST_SUFFIX_CHARS > LIMITS.keyChars ? [sha256(key), key] : [key];
 }
 
 /** The key of a deliberate further job for the same request, which must not replay the first. */

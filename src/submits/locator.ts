@@ -3,7 +3,7 @@ import { isDead } from "../sume/answer.ts";
 import type { Call } from "./call.ts";
 import type { Content, ContentIndex, SeenLink } from "./content_index.ts";
 import type { ContentLink } from "./indexes.ts";
-import { lookAlikeKey } from "./keys.ts";
+import { lookAlikeKey, withHashOf } from "./keys.ts";
 import type { SubmitRepository } from "./repository.ts";
 import { hasNoJobComing, isOpen, jobOf, type Submit } from "./submit.ts";
 
@@ -17,11 +17,11 @@ export interface Location {
   seenLink?: SeenLink;
 }
 
-/** The call's own key first, and then the one that it shares with ids that look the same. */
-export function keysOf({ key, ids }: Call): string[] {
+/** The call's own keys first, and then the one that it shares with ids that look the same. */
+export function keysOf({ key, ids }: Pick<Call, "key" | "ids">): string[] {
   if (key === null) return [];
   const shared = ids ? lookAlikeKey(ids) : key;
-  return shared === key ? [key] : [key, shared];
+  return shared === key ? withHashOf(key) : [...withHashOf(key), shared];
 }
 
 /** Finds the record that a call is a repeat of: by its key, or else by its content. */
@@ -34,7 +34,7 @@ export class Locator {
 
   /** `content` is given only for a call that is matched by it. */
   async locate(keys: string[], content?: Content): Promise<Location> {
-    const id = await this.#byKeys(keys);
+    const id = await this.records.idOfAny(keys);
     if (!content) return { id };
     // Sending this key again would be a second job if another key has brought the same one since.
     if (id !== null && !hasNoJobComing(await this.records.get(id))) return { id };
@@ -43,14 +43,6 @@ export class Locator {
     const match = link && await this.records.get(link.id);
     if (!match || !this.#isRepeat(content, match, link)) return { id, seenLink };
     return { id: match.id, needsKeys: id === null && keys.length > 0 };
-  }
-
-  async #byKeys(keys: string[]): Promise<string | null> {
-    for (const key of keys) {
-      const id = await this.records.idOf(key);
-      if (id !== null) return id;
-    }
-    return null;
   }
 
   #isRepeat({ fingerprint }: Content, match: Submit, { at }: ContentLink): boolean {

@@ -5,6 +5,7 @@ import type { SumeJob } from "../sume/job_reader.ts";
 import { isUnfound, withJob } from "./charges.ts";
 import { withHistory } from "./history.ts";
 import { nameCharge, recordJob, type Source } from "./job_transitions.ts";
+import { recoverRun } from "./recover_run.ts";
 import {
   type Accepted,
   type ChargeEntry,
@@ -95,7 +96,7 @@ export function adoptOver(submit: Submit, listed: ListedJob, request: StoredRequ
   return accepted(lasting, listed, request);
 }
 
-/** The record of a key that the store did not have. Nothing says whose it is. */
+/** The record of a key that the store did not have. Only a run's key says whose it is. */
 export function adoptNew(
   id: string,
   key: string,
@@ -103,7 +104,9 @@ export function adoptNew(
   request: StoredRequest,
 ): Accepted {
   const createdAt = Math.min(listed.job.createdAt || listed.now, listed.now);
-  return accepted({ id, key, earlier: [], charges: [], history: [], createdAt }, listed, request);
+  const run = recoverRun(key);
+  const names = { id, key, tenant: run?.tenant, ids: run && { run } };
+  return accepted({ ...names, earlier: [], charges: [], history: [], createdAt }, listed, request);
 }
 
 function accepted(lasting: Lasting, listed: ListedJob, request: StoredRequest): Accepted {

@@ -11,8 +11,8 @@ import { Change } from "../store/change.ts";
 import { fits as isStorable } from "../sume/answer.ts";
 import type { JobReader, SumeJob } from "../sume/job_reader.ts";
 import { withCost } from "./charges.ts";
-import { givenKey, type Identity, lookAlikeKey } from "./keys.ts";
-import { recoverRun } from "./migration/recover_run.ts";
+import { givenKey, type Identity, lookAlikeKey, withHashOf } from "./keys.ts";
+import { keysOf } from "./locator.ts";
 import {
   addCharge,
   adoptInto,
@@ -142,22 +142,21 @@ export class Reconciler {
     const link = await records.linkOf(job.id);
     const identity = identityOf(job);
     const listed = this.#listed(job, link?.attempt ?? identity?.attempt ?? 1, options.source);
-    const id = link?.id ?? (identity && await records.idOf(identity.key));
+    const id = link?.id ?? (identity && await records.idOfAny(withHashOf(identity.key)));
     if (id) return await this.#compareWith(id, listed, options);
     if (!identity || !options.adopt || leftKeyFree(job)) return { job, outcome: "unknown" };
     const change = new Change();
     const request = await this.#requestOf(job, change);
     const submit = adoptNew(records.newId(), identity.key, listed, request);
-    const keys = await this.#keysFor(identity.key);
+    const keys = await this.#keysFor(submit);
     if (await records.create(submit, keys, change)) return { job, outcome: "adopted" };
     return await this.#compare(job, options);
   }
 
   /** A run's key is also found by ids that look the same, unless those have a submit of their own. */
-  async #keysFor(key: string): Promise<string[]> {
-    const run = recoverRun(key);
-    const shared = run ? lookAlikeKey({ run }) : key;
-    return shared === key || await this.deps.records.idOf(shared) !== null ? [key] : [key, shared];
+  async #keysFor({ key, ids }: Submit): Promise<string[]> {
+    const isTaken = ids && await this.deps.records.idOf(lookAlikeKey(ids)) !== null;
+    return keysOf({ key, ids: isTaken ? undefined : ids });
   }
 
   async #compareWith(id: string, listed: ListedJob, options: CompareOptions): Promise<Compared> {

@@ -86,6 +86,15 @@ export class SubmitRepository {
     return id ?? null;
   }
 
+  /** The id of the record that has the first of these keys that is taken. */
+  async idOfAny(keys: string[]): Promise<string | null> {
+    for (const key of keys) {
+      const id = await this.idOf(key);
+      if (id !== null) return id;
+    }
+    return null;
+  }
+
   /** Whether the key is known to have a record, without a read. */
   remembers(key: string): boolean {
     return this.#ids.has(key);
@@ -136,7 +145,7 @@ export class SubmitRepository {
     const charges = before?.charges ?? [];
     const reserves = isSending(after) && !(before && isSending(before)) &&
       after.charges.length > charges.length;
-    // A submit that had no tenant can gain one, and its earlier charges then move to that tenant.
+    // A later call can be the first to say whose a submit is. Its charges then move to that tenant.
     const gainsTenant = charges.length > 0 && before?.tenant !== after.tenant;
     if (gainsTenant) spend.record(change, before?.tenant, charges, []);
     spend.record(

@@ -1,6 +1,6 @@
 import { runKey } from "../../src/submits/keys.ts";
 import { convertRecord } from "../../src/submits/migration/convert_record.ts";
-import { recoverRun } from "../../src/submits/migration/recover_run.ts";
+import { recoverRun } from "../../src/submits/recover_run.ts";
 import { assert } from "../support/assert.ts";
 import type { Json } from "../support/call.ts";
 

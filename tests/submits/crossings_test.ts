@@ -1,5 +1,6 @@
 // Sequences in which two features meet, each of which works alone.
 import { LIMITS } from "../../src/base/limits.ts";
+import { sentKey } from "../../src/submits/keys.ts";
 import { assert, assertOneCharge, BODY, type Json, PAID_PATH } from "../support/mod.ts";
 import {
   HOUR,
@@ -185,3 +186,62 @@ virtualTest("a record with the longest ids takes every attempt, each with a job"
     assert.equal((await rig.show(json.key)).charges.at(-1).state, "refunded");
   }
 });
+
+virtualTest("a long key's later attempt that was adopted is not sent again", async (rig) => {
+  const [known, unknown] = ["k", "u"].map((letter) => letter.repeat(LIMITS.keyChars));
+  rig.sume.finishJob((await rig.submit(known)).json.job.id, "failed");
+  rig.sume.finishJob(await rig.createDirectly(unknown), "failed");
+  for (const key of [known, unknown]) await rig.createDirectly(sentKey({ key, attempt: 2 }));
+  await rig.call("/reconcile", { adopt: true });
+  rig.sume.forgetKeys();
+  for (const key of [known, unknown]) {
+    const { json } = await rig.submit(key, { attempt: 2 });
+    assertOneCharge(rig.sume, sentKey({ key, attempt: 2 }), json);
+    assert.equal(json.charges.length, 2);
+  }
+});
+
+virtualTest(
+  "an adopted job is booked to the tenant that its key or its call names",
+  async (rig) => {
+    const keys = ["acme:1:promo:v1", "plain", "only:like:a:run"];
+    for (const key of keys) await rig.createDirectly(key);
+    await rig.call("/reconcile", { adopt: true });
+    await rig.clock.sleep(MINUTE);
+    assert.equal((await rig.show(keys[0])).run.order, "1");
+    for (const key of keys.slice(1)) {
+      const { json } = await rig.submit(key, { tenant: "acme", batch: "spring" });
+      assert.deepEqual([json.replayed, json.tenant, json.run], [true, "acme", undefined]);
+      assert.equal((await rig.submit(key, { tenant: "other" })).code, "idempotency_conflict");
+    }
+    assert.deepEqual(
+      (await spent(rig, "by=tenant")).map(({ tenant, charged_usd }) => [tenant, charged_usd]),
+      [["acme", "1.20"]],
+    );
+    assert.equal((await rig.call("/batches/spring")).json.charged_usd, "0.80");
+    await assertTotalsMatchEntries(rig);
+  },
+  QUICK_JOBS,
+);
+
+virtualTest(
+  "a tenant's token replays its adopted run, and takes over no other job",
+  async (rig) => {
+    const admin = { authorization: "Bearer the-token-of-the-operator" };
+    const made = await rig.call("/tokens", { name: "a", role: "submit", tenant: "acme" }, admin);
+    const acme = { authorization: `Bearer ${made.json.token}` };
+    const keys = ["acme:1:promo:v1", "other:1:promo:v1", "plain"];
+    for (const key of keys) await rig.createDirectly(key);
+    await rig.call("/reconcile", { adopt: true }, admin);
+    for (const [index, key] of keys.entries()) {
+      const { status, text } = await rig.call(
+        "/submits",
+        { key, path: PAID_PATH, body: BODY },
+        acme,
+      );
+      assert.deepEqual([status, text.includes("job_")], index === 0 ? [200, true] : [409, false]);
+    }
+    assert.equal(rig.sends().length, keys.length);
+  },
+  { env: { ONCE_TOKEN: "the-token-of-the-operator" } },
+);

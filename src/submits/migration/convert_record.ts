@@ -3,7 +3,7 @@ import { spendsKey } from "../../sume/verdict.ts";
 import type { Common, Doubt, HistoryEntry, Job, Submit } from "../submit.ts";
 import type { OldDoubt, OldJob, OldSubmit } from "./format_1.ts";
 import { type ChargeFacts, recoverCharges, resendOf } from "./recover_charges.ts";
-import { recoverRun } from "./recover_run.ts";
+import { recoverRun } from "../recover_run.ts";
 
 export interface ConversionFacts extends ChargeFacts {
   id: string;

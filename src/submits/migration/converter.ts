@@ -13,7 +13,7 @@ import type { SubmitRepository } from "../repository.ts";
 import { jobsOf, type Submit } from "../submit.ts";
 import { convertRecord } from "./convert_record.ts";
 import { OLD_KEYS, type OldFollow, type OldJobLink, type OldSubmit } from "./format_1.ts";
-import { recoverRun } from "./recover_run.ts";
+import { recoverRun } from "../recover_run.ts";
 import { UNCONVERTED } from "./seal_writers.ts";
 
 export interface ConverterDeps {

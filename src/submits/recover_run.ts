@@ -1,5 +1,5 @@
-import { Refusal } from "../../base/errors.ts";
-import { type Run, runKey } from "../keys.ts";
+import { Refusal } from "../base/errors.ts";
+import { type Run, runKey } from "./keys.ts";
 
 /**
  * The ids from which a run's key was derived, or undefined if no ids give this key. The key of a
