@@ -1,4 +1,4 @@
-import { RESTORED } from "../../src/store/meta.ts";
+import { RESTORED, WRITTEN } from "../../src/store/meta.ts";
 import type { Checker } from "./checker.ts";
 import type { Commit, Disk } from "./disk.ts";
 import type { Process } from "./process.ts";
@@ -24,9 +24,10 @@ export class Backups {
     this.#copy = { at: clock.now, rows: stored.under(), rewindChecker: this.checker.backedUp() };
   }
 
-  /** How old the copy is. */
+  /** How old the copy can be seen to be. One that was never written to is a new store. */
   get ageMs(): number {
-    return this.world.clock.now - this.#copy!.at;
+    const { at, rows } = this.#copy!;
+    return rows.some(({ key }) => key[0] === WRITTEN[0]) ? this.world.clock.now - at : 0;
   }
 
   /** No sidecar may be running. `sume-once backup` marks its copies; a disk's snapshot has no mark. */
