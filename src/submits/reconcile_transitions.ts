@@ -70,8 +70,9 @@ export function addCharge(submit: Submit, listed: ListedJob): Submit {
 
 /** Whether an `unknown` job must bring its own request, since the record has none that it fits. */
 export function replacesRequest(submit: Submit, { attempt }: ListedJob, fits: boolean): boolean {
-  return attempt > submit.attempt ||
-    (attempt === submit.attempt && !fits && hasNoJobComing(submit));
+  // A queued request gives way too: Sume may have forgotten the key, and would then charge again.
+  const hasNoJob = hasNoJobComing(submit) || submit.state === "queued";
+  return attempt > submit.attempt || (attempt === submit.attempt && !fits && hasNoJob);
 }
 
 /** Records an `unknown` job of the live attempt or of an earlier one. */
