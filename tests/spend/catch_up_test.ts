@@ -214,3 +214,19 @@ Deno.test("a real backup is restored, and killed while it catches up", async () 
   assert.equal(sume.charges().length, 120);
   await assertBooksAgree(sidecar, sume);
 });
+
+virtualTest("an edited order that comes during a catch-up is not paid for again", async (rig) => {
+  const putBack = await copyStore(rig, { marked: true });
+  await rig.submit("k");
+  await putBack();
+  rig.sume.forgetKeys();
+  rig.sume.addFaults({ kind: "gateway", path: LIST, forMs: MINUTE });
+  await rig.restart();
+  const edited = { body: { prompt: "Another kite" } };
+  assert.equal((await rig.submit("k", edited, "respond-async")).status, 202);
+  await rig.clock.sleep(5 * MINUTE);
+  await rig.call("/pauses/restored", undefined, {}, "DELETE");
+  await rig.clock.sleep(MINUTE);
+  assert.equal((await rig.submit("k", edited)).code, "idempotency_conflict");
+  assert.equal(rig.sume.charges().length, 1);
+}, OPTIONS);
