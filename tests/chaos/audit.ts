@@ -28,7 +28,8 @@ export function unfinished(world: World, histories: History[]): string | undefin
       !history.canRead(world.scenario, jobId) &&
       jobsOf(history.record).every((job) => job.id !== jobId || job.unreadable || "result" in job)
     );
-  const followed = stored.under("task", "follow").filter(({ key }) => !isGivenUp(key[3] as string));
+  const followed = ["follow", "follow_stale"].flatMap((name) => stored.under("task", name))
+    .filter(({ key }) => !isGivenUp(key[3] as string));
   const [task] = [...followed, ...stored.under("task", "event")];
   if (task) return `the ${String(task.key[1])} task of ${String(task.key[3])} has not ended`;
   if (stored.under("registry", "stops").length > 0) return "a bulk withdrawal has not ended";

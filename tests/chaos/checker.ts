@@ -8,6 +8,7 @@
 //   and `abandon` disowns whatever they made. One who names a job to adopt is believed, even if
 //   it has another body or is not the only one under the key.
 // - A restored store learns what it missed from Sume's list, so not of a job that Sume leaves out.
+// - Once the input of a job from that list has been dropped, any body under its key replays it.
 // - A doubt that is dated by a fast clock, before any answer has shown Sume's, has no true age.
 // - A "no" speaks for the call that got it, and for calls that had ended before that one began.
 //   A call that overlaps it may have resubmitted, and a caller that hung up was told nothing.
@@ -326,7 +327,7 @@ export class Checker {
     }
     history.stored.toldJobs.set(attempt, jobId);
     const send = jobs.find((job) => job.charge === charge)?.send;
-    if (!send || history.adoptedByHand.has(jobId) || call.edit === undefined) return;
+    if (!send || history.jobsOfUnknownBody.has(jobId) || call.edit === undefined) return;
     if ((call.attempt ?? 1) === attempt && readBody(send.body).edit !== call.edit) {
       journal.fail(1, `a caller of ${charge.key} got ${jobId}, made from another body`);
     }

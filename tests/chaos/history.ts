@@ -154,7 +154,7 @@ export class History {
   announced = new Map<Process, Announcement>();
   /** The last send since the record was last rejected or withdrawn. */
   lastSend: Send | null = null;
-  adoptedByHand = new Set<string>();
+  jobsOfUnknownBody = new Set<string>();
   /** Set once a job may have been made that the sidecar had no way to know of. */
   mayHaveUnbookedJobs = false;
   isInBulkWithdrawal = false;

@@ -35,6 +35,13 @@ export function noteRecord(world: World, history: History, record: Submit, proce
     if (stored.isOwedEvents) stored.jobsOwedEvents.set(attempt, job.id);
   }
   if ("job" in record && record.job?.statusPath) stored.locatedJobs.add(record.job.id);
+  // All that is known of the body of a job from Sume's list is its input, until that is dropped.
+  const { fingerprint, body } = record.request;
+  for (
+    const old of [...record.earlier, { job: null, ...record, fingerprint: body ?? fingerprint }]
+  ) {
+    if (old.fingerprint === "" && old.job) history.jobsOfUnknownBody.add(old.job.id);
+  }
   if (record.keyOwner) stored.unknownAttempts.add(attempt);
   if (before?.attempt === attempt && before.state === state) return;
 
@@ -96,7 +103,7 @@ function noteWaivers({ clock }: World, history: History, before: Submit | null):
   };
   if (record.state === "accepted" && !record.receipt && asked("adopt")) {
     waive("an adoption");
-    history.adoptedByHand.add(record.job!.id);
+    history.jobsOfUnknownBody.add(record.job!.id);
     history.mayHaveUnbookedJobs = true;
   }
   if (before?.state !== "parked") return;

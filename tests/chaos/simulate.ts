@@ -164,7 +164,9 @@ class Run implements Stage {
         : unfinished(world, checker.histories);
       const entries = JSON.stringify(checker.histories.map(({ record }) => record?.charges));
       if (!left && reported && entries === entriesThen) return reported;
-      if (clock.now > Math.max(world.calmSince, checker.pauses.lastEnd) + SETTLE_MS) {
+      // A sidecar that starts with a slow clock counts a stored wait, of up to an hour, afresh.
+      const waitsEnd = world.calmSince + Math.min(world.clockSpreadMs, 3_600_000);
+      if (clock.now > Math.max(waitsEnd, checker.pauses.lastEnd) + SETTLE_MS) {
         for (const { key, value } of world.stored.under()) {
           if (/^(pause|registry|lease|record)$/.test(key[0] as string)) {
             journal.note(`${key.join(" ")}: ${value}`);
