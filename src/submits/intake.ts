@@ -221,7 +221,9 @@ export class Intake {
     round.hasCheckedLink = seenLink !== undefined;
     if (live) contents.add(change, content, id);
     else contents.addNew(change, content, id);
-    round.headStart = isHandedOver(queued) ? null : dispatcher.headStart(queued, body);
+    // A crash would turn a send that was begun for a caller who has hung up into a resend.
+    const isAwaited = !isHandedOver(queued) && !round.wait.signal?.aborted;
+    round.headStart = isAwaited ? dispatcher.headStart(queued, body) : null;
     return round.headStart?.begun ?? queued;
   }
 
