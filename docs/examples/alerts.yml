@@ -8,11 +8,20 @@ groups:
         annotations:
           summary: "{{ $value }} submits may have been charged, and wait for a person to resolve them"
 
+      # A long batch waits for hours by design, so the backlog's age matters only while nothing is sent.
       - alert: SumeOnceBacklogStuck
-        expr: max by (job) (once_backlog_oldest_age_seconds) > 1800
+        expr: >-
+          max by (job) (once_backlog_oldest_age_seconds) > 1800
+          and sum by (job) (increase(once_sends_total{verdict="accepted"}[30m])) == 0
         for: 5m
         annotations:
-          summary: A handed-over submit has waited over 30 minutes; see /pauses for the reason
+          summary: Submits are waiting, and Sume has accepted none for 30 minutes; see /pauses and /budgets
+
+      - alert: SumeOnceJobsUnreadable
+        expr: max by (job) (once_unreadable_jobs) > 0
+        for: 5m
+        annotations:
+          summary: "Sume refuses to show the jobs of {{ $value }} submits; see /submits?code=job_unreadable"
 
       - alert: SumeOnceEventsUndelivered
         expr: max by (job) (once_outbox_events) > 0
@@ -24,13 +33,19 @@ groups:
         expr: max by (job) (once_paused{scope="account"}) > 0
         for: 2m
         annotations:
-          summary: Sume refuses paid work for this account; top up the balance or raise the key's limit
+          summary: Sume refuses paid work; top up the balance, raise the key's limit or check SUME_API_KEY
 
       - alert: SumeOnceWaitingAfterRestore
         expr: max by (job) (once_paused{scope="restored"}) > 0
         for: 5m
         annotations:
           summary: The store was restored, and its queued submits wait for a person to lift the pause
+
+      - alert: SumeOnceCannotCatchUp
+        expr: max by (job) (once_paused{scope="catch_up"}) > 0
+        for: 10m
+        annotations:
+          summary: Every paid send waits until Sume's list of jobs has been read; see /pauses for the reason
 
       - alert: SumeOnceSuspectKeys
         expr: sum by (job) (increase(once_suspect_keys_total[15m])) > 10

@@ -21,6 +21,8 @@ services:
     restart: unless-stopped
     # Longer than ONCE_SEND_TIMEOUT, so that a send under way can finish.
     stop_grace_period: 75s
+    # The cap that docs/settings.md states.
+    mem_limit: 1g
     read_only: true
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]

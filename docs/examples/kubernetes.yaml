@@ -44,7 +44,9 @@ spec:
               ]
             periodSeconds: 1
             timeoutSeconds: 10
-            failureThreshold: 60
+            # The first start after an upgrade converts the store before it listens. If it is
+            # killed, the conversion goes on at the next start.
+            failureThreshold: 1800
           readinessProbe:
             exec:
               command: [
@@ -70,6 +72,8 @@ spec:
             timeoutSeconds: 10
           resources:
             requests: { cpu: 100m, memory: 256Mi }
+            # The cap that docs/settings.md states.
+            limits: { memory: 1Gi }
           securityContext:
             runAsNonRoot: true
             readOnlyRootFilesystem: true
