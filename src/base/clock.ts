@@ -41,15 +41,18 @@ export class Clock {
     return Math.max(this.now(), this.machine.now() - this.#machineErrorMs);
   }
 
-  /** Takes the `Date` header of an answer from Sume that has just arrived. */
-  hearSume(date: string | null | undefined): void {
+  /** Takes the `Date` header of an answer from Sume, `tookMs` after the call began. */
+  hearSume(date: string | null | undefined, tookMs: number): void {
     this.hasHeardSume = true;
-    if (!date || date === this.#lastDate) return;
+    // A late answer may have waited out a freeze of this process, and then its date is old.
+    const isLate = tookMs > CLOCK_SLACK_MS;
+    if (!date || date === this.#lastDate || (isLate && this.#sumeOffset !== null)) return;
     this.#lastDate = date;
     const sumeTime = Date.parse(date);
     if (Number.isNaN(sumeTime)) return;
     const [monotonic, machineTime] = [this.machine.monotonic(), this.machine.now()];
     this.#sumeOffset = sumeTime - monotonic;
+    if (isLate) return;
     if (agree(machineTime, sumeTime) && !agree(machineTime, this.now())) {
       this.#offset = machineTime - monotonic;
     }

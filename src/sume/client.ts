@@ -78,6 +78,7 @@ export class Client {
       }
       if (!ended) cancelTimer = runtime.timer(sendTimeoutMs, timeOut);
     }
+    const startedAt = runtime.monotonic();
     const call = runtime.http({
       origin: upstream,
       path,
@@ -88,7 +89,7 @@ export class Client {
     });
     try {
       const response = await call.response;
-      clock.hearSume(response.headers.get("date"));
+      clock.hearSume(response.headers.get("date"), runtime.monotonic() - startedAt);
       return await take(response);
     } catch (error) {
       if (error instanceof Refusal) throw error;
