@@ -148,7 +148,7 @@ export class Checker {
       const before = history.record;
       noteRecord(world, history, record, process);
       if (!before) this.bulkStops.created(history);
-      this.#turns.changed(before, record, process);
+      this.#turns.changed(history, before, process);
       checkEntries(world, history);
       this.onStored(history.order);
     }

@@ -20,7 +20,8 @@ export class TurnChecker {
 
   constructor(private readonly world: World, private readonly histories: History[]) {}
 
-  changed(before: Submit | null, after: Submit, process: Process): void {
+  changed({ record, calls }: History, before: Submit | null, process: Process): void {
+    const after = record!;
     const { journal, clock, scenario } = this.world;
     if ("failure" in after && after.failure && after.failure.status >= 500) {
       this.#refusedModels.add(modelOf(after));
@@ -29,7 +30,11 @@ export class TurnChecker {
     if (process.startedAt > this.#lastTurnAt) this.#passedBy.clear();
     this.#lastTurnAt = clock.now;
     this.#passedBy.delete(after.tenant);
-    if (before.sends.length > 0) return;
+    // A caller who waits for it takes it out of turn.
+    const isAwaited = calls.some(({ kind, answeredAt }) =>
+      kind === "submit" && answeredAt > clock.now
+    );
+    if (before.sends.length > 0 || isAwaited) return;
     if (process.troubledUntil >= clock.now - 1000) return this.#passedBy.clear();
 
     const records = this.histories.flatMap(({ record }) => record ?? []);
