@@ -7,7 +7,7 @@ import { isLoopback } from "./base/is_loopback.ts";
 import { LIMITS } from "./base/limits.ts";
 import { LOG_LEVELS, type LogLevel } from "./base/log.ts";
 import { isTimeZone } from "./spend/calendar.ts";
-import { exactUsd, USD_RULE } from "./spend/money.ts";
+import { exactUsd, USD_RULE } from "./base/money.ts";
 import { isRemote } from "./store/open_kv.ts";
 
 export type Env = Record<string, string | undefined>;

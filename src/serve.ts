@@ -5,7 +5,7 @@ import { openStdout } from "./base/stdout.ts";
 import { type Config, keepLoopbackFromProxy } from "./config.ts";
 import type { Handler } from "./api/app.ts";
 import { WEBHOOK_PATH } from "./api/webhooks/webhook_app.ts";
-import { listen, type Listener } from "./listen.ts";
+import { listen, type Listener } from "./server/listen.ts";
 import { FOR_CALLERS, FOR_WEBHOOKS } from "./server/connection_limit.ts";
 import { createSidecar } from "./sidecar.ts";
 import { openKv } from "./store/open_kv.ts";

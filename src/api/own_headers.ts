@@ -1,6 +1,6 @@
 // The headers that a call addresses to the sidecar itself.
 import { invalid } from "../base/errors.ts";
-import { parseUsd } from "../spend/money.ts";
+import { parseUsd } from "../base/money.ts";
 import type { Given } from "../submits/identity.ts";
 import { singleValue } from "./single_value.ts";
 

@@ -4,7 +4,7 @@ import { isObject, type JsonObject, objectOf, type Span, spans, tryParse } from 
 import { jsonProblem } from "../base/json_problem.ts";
 import { LIMITS } from "../base/limits.ts";
 import { type Bytes, toBytes, toText } from "../base/text.ts";
-import { parseUsd } from "../spend/money.ts";
+import { parseUsd } from "../base/money.ts";
 import type { Call } from "../submits/call.ts";
 import { contentOf } from "../submits/content.ts";
 import { draft } from "../submits/draft.ts";

@@ -1,6 +1,6 @@
 // What a results file says about one submit, whether the sidecar writes it or the command line.
 import { objectOf } from "../base/json.ts";
-import { readUsd, toUsd } from "../spend/money.ts";
+import { readUsd, toUsd } from "../base/money.ts";
 import type { DetailView } from "./answers.ts";
 
 export const RESULT_COLUMNS = [

@@ -8,7 +8,7 @@ import type { Poller } from "../jobs/poller.ts";
 import type { Tracker } from "../jobs/tracker.ts";
 import type { WaitReasons } from "../scheduler/wait_reasons.ts";
 import type { Spend } from "../spend/spend.ts";
-import type { Reconciler } from "../submits/reconciler.ts";
+import type { Reconciler } from "../jobs/reconciler.ts";
 import type { Stats } from "../submits/stats.ts";
 import type { SubmitService } from "../submits/service.ts";
 import type { Batches } from "../submits/batches.ts";

@@ -2,7 +2,7 @@
 import { errorView } from "../base/error_view.ts";
 import { isoTime, toText } from "../base/text.ts";
 import { isTimed, type Pause } from "../scheduler/pause.ts";
-import { toUsd } from "../spend/money.ts";
+import { toUsd } from "../base/money.ts";
 import type { Payloads } from "../store/payloads.ts";
 import type { DryRun, Snapshot } from "../submits/call.ts";
 import { factsOf } from "../submits/facts.ts";

@@ -1,7 +1,7 @@
 // What `withdraw`, `retry` and `erase` share: the sidecar says what it would do, a person agrees,
 // and the sidecar does it.
 import type { BulkAnswer, BulkItemView } from "../api/rest/bulk_answers.ts";
-import { readUsd, toUsd } from "../spend/money.ts";
+import { readUsd, toUsd } from "../base/money.ts";
 import { CHANGES } from "../submits/bulk_report.ts";
 import { confirm } from "./confirm.ts";
 import { badInput, CommandError, EXIT } from "./exit.ts";

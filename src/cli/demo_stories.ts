@@ -1,5 +1,5 @@
 import type { SubmitView } from "../api/answers.ts";
-import { parseUsd, toUsd } from "../spend/money.ts";
+import { parseUsd, toUsd } from "../base/money.ts";
 import type { Simulator } from "../simulator/simulator.ts";
 import { CommandError, EXIT } from "./exit.ts";
 import { count, print } from "./output.ts";

@@ -2,7 +2,7 @@
 import { Command, InvalidArgumentError, Option } from "commander";
 import { messageOf } from "../base/errors.ts";
 import { readDate } from "../spend/calendar.ts";
-import { parseUsd } from "../spend/money.ts";
+import { parseUsd } from "../base/money.ts";
 import { readGroupings } from "../spend/report.ts";
 import type { Helpers } from "./flags.ts";
 

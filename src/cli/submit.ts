@@ -1,6 +1,6 @@
 import { parse } from "node:path";
 import { errorText } from "../api/result_row.ts";
-import { readUsd, toUsd } from "../spend/money.ts";
+import { readUsd, toUsd } from "../base/money.ts";
 import { confirm } from "./confirm.ts";
 import { describePause, describePrice } from "./describe.ts";
 import { badInput, EXIT, type ExitCode } from "./exit.ts";

@@ -1,6 +1,6 @@
 import ms from "ms";
 import { isoTime } from "../base/text.ts";
-import { toUsd } from "../spend/money.ts";
+import { toUsd } from "../base/money.ts";
 import type { Count } from "../submits/count.ts";
 
 export function number(count: number): string {

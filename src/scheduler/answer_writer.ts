@@ -1,6 +1,6 @@
 import type { Context } from "../base/context.ts";
 import { objectOf } from "../base/json.ts";
-import { readUsd } from "../spend/money.ts";
+import { readUsd } from "../base/money.ts";
 import type { Change } from "../store/change.ts";
 import { liveCharge } from "../submits/charges.ts";
 import { acceptEarlier } from "../submits/job_transitions.ts";

@@ -4,7 +4,7 @@ import { LIMITS } from "../base/limits.ts";
 import { accountOf, WORKSPACE } from "./account.ts";
 import { type Budget, type BudgetId, type BudgetKind, DEFAULT, kindOf } from "./budgets.ts";
 import { type Period, PERIODS } from "./calendar.ts";
-import { parseUsd } from "./money.ts";
+import { parseUsd } from "../base/money.ts";
 import type { Spend } from "./spend.ts";
 import type { Standing } from "./standing.ts";
 

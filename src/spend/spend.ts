@@ -15,7 +15,7 @@ import { Budgets, type Limit } from "./budgets.ts";
 import { Calendar, periodOf } from "./calendar.ts";
 import type { Charge } from "./charge.ts";
 import { type Ceilings, differences, Ledger, type Sums, whereLimited } from "./ledger.ts";
-import { roundUpToCent } from "./money.ts";
+import { roundUpToCent } from "../base/money.ts";
 import { type AddEvent, Notices } from "./notices.ts";
 import { type PricedRequest, Prices } from "./prices.ts";
 import { budgetExceeded, maxSpendExceeded, type Standing } from "./standing.ts";

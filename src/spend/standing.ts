@@ -3,7 +3,7 @@ import { isoTime } from "../base/text.ts";
 import type { BudgetKind, Limit } from "./budgets.ts";
 import type { Period } from "./calendar.ts";
 import type { Use } from "./ledger.ts";
-import { toUsd } from "./money.ts";
+import { toUsd } from "../base/money.ts";
 
 /** How one limit stands in one period. */
 export interface Standing extends Use {

@@ -1,5 +1,5 @@
 import type { ChargeState } from "../spend/charge.ts";
-import { toUsd } from "../spend/money.ts";
+import { toUsd } from "../base/money.ts";
 import type { Message, Run } from "./keys.ts";
 import type { Submit } from "./submit.ts";
 

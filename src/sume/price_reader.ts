@@ -1,7 +1,7 @@
 import { type Failure, failure, Refusal } from "../base/errors.ts";
 import { spans, tryParse } from "../base/json.ts";
 import { type Bytes, toBytes, toText } from "../base/text.ts";
-import { readUsd } from "../spend/money.ts";
+import { readUsd } from "../base/money.ts";
 import { dataOf } from "./answer.ts";
 import type { Relay } from "./relay.ts";
 

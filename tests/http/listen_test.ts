@@ -3,7 +3,7 @@ import { connect } from "node:net";
 import type { Handler } from "../../src/api/app.ts";
 import { Log } from "../../src/base/log.ts";
 import { systemRuntime } from "../../src/base/runtime.ts";
-import { listen } from "../../src/listen.ts";
+import { listen } from "../../src/server/listen.ts";
 import { assert, call, until } from "../support/mod.ts";
 
 const GET = "GET / HTTP/1.1\r\nhost: 127.0.0.1\r\n\r\n";

@@ -2,7 +2,7 @@ import * as v from "valibot";
 import { may } from "../../access/permissions.ts";
 import { refuse } from "../../base/errors.ts";
 import { BudgetService } from "../../spend/budget_service.ts";
-import { toUsd } from "../../spend/money.ts";
+import { toUsd } from "../../base/money.ts";
 import { standingView } from "../../spend/standing.ts";
 import { readCatalog } from "../../sume/catalog.ts";
 import { BudgetUse } from "../rest/spend_answers.ts";

@@ -1,6 +1,6 @@
 import type { CallToolResult } from "@modelcontextprotocol/server";
 import { type Failure, failure, Refusal } from "../../base/errors.ts";
-import { toUsd } from "../../spend/money.ts";
+import { toUsd } from "../../base/money.ts";
 import { SubmitRefusal } from "../../submits/call.ts";
 import type { Submit } from "../../submits/submit.ts";
 

@@ -2,7 +2,7 @@ import * as v from "valibot";
 import { actAs } from "../../access/act_as.ts";
 import { invalid, Refusal } from "../../base/errors.ts";
 import { spans } from "../../base/json.ts";
-import { parseUsd } from "../../spend/money.ts";
+import { parseUsd } from "../../base/money.ts";
 import { StoreUnconfirmed } from "../../store/errors.ts";
 import { type Call, SubmitRefusal } from "../../submits/call.ts";
 import { contentOf } from "../../submits/content.ts";

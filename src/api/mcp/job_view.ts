@@ -1,7 +1,7 @@
 // A submit as a model sees it: one status, what it costs, and what to do next.
 import * as v from "valibot";
 import { CHARGE_STATES } from "../../spend/charge.ts";
-import { toUsd } from "../../spend/money.ts";
+import { toUsd } from "../../base/money.ts";
 import type { Payloads } from "../../store/payloads.ts";
 import { readResult } from "../../submits/job_result.ts";
 import {

@@ -1,7 +1,7 @@
 import pMap from "p-map";
 import * as v from "valibot";
 import { CSV_TYPE, csvHeader, csvRows } from "../../base/csv.ts";
-import { toUsd } from "../../spend/money.ts";
+import { toUsd } from "../../base/money.ts";
 import type { Batch } from "../../submits/batches.ts";
 import type { Submit } from "../../submits/submit.ts";
 import { PREFER_WAIT, readPrefer } from "../prefer.ts";

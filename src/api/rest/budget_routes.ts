@@ -1,6 +1,6 @@
 import * as v from "valibot";
 import { type BudgetName, BudgetService, type BudgetState } from "../../spend/budget_service.ts";
-import { toUsd } from "../../spend/money.ts";
+import { toUsd } from "../../base/money.ts";
 import { standingView } from "../../spend/standing.ts";
 import { type Route, route } from "../route.ts";
 import { about, type Fields, fields, named, Text } from "../schemas.ts";

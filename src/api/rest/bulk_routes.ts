@@ -2,7 +2,7 @@ import * as v from "valibot";
 import { errorView } from "../../base/error_view.ts";
 import { LIMITS } from "../../base/limits.ts";
 import { toBytes } from "../../base/text.ts";
-import { toUsd } from "../../spend/money.ts";
+import { toUsd } from "../../base/money.ts";
 import { type BulkItem, type BulkReport, costOf } from "../../submits/bulk_report.ts";
 import { type BulkOptions, type Selection, selectionOf } from "../../submits/bulk_selection.ts";
 import type { LineResult } from "../../submits/bulk_submit.ts";

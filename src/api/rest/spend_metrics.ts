@@ -2,7 +2,7 @@ import { Counter, Gauge, type Registry } from "@prometheus-io/client";
 import { BUDGET_KINDS } from "../../spend/budgets.ts";
 import { periodOf, PERIODS } from "../../spend/calendar.ts";
 import { addSums, noSums } from "../../spend/ledger.ts";
-import { toDollars } from "../../spend/money.ts";
+import { toDollars } from "../../base/money.ts";
 import { report } from "../../spend/report.ts";
 import type { Services } from "../services.ts";
 

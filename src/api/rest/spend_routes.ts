@@ -1,6 +1,6 @@
 import * as v from "valibot";
 import { CSV_TYPE } from "../../base/csv.ts";
-import { toUsd } from "../../spend/money.ts";
+import { toUsd } from "../../base/money.ts";
 import {
   type Grouping,
   GROUPINGS,

@@ -1,6 +1,6 @@
 import type { Services } from "../../api/services.ts";
 import { Refusal } from "../../base/errors.ts";
-import { parseUsd, toUsd } from "../../spend/money.ts";
+import { parseUsd, toUsd } from "../../base/money.ts";
 import { Forecast } from "../../submits/forecast.ts";
 import { startNextAttempt, withEditedBody } from "../../submits/new_attempt.ts";
 import type { Submit } from "../../submits/submit.ts";

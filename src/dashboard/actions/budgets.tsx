@@ -5,7 +5,7 @@ import { accountOf } from "../../spend/account.ts";
 import { type BudgetName, BudgetService } from "../../spend/budget_service.ts";
 import { type Budget, BUDGET_KINDS } from "../../spend/budgets.ts";
 import { PERIODS } from "../../spend/calendar.ts";
-import { toUsd } from "../../spend/money.ts";
+import { toUsd } from "../../base/money.ts";
 import { Forecast } from "../../submits/forecast.ts";
 import { counted, dollars } from "../format.ts";
 import { PATHS } from "../links.ts";

@@ -4,15 +4,15 @@ import { Refusal } from "../base/errors.ts";
 import { isObject } from "../base/json.ts";
 import { LIMITS } from "../base/limits.ts";
 import { toBytes } from "../base/text.ts";
-import type { LookUp } from "../jobs/look_up.ts";
+import type { LookUp } from "./look_up.ts";
 import { readDate } from "../spend/calendar.ts";
 import type { Spend } from "../spend/spend.ts";
 import { Change } from "../store/change.ts";
 import { fits as isStorable } from "../sume/answer.ts";
 import type { JobReader, SumeJob } from "../sume/job_reader.ts";
-import { withCost } from "./charges.ts";
-import { givenKey, type Identity, lookAlikeKey, withHashOf } from "./keys.ts";
-import { keysOf } from "./locator.ts";
+import { withCost } from "../submits/charges.ts";
+import { givenKey, type Identity, lookAlikeKey, withHashOf } from "../submits/keys.ts";
+import { keysOf } from "../submits/locator.ts";
 import {
   addCharge,
   adoptInto,
@@ -24,9 +24,9 @@ import {
   relationOf,
   replacesRequest,
   settle,
-} from "./reconcile_transitions.ts";
-import type { SubmitRepository } from "./repository.ts";
-import { isDoubted, isSending, type StoredRequest, type Submit } from "./submit.ts";
+} from "../submits/reconcile_transitions.ts";
+import type { SubmitRepository } from "../submits/repository.ts";
+import { isDoubted, isSending, type StoredRequest, type Submit } from "../submits/submit.ts";
 
 export const RECONCILE_OUTCOMES = [
   /** The store had it, at the right cost. */

@@ -5,13 +5,13 @@ import type { Context } from "../base/context.ts";
 import { type Failure, failure, messageOf } from "../base/errors.ts";
 import { within } from "../base/runtime.ts";
 import { isoTime } from "../base/text.ts";
-import type { RateLimiter } from "../scheduler/rate_limiter.ts";
+import type { RateLimiter } from "./rate_limiter.ts";
 import { Change, type Key } from "../store/change.ts";
 import type { Store } from "../store/store.ts";
 import type { JobReader, SumeJob } from "../sume/job_reader.ts";
 import { backOffMs } from "../sume/waits.ts";
-import type { Reconciler } from "./reconciler.ts";
-import type { SubmitRepository } from "./repository.ts";
+import type { Reconciler } from "../jobs/reconciler.ts";
+import type { SubmitRepository } from "../submits/repository.ts";
 
 /** A catch-up that has not finished. Part of the stored format. */
 interface Gap {

@@ -2,18 +2,14 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { getRequestListener, type HttpBindings, RequestError } from "@hono/node-server";
-import type { Handler } from "./api/app.ts";
-import { errorResponse, failureResponse } from "./api/refusals.ts";
-import { failure, invalid, messageOf } from "./base/errors.ts";
-import { LIMITS } from "./base/limits.ts";
-import type { Log } from "./base/log.ts";
-import {
-  type ConnectionAllowance,
-  ConnectionLimit,
-  FOR_CALLERS,
-} from "./server/connection_limit.ts";
-import { streamBodyUncopied } from "./server/body_stream.ts";
-import { UnreadAnswers } from "./server/unread_answers.ts";
+import type { Handler } from "../api/app.ts";
+import { errorResponse, failureResponse } from "../api/refusals.ts";
+import { failure, invalid, messageOf } from "../base/errors.ts";
+import { LIMITS } from "../base/limits.ts";
+import type { Log } from "../base/log.ts";
+import { type ConnectionAllowance, ConnectionLimit, FOR_CALLERS } from "./connection_limit.ts";
+import { streamBodyUncopied } from "./body_stream.ts";
+import { UnreadAnswers } from "./unread_answers.ts";
 
 export interface Listener {
   url: string;

@@ -1,5 +1,5 @@
 import * as fc from "fast-check";
-import { parseUsd, readUsd, roundUpToCent, toUsd } from "../../src/spend/money.ts";
+import { parseUsd, readUsd, roundUpToCent, toUsd } from "../../src/base/money.ts";
 import { assert } from "../support/assert.ts";
 
 Deno.test("amounts are written with two to six decimals", () => {

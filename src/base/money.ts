@@ -1,5 +1,5 @@
 // Money is whole millionths of a dollar ("micros") inside the sidecar, and decimal text outside.
-import { invalid } from "../base/errors.ts";
+import { invalid } from "./errors.ts";
 
 const MICROS_IN_DOLLAR = 1_000_000;
 export const MICROS_IN_CENT = 10_000;

@@ -4,7 +4,7 @@ import { STATES } from "../../src/submits/submit.ts";
 import { FORMAT_VERSION } from "../../src/store/meta.ts";
 import { EmbeddedSidecar, type Surroundings } from "../fixtures/embedded_sidecar.ts";
 import { bodyOf, DAY_MS, fixturePath, viewOf, WRITTEN_AT } from "../fixtures/stored_data.ts";
-import { failingAt } from "../store/test_store.ts";
+import { failingAt } from "./test_store.ts";
 import {
   API_KEY,
   assert,
