@@ -42,6 +42,9 @@ export function noteRecord(world: World, history: History, record: Submit, proce
   ) {
     if (old.fingerprint === "" && old.job) history.jobsOfUnknownBody.add(old.job.id);
   }
+  // A restore can find a later attempt's job, and nothing about how this one ended.
+  const wasInDoubt = before?.state === "in_doubt" || before?.state === "parked";
+  if (wasInDoubt && attempt > before.attempt) stored.unknownAttempts.add(before.attempt);
   if (record.keyOwner) stored.unknownAttempts.add(attempt);
   if (before?.attempt === attempt && before.state === state) return;
 
