@@ -92,7 +92,7 @@ export async function createSidecar(
   const jobs = new JobReader(relay);
   await limiter.start();
 
-  const addEvent = outbox.isOn ? outbox.add.bind(outbox) : undefined;
+  const addEvent = outbox.addIfWanted;
   const spend = await Spend.open(context, { store, relay, config, addEvent });
   const records = new SubmitRepository({ store, payloads, spend, events: outbox });
   if (store.migration) {

@@ -2,7 +2,7 @@ import pMap from "p-map";
 import { sha256 } from "../base/crypto.ts";
 import { invalid, refuse } from "../base/errors.ts";
 import { toBytes } from "../base/text.ts";
-import { Change } from "../store/change.ts";
+import { Change, type Key } from "../store/change.ts";
 import type { Payload, Payloads } from "../store/payloads.ts";
 import type { Store } from "../store/store.ts";
 import { type Again, type Task, TaskQueue } from "../store/task_queue.ts";
@@ -24,6 +24,8 @@ export interface Undelivered {
 
 export type StoredEvent = Task<Undelivered>;
 
+/** An empty row, there once a sidecar with a receiver has started. */
+const HAS_RECEIVER: Key = ["has_receiver"];
 const MAX_BACK_OFF_MS = 5 * 60_000;
 const DELIVERIES_AT_ONCE = 32;
 const DROPS_AT_ONCE = 64;
@@ -53,7 +55,8 @@ export class Outbox implements EventSink {
   }
 
   start(): void {
-    const { receiver } = this;
+    const { receiver, store } = this;
+    if (receiver) store.context.tasks.track("events", store.commit(new Change().set(HAS_RECEIVER)));
     if (receiver) {
       this.#queue.start((id, event, change) => this.#deliver(receiver, id, event, change));
     }
@@ -62,6 +65,11 @@ export class Outbox implements EventSink {
   add(change: Change, event: NewEvent): void {
     this.#add(change, event, JSON.stringify(event.body));
   }
+
+  /** For an event that no submit owes. It is stored if any sidecar of this store has had a receiver. */
+  readonly addIfWanted = async (change: Change, event: NewEvent): Promise<void> => {
+    if (this.isOn || await this.store.get(HAS_RECEIVER)) this.add(change, event);
+  };
 
   /** For an event whose body may be of any size. */
   async addLarge(change: Change, event: NewEvent): Promise<void> {

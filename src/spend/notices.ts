@@ -51,7 +51,7 @@ export class Notices {
     private readonly context: Context,
     private readonly store: Store,
     private readonly standings: Standings,
-    private readonly addEvent: AddEvent | undefined,
+    private readonly addEvent: AddEvent,
   ) {
     this.#wakeup = new Wakeup(context.runtime);
     this.#overcharges = new TaskQueue(store, {
@@ -145,7 +145,7 @@ export class Notices {
       const made = await this.store.get<number>(key);
       if (made && made.value >= limit.micros) return void this.#made.set(id, made.value);
       const change = new Change().expect(key, made?.versionstamp ?? null).set(key, limit.micros);
-      await this.addEvent?.(change, {
+      await this.addEvent(change, {
         event,
         subject: [limit.account, periodName, limit.micros],
         about: tenant ?? limit.budget,

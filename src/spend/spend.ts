@@ -25,7 +25,7 @@ export interface SpendDeps {
   store: Store;
   relay: Relay;
   config: { timeZone: string; unpricedMicros: number | undefined };
-  addEvent: AddEvent | undefined;
+  addEvent: AddEvent;
 }
 
 export interface QuoteRequest extends PricedRequest {

@@ -1,4 +1,5 @@
-import { firstIdAt } from "../base/rising_ids.ts";
+import { sha256 } from "../base/crypto.ts";
+import { firstIdAt, risingId } from "../base/rising_ids.ts";
 import type { Change, Key } from "../store/change.ts";
 import { nameOfKey } from "../store/keys.ts";
 import { Registry } from "../store/registry.ts";
@@ -19,6 +20,9 @@ export interface SeenLink {
   versionstamp: string | null;
 }
 
+/** The form of a key that is made for a call is part of the stored format. */
+const HASH_CHARS = 24;
+const COUNT_DIGITS = 9;
 const FIRST_USE = "first_use";
 /** Other sidecars learn of a registry's entry within this time. */
 const SPREAD_MS = 1500;
@@ -52,6 +56,33 @@ export class ContentIndex {
     return {
       link: entry?.value ?? unindexed.get(nameOfKey(key)),
       versionstamp: entry?.versionstamp ?? null,
+    };
+  }
+
+  /**
+   * The key for a call that brought none. It is the content's hash and a count, and not random, so
+   * that a store which was restored comes to the same key, and finds the job under it.
+   */
+  async nextKey(content: Content): Promise<{ key: string; lastId: string | undefined }> {
+    const stem = `content-${sha256(nameOfKey(keyOf(content))).slice(0, HASH_CHARS)}-`;
+    const [last] = await this.store.list<string>({
+      prefix: KEYS.keys,
+      start: [...KEYS.keys, `${stem}0`],
+      end: [...KEYS.keys, `${stem}:`],
+      reverse: true,
+      limit: 1,
+    });
+    // Only a caller that chose such a key for itself can have spoilt the count.
+    const digits = last ? String(last.key.at(-1)).slice(stem.length) : "0";
+    if (!/^0(\d{8})?$/.test(digits)) {
+      return {
+        key: `content-${risingId(this.store.context.runtime.now(), this.store.owner)}`,
+        lastId: undefined,
+      };
+    }
+    return {
+      key: stem + String(Number(digits) + 1).padStart(COUNT_DIGITS, "0"),
+      lastId: last?.value,
     };
   }
 

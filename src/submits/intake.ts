@@ -1,3 +1,4 @@
+import assert from "node:assert";
 import type { Context } from "../base/context.ts";
 import { draining, failure, Refusal, retryableIn } from "../base/errors.ts";
 import { LIMITS } from "../base/limits.ts";
@@ -204,10 +205,12 @@ export class Intake {
     const before = live && reported?.status
       ? advanceJob(live, { id: reported.id, status: reported.status }, Math.floor(placeInLine))
       : live;
+    const key = live?.key ?? call.key ?? round.location.newKey;
+    assert(key, "A call has a key, unless it is matched by content and so is given one");
     const queued = open(before, {
       ...this.#attend(round, id, live),
       id,
-      key: call.key ?? `content-${id}`,
+      key,
       tenant: call.tenant,
       batch: call.batch,
       ids: call.ids,

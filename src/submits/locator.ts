@@ -2,7 +2,6 @@ import type { Context } from "../base/context.ts";
 import { isDead } from "../sume/answer.ts";
 import type { Call } from "./call.ts";
 import type { Content, ContentIndex, SeenLink } from "./content_index.ts";
-import type { ContentLink } from "./indexes.ts";
 import { lookAlikeKey, withHashOf } from "./keys.ts";
 import type { SubmitRepository } from "./repository.ts";
 import { hasNoJobComing, isOpen, jobOf, type Submit } from "./submit.ts";
@@ -15,6 +14,8 @@ export interface Location {
   needsKeys?: boolean;
   /** The link that a call matched by content saw. A send is opened only if it has not moved. */
   seenLink?: SeenLink;
+  /** The key for a new call that brought none. */
+  newKey?: string;
 }
 
 /** The call's own keys first, and then the one that it shares with ids that look the same. */
@@ -41,14 +42,22 @@ export class Locator {
     const seenLink = await this.contents.find(content);
     const { link } = seenLink;
     const match = link && await this.records.get(link.id);
-    if (!match || !this.#isRepeat(content, match, link)) return { id, seenLink };
-    return { id: match.id, needsKeys: id === null && keys.length > 0 };
+    // The window runs from the end of sending, since a caller may go on repeating until then.
+    const isMatch = match?.request.fingerprint === content.fingerprint;
+    if (link && isMatch && this.#isRepeat(match, Math.max(link.at, match.updatedAt))) {
+      return { id: match.id, needsKeys: id === null && keys.length > 0 };
+    }
+    if (keys.length > 0) return { id, seenLink };
+    const { key: newKey, lastId } = await this.contents.nextKey(content);
+    // A job that was found at Sume after a restore has its key, and no row in the index.
+    const last = lastId === undefined ? null : await this.records.get(lastId);
+    const wasFound = last?.history.some(({ event }) => event === "adopted");
+    if (last && wasFound && this.#isRepeat(last, last.createdAt)) return { id: last.id };
+    return { id, seenLink, newKey };
   }
 
-  #isRepeat({ fingerprint }: Content, match: Submit, { at }: ContentLink): boolean {
-    if (match.request.fingerprint !== fingerprint) return false;
-    // The window runs from the end of sending, since a caller may go on repeating until then.
-    const ageMs = this.context.clock.earliest() - Math.max(at, match.updatedAt);
+  #isRepeat(match: Submit, since: number): boolean {
+    const ageMs = this.context.clock.earliest() - since;
     if (!isOpen(match) && ageMs >= this.contents.windowMs) return false;
     // A person's stop holds against a repeat under a new key too.
     if (hasNoJobComing(match)) return match.stopped === true;

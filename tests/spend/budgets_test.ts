@@ -362,3 +362,20 @@ virtualTest(
   },
   OPTIONS,
 );
+
+virtualTest(
+  "a budget's events are kept for the receiver by a sidecar that has none",
+  async (rig) => {
+    await rig.restart({ ONCE_EVENTS_URL: "" });
+    await rig.call("/budgets/workspace", { day_usd: "0.40" }, {}, "PUT");
+    await rig.submit("k");
+    await rig.clock.sleep(MINUTE);
+    await rig.restart({ ONCE_EVENTS_URL: EVENTS_URL });
+    await rig.clock.sleep(MINUTE);
+    assert.deepEqual(rig.events.map(({ json }) => json.event).sort(), [
+      "budget.exhausted",
+      "budget.warning",
+    ]);
+  },
+  { env: { ONCE_EVENTS_URL: EVENTS_URL, ONCE_UNPRICED_USD: "0.40" } },
+);

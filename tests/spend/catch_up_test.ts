@@ -230,3 +230,28 @@ virtualTest("an edited order that comes during a catch-up is not paid for again"
   assert.equal((await rig.submit("k", edited)).code, "idempotency_conflict");
   assert.equal(rig.sume.charges().length, 1);
 }, OPTIONS);
+
+for (const afterMs of [0, MINUTE]) {
+  virtualTest(
+    `a call with no key that is repeated ${afterMs} ms after a restore is not paid for again`,
+    async (rig) => {
+      const { path, body } = order("any");
+      const ask = async (tenant: string) =>
+        (await rig.call(`/by-content${path}`, body, { "once-tenant": tenant })).json.data.job.id;
+      await ask("acme");
+      await rig.clock.sleep(2 * HOUR);
+      const putBack = await copyStore(rig, { marked: true });
+      const jobId = await ask("acme");
+      await putBack();
+      rig.sume.forgetKeys();
+      await rig.restart();
+      await rig.clock.sleep(afterMs);
+      assert.deepEqual([await ask("acme"), await ask("acme")], [jobId, jobId]);
+      assert.equal(rig.sume.charges().length, 2);
+      assert.notEqual(await ask("other"), jobId);
+      await rig.clock.sleep(2 * HOUR);
+      assert.notEqual(await ask("acme"), jobId);
+    },
+    OPTIONS,
+  );
+}
