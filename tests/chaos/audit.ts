@@ -67,7 +67,8 @@ export function auditWork({ journal, scenario }: World, histories: History[], ap
       else if (history.canRead(scenario, id)) due.push(`${id} ${keyOfAttempt(order, attempt)}`);
     }
     const missing = due.find((event) => !app.taken.has(event));
-    if (missing) journal.fail(5, `the app never got the event ${missing}`);
+    if (missing && history.isInErasure) journal.allow("event that an erasure dropped");
+    else if (missing) journal.fail(5, `the app never got the event ${missing}`);
   }
 }
 

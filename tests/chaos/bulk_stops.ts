@@ -17,10 +17,12 @@ export class BulkStops {
 
   constructor(private readonly world: World, private readonly histories: History[]) {}
 
-  asked(filter: BulkFilter): void {
+  asked(filter: BulkFilter, verb: "withdraw" | "erase"): void {
     this.#askedAt.set(nameOf(filter), this.world.clock.now);
     for (const history of this.histories) {
-      if (matches(filter, history.order)) history.isInBulkWithdrawal = true;
+      if (!matches(filter, history.order)) continue;
+      history.isInBulkWithdrawal = true;
+      history.isInErasure ||= verb === "erase";
     }
   }
 

@@ -158,6 +158,7 @@ export class History {
   /** Set once a job may have been made that the sidecar had no way to know of. */
   mayHaveUnbookedJobs = false;
   isInBulkWithdrawal = false;
+  isInErasure = false;
 
   constructor(readonly order: Order) {}
 

@@ -99,7 +99,7 @@ export class Operator {
     const filter = random.pick([{ tenant: random.pick(TENANTS) }, { batch: random.pick(BATCHES) }]);
     await this.client.call("POST", `/bulk/${verb}`, {
       body: JSON.stringify(filter),
-      onArrival: () => this.checker.bulkStops.asked(filter),
+      onArrival: () => this.checker.bulkStops.asked(filter, verb),
     });
   }
 }
