@@ -121,6 +121,7 @@ export async function createSidecar(
     poller,
     contents: await ContentIndex.open(store, config.repeatWindowMs),
     owesEvents: outbox.isOn,
+    whyBehind: () => limiter.pauses.get("catch_up")?.cause,
   });
   const bulk = new BulkService({
     records,

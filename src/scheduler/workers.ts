@@ -220,9 +220,9 @@ export class Workers implements Dispatcher {
    * This machine's clock may have been set back since an earlier process recorded the doubt, which
    * would make the key window look wider than it is. So Sume is asked the time before a resend.
    */
-  async #learnSumesTime({ doubt }: InDoubt): Promise<boolean> {
+  async #learnSumesTime({ id }: InDoubt): Promise<boolean> {
     const { clock, runtime } = this.context;
-    if (clock.hasHeardSume || doubt?.sumeSince === undefined) return true;
+    if (clock.hasHeardSume || this.#sender.beganUnheard.has(id)) return true;
     await (this.#askingTime ??= this.deps.jobs.askTime(runtime.now() + ASK_TIME_MS)
       .finally(() => this.#askingTime = undefined));
     return clock.hasHeardSume;

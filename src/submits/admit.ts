@@ -1,3 +1,4 @@
+import type { Failure } from "../base/errors.ts";
 import { LIMITS } from "../base/limits.ts";
 import { isDead, type JobStatus } from "../sume/answer.ts";
 import { type DecisionContext, whyKeyIsUnsafe } from "./key_window.ts";
@@ -33,6 +34,8 @@ export type Admission =
   | { kind: "resubmit" }
   /** A person has stopped it, and the call does not ask to reopen it. */
   | { kind: "stopped" }
+  /** It is a new attempt, and the store is still catching up. */
+  | { kind: "too_soon"; cause: Failure }
   | { kind: "conflict" }
   | { kind: "not_allowed"; why: string }
   /** It depends on how Sume reports this job now. */

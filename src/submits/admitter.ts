@@ -1,5 +1,5 @@
 import type { Context } from "../base/context.ts";
-import { Refusal, refuse } from "../base/errors.ts";
+import { type Failure, Refusal, refuse, retryableIn } from "../base/errors.ts";
 import type { Spend } from "../spend/spend.ts";
 import type { JobReader } from "../sume/job_reader.ts";
 import { type Admission, admit, type Claim, type Report } from "./admit.ts";
@@ -20,6 +20,8 @@ export interface AdmitterDeps {
   spend: Spend;
   jobs: JobReader;
   decide: Decide;
+  /** Set while a restored store is catching up. */
+  whyBehind(): Failure | undefined;
 }
 
 /** A call on its way to its record, with its request complete. */
@@ -36,6 +38,7 @@ export interface PendingCall {
 
 /** Sume is asked about a job for this long at most, even by a call that would wait longer. */
 const ASK_MS = 10_000;
+const CATCH_UP_RETRY_MS = 5000;
 const STARTS_SENDING: Admission["kind"][] = ["open", "resubmit", "unpark"];
 
 /** Gathers what `admit` needs to decide on a call, and turns its refusals into errors. It never writes. */
@@ -101,6 +104,10 @@ export class Admitter {
     }
     const admission = admit(live, claim, decide(), reported);
     if (!STARTS_SENDING.includes(admission.kind)) return admission;
+    // Until it has caught up, the store may not know that an earlier attempt has a job.
+    const isNewAttempt = admission.kind === "open" && admission.attempt > (live?.attempt ?? 1);
+    const cause = isNewAttempt && this.deps.whyBehind();
+    if (cause) return { kind: "too_soon", cause };
     const isLaterLine = !call.reopen && stops.isBatchStopped(call.batch);
     const isOvertaken = live && stops.matchesSince(call.withdrawalsSeen ?? Infinity, live);
     return isLaterLine || isOvertaken ? { kind: "stopped" } : admission;
@@ -110,6 +117,8 @@ export class Admitter {
   async enforce(pending: PendingCall, live: Submit | null, admission: Admission): Promise<boolean> {
     const about = (refusal: Refusal): Refusal => live ? new SubmitRefusal(refusal, live) : refusal;
     switch (admission.kind) {
+      case "too_soon":
+        throw about(new Refusal(retryableIn(admission.cause, CATCH_UP_RETRY_MS)));
       case "stopped":
         throw about(new Refusal(STOPPED));
       case "not_allowed": {

@@ -35,9 +35,7 @@ export function decisionContexts(
 export function keyWindowLeftMs(doubt: Doubt, context: DecisionContext): number {
   if (isAgeUnknown(doubt, context)) return 0;
   const { latest, sumeNow, keyWindowMs } = context;
-  const ageAtSume = sumeNow === null || doubt.sumeSince === undefined
-    ? 0
-    : sumeNow - doubt.sumeSince;
+  const ageAtSume = sumeNow === null ? 0 : sumeNow - (doubt.sumeSince ?? doubt.since);
   return keyWindowMs - Math.max(latest - doubt.since, ageAtSume);
 }
 
@@ -52,9 +50,9 @@ export function withClockNoted(doubt: Doubt, context: DecisionContext): Doubt {
   if (doubt.ageUnknown || doubt.sumeSince !== undefined) return doubt;
   if (isAgeUnknown(doubt, context)) return { ...doubt, ageUnknown: true };
   const { now, sumeNow } = context;
-  return sumeNow === null
-    ? doubt
-    : { ...doubt, sumeSince: Math.floor(doubt.since + sumeNow - now) };
+  if (sumeNow === null) return doubt;
+  // A clock that is slow now may have been right then, so it never makes the doubt younger.
+  return { ...doubt, sumeSince: Math.floor(doubt.since + Math.min(sumeNow - now, 0)) };
 }
 
 /** Whether the clock has gone back past the doubt's start, with no word from Sume's to go by. */

@@ -1,5 +1,5 @@
 import type { Context } from "../base/context.ts";
-import { draining, Refusal, refuse } from "../base/errors.ts";
+import { draining, type Failure, Refusal, refuse } from "../base/errors.ts";
 import { within } from "../base/runtime.ts";
 import type { Bytes } from "../base/text.ts";
 import type { Spend } from "../spend/spend.ts";
@@ -51,6 +51,8 @@ export interface ServiceDeps {
   poller: JobPoller;
   stats: Stats;
   decide: Decide;
+  /** Set while a restored store is catching up. */
+  whyBehind(): Failure | undefined;
   contents: ContentIndex;
   /** Whether this sidecar has somewhere to post events. */
   owesEvents: boolean;
