@@ -49,7 +49,7 @@ export const PLANTED_FAULTS: PlantedFault[] = [
   {
     name: "a restored store that does not catch up",
     breaks: 1,
-    file: "submits/catch_up.ts",
+    file: "scheduler/catch_up.ts",
     find: "if (since < Infinity) await catchUp.#begin({ since }, restored !== null);",
     put: "if (since < Infinity) await store.clearRestored();",
   },
@@ -127,7 +127,7 @@ export const PLANTED_FAULTS: PlantedFault[] = [
   {
     name: "a restored backlog that waits for nobody",
     breaks: 4,
-    file: "submits/catch_up.ts",
+    file: "scheduler/catch_up.ts",
     find: 'if (isRestored) await this.limiter.pause("restored");',
     put: "",
   },

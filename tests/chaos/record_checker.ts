@@ -53,6 +53,7 @@ export function noteRecord(world: World, history: History, record: Submit, proce
   if (before?.attempt === attempt && before.state === "accepted") {
     journal.fail(1, `${key} was accepted, and is now ${state}`);
   }
+  if (before?.attempt !== attempt) stored.handedOverAt = null;
   const isOpened = !before || "settledAt" in before;
   if (isOpened && !("settledAt" in record) && process.settings.events) stored.isOwedEvents = true;
   noteWaivers(world, history, before);

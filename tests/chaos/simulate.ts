@@ -110,6 +110,12 @@ class Run implements Stage {
       callers.handOver(order);
       await clock.sleep(10);
     }
+    // A gateway's refusals count only while other orders pass between them.
+    const isTurnedAway = scenario.wireFaults.join() === "one order always turned away";
+    for (const order of isTurnedAway ? this.#orders : []) {
+      callers.handOver(order);
+      await clock.sleep(1500);
+    }
     if (scenario.mishaps.includes("restore") && random.chance(0.5)) this.backups.take();
     let order = this.#orders[0];
     for (let move = 0; move < scenario.moves; move++) {
