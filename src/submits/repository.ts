@@ -14,7 +14,7 @@ import { FollowUps } from "./follow_ups.ts";
 import { type JobLink, KEYS, writeIndexes } from "./indexes.ts";
 import { isStorableKey } from "./keys.ts";
 import { Lines } from "./lines.ts";
-import { isSending, payloadsOf, type Submit } from "./submit.ts";
+import { isSending, payloadsOf, type Submit, withoutFutureWaits } from "./submit.ts";
 import { addToBatch, addToCounts } from "./tallies.ts";
 
 export interface RepositoryDeps {
@@ -127,7 +127,7 @@ export class SubmitRepository {
   async update(id: string, edit: Edit): Promise<Submit> {
     const stored = await this.#table.update(id, async (current, change) => {
       const before = existing(current);
-      const after = await edit(before, change);
+      const after = withoutFutureWaits(before, await edit(before, change));
       if (after !== before) this.writeAlongside(change, before, after);
       return after;
     });

@@ -13,13 +13,13 @@ import {
   type Common,
   type InDoubt,
   isErased,
-  isFromFuture,
   isHandedOver,
   type Job,
   type Open,
   type Send,
   type Sending,
   type Submit,
+  withoutFutureWaits,
 } from "./submit.ts";
 import { common, reject, withdraw } from "./transitions.ts";
 
@@ -39,9 +39,10 @@ export function needsReservation(submit: Open): boolean {
 
 export function beginSend(submit: Open, sending: Sending, { micros, hour }: Reservation): InDoubt {
   const doubt = submit.state === "in_doubt" ? submit.doubt : null;
-  const begun: InDoubt = { ...submit, state: "in_doubt", sending, doubt, updatedAt: sending.at };
-  // Times that were written under a faster clock must not pass for waits once this has been dated.
-  if (isFromFuture(submit, sending.at)) [begun.dueAt, begun.notBefore] = [sending.at, undefined];
+  const begun = withoutFutureWaits<InDoubt>(
+    submit,
+    { ...submit, state: "in_doubt", sending, doubt, updatedAt: sending.at },
+  );
   if (!needsReservation(submit)) return begun;
   const since = Math.min(sending.at, sending.sumeAt ?? Infinity);
   const { attempt } = submit;

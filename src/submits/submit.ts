@@ -290,6 +290,20 @@ export function isFromFuture({ updatedAt }: { updatedAt: number }, now: number):
   return updatedAt > now + CLOCK_SLACK_MS;
 }
 
+/**
+ * Times that were written under a faster clock must not pass for waits once a change has dated the
+ * record anew. Returns `after` itself if it has none.
+ */
+export function withoutFutureWaits<T extends Submit>(before: Submit, after: T): T {
+  const { updatedAt, notBefore } = after;
+  if (!isFromFuture(before, updatedAt)) return after;
+  const keepsNotBefore = notBefore !== undefined && notBefore === before.notBefore;
+  const next = keepsNotBefore ? { ...after, notBefore: undefined } : after;
+  const keepsDueAt = isOpen(before) && isOpen(after) && after.dueAt === before.dueAt &&
+    after.dueAt > updatedAt;
+  return keepsDueAt ? { ...next, dueAt: updatedAt } : next;
+}
+
 export function isDue(submit: { dueAt: number; updatedAt: number }, now: number): boolean {
   return Math.floor(submit.dueAt) <= now || isFromFuture(submit, now);
 }

@@ -262,7 +262,7 @@ export function common(submit: Common, updatedAt: number): Common {
     deadline: submit.deadline,
     maxSpendMicros: submit.maxSpendMicros,
     sends: submit.sends,
-    notBefore: isFromFuture(submit, updatedAt) ? undefined : submit.notBefore,
+    notBefore: submit.notBefore,
     keyOwner: submit.keyOwner,
     keyIsSpent: submit.keyIsSpent,
     stopped: submit.stopped,

@@ -8,6 +8,9 @@ import { simulate } from "./simulate.ts";
 
 const seeds = (count: number) => Array.from({ length: count }, (_, index) => index + 1);
 
+/** Seeds that reach waits written under a fast clock, and jobs that are hard to find or follow. */
+const RARE_CASES = [1674, 1684, 3069, 9470];
+
 /** What the fixed seeds must reach, or they prove little. */
 const MUST_REACH = {
   run: ["embedded", "2 on a shared store", "3 on a shared store"],
@@ -79,7 +82,7 @@ const MUST_REACH = {
 
 Deno.test("the promises hold for a fixed set of seeds, which reaches every state and fault", async () => {
   const coverage = new Coverage();
-  for (const seed of seeds(250)) {
+  for (const seed of [...seeds(250), ...RARE_CASES]) {
     const { violation, counts } = await simulate(seed);
     if (violation) {
       assert.fail(
