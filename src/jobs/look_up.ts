@@ -2,6 +2,7 @@ import type { Context } from "../base/context.ts";
 import { objectOf, tryParse } from "../base/json.ts";
 import { toText } from "../base/text.ts";
 import type { Payloads } from "../store/payloads.ts";
+import { unfoundCharges } from "../submits/charges.ts";
 import { contradictsJob } from "../submits/draft.ts";
 import { sentKey } from "../submits/keys.ts";
 import type { ChargeEntry, Parked, Submit } from "../submits/submit.ts";
@@ -62,7 +63,12 @@ export class LookUp {
   ): Promise<Finding> {
     const key = sentKey({ key: submit.key, attempt: entry.attempt });
     const sumeSince = "doubt" in submit ? submit.doubt?.sumeSince : undefined;
-    const since = Math.min(entry.since ?? submit.createdAt, sumeSince ?? Infinity);
+    // An abandoned send under the same key may have made the job, long before this one.
+    const first = unfoundCharges(submit).find(({ attempt }) => attempt === entry.attempt) ?? entry;
+    const since = Math.min(
+      ...[first, entry].map(({ since }) => since ?? submit.createdAt),
+      sumeSince ?? Infinity,
+    );
     return new Promise((resolve) => {
       this.#waiting.push({ key, since, traffic, isWanted, resolve });
       if (!this.#busy) this.#drain();

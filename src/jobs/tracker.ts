@@ -89,7 +89,9 @@ export class Tracker {
     if (follow.webhook && await jobEvents.isAnnounced(jobId)) return null;
     if (urgent) await poller.outwait(jobId);
     else if (runtime.now() < poller.nextAt(jobId)) {
-      return again(poller.nextAt(jobId), follow.refusedSince);
+      // A webhook's task that also backed off could fall just behind the job's own on every round.
+      const at = poller.nextAt(jobId);
+      return follow.webhook ? { at, value: follow } : again(at, follow.refusedSince);
     }
 
     const target = await this.#targetOf(jobId, follow);
