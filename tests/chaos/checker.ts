@@ -22,6 +22,7 @@ import type { Commit } from "./disk.ts";
 import {
   type Call,
   History,
+  isBeyondRestore,
   isWish,
   type Job,
   type Made,
@@ -32,7 +33,7 @@ import { attemptOfKey, keyOfAttempt, type Order, readBody } from "./order.ts";
 import { PauseChecker } from "./pause_checker.ts";
 import { LEARN_MS, type Process, TAKE_OVER_MS } from "./process.ts";
 import { leaseOf, noteRecord } from "./record_checker.ts";
-import { isListed, MAX_DECISION_AGE_MS } from "./scenario.ts";
+import { MAX_DECISION_AGE_MS } from "./scenario.ts";
 import { TurnChecker } from "./turn_checker.ts";
 import { checkNotStopped, checkWanted } from "./wishes.ts";
 import type { World } from "./world.ts";
@@ -254,11 +255,10 @@ export class Checker {
   }
 
   /** Why no sidecar could have known that `send` would be a second job. */
-  #excuseForSecond({ charge, send: first }: Job, send: Send): Send["waiver"] {
+  #excuseForSecond(job: Job, send: Send): Send["waiver"] {
     const { scenario } = this.world;
-    if (first.lostInRestore && !isListed(scenario, charge.jobId)) {
-      return "a restore that could not list it";
-    }
+    const { charge, send: first } = job;
+    if (isBeyondRestore(scenario, job)) return "a restore that could not list it";
     if (first.key === send.key && first.announced?.onUncheckedClock) {
       return "a clock that Sume had not yet shown to be fast";
     }

@@ -181,3 +181,8 @@ export class History {
 export function isWish({ kind }: Call): boolean {
   return kind === "submit" || kind === "resend" || kind === "release";
 }
+
+/** Whether a restored store has no way to learn of this job, since Sume's list leaves it out. */
+export function isBeyondRestore(scenario: Scenario, { charge, send }: Job): boolean {
+  return send.lostInRestore === true && !isListed(scenario, charge.jobId);
+}

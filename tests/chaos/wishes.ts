@@ -8,7 +8,14 @@
 // - A peer takes a caller to be waiting until that caller's sidecar has stored that it left, or has
 //   lost its lease.
 // - A call that overlaps a stop, and asks to reopen, may have come second.
-import { type History, isWish, type Made, type Send, type Stop } from "./history.ts";
+import {
+  type History,
+  isBeyondRestore,
+  isWish,
+  type Made,
+  type Send,
+  type Stop,
+} from "./history.ts";
 import { attemptOfKey } from "./order.ts";
 import { LEARN_MS, type Process, TAKE_OVER_MS } from "./process.ts";
 import { MAX_DECISION_AGE_MS } from "./scenario.ts";
@@ -30,7 +37,7 @@ export function checkWanted(world: World, history: History, send: Send): void {
       : "waits for it";
     return journal.fail(4, `${key} was ${kind} though nobody ${since}`);
   }
-  if (!present.some((call) => asksFor(history, call, attemptOfKey(key)))) {
+  if (!present.some((call) => asksFor(world, history, call, attemptOfKey(key)))) {
     journal.fail(4, `${key} was sent for a call that did not name it, after an earlier job`);
   }
 }
@@ -59,14 +66,15 @@ function bindsFrom({ storedAt, storedBy }: Stop, process: Process): number {
 }
 
 /** Only a call that names an attempt starts it, once an earlier one has had a job. */
-function asksFor(history: History, call: Made, attempt: number): boolean {
+function asksFor({ scenario }: World, history: History, call: Made, attempt: number): boolean {
   const named = call.attempt ?? 1;
   if (call.kind !== "submit" || named === attempt) return true;
+  const knowable = history.paidJobs.filter((job) =>
+    !job.send.waiver && !isBeyondRestore(scenario, job)
+  );
   const earlier = [
     ...history.stored.jobs.keys(),
-    ...history.paidJobs.filter(({ send }) => !send.waiver).map(({ send }) =>
-      attemptOfKey(send.key)
-    ),
+    ...knowable.map(({ send }) => attemptOfKey(send.key)),
   ];
   return named < attempt && earlier.every((other) => other >= attempt);
 }
