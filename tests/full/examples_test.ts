@@ -57,12 +57,18 @@ Deno.test("promtool accepts the metrics, and each alert rule fires only once its
   await Deno.writeTextFile(`${sidecar.directory}/metrics`, (await sidecar.call("/metrics")).text);
   await mustRun(["sh", "-c", "promtool check metrics < metrics"], { cwd: sidecar.directory });
 
-  const troubles = [
-    ["SumeOnceParked", "once_parked", 1],
-    ["SumeOnceBacklogStuck", "once_backlog_oldest_age_seconds", 2000],
-    ["SumeOnceEventsUndelivered", "once_outbox_events", 1],
+  // Each trouble starts at minute 21, and a series may have a step that it grows by each minute.
+  const accepted = 'once_sends_total{verdict="accepted",';
+  const oldBacklog = ["once_backlog_oldest_age_seconds{", 2000];
+  const cases = [
+    ["SumeOnceParked", 1, ["once_parked{", 1]],
+    ["SumeOnceBacklogStuck", 1, oldBacklog, [accepted, 0]],
+    ["SumeOnceBacklogStuck", 0, oldBacklog, [accepted, 1, 1]],
+    ["SumeOnceJobsUnreadable", 1, ["once_unreadable_jobs{", 1]],
+    ["SumeOnceEventsUndelivered", 1, ["once_outbox_events{", 1]],
+    ["SumeOnceCannotCatchUp", 1, ['once_paused{scope="catch_up",', 1]],
   ];
-  const tests = troubles.map(([alert, metric, value]) => {
+  const tests = cases.map(([alert, firesAtLast, ...series]) => {
     const firing = (minute: number, times: number) => ({
       expr: `count(ALERTS{alertname="${alert}", alertstate="firing"}) or vector(0)`,
       eval_time: `${minute}m`,
@@ -70,12 +76,14 @@ Deno.test("promtool accepts the metrics, and each alert rule fires only once its
     });
     return {
       interval: "1m",
-      // Two sidecars report it, from minute 21 on.
-      input_series: ["a", "b"].map((instance) => ({
-        series: `${metric}{job="app", instance="${instance}"}`,
-        values: `0+0x20 ${value}+0x20`,
-      })),
-      promql_expr_test: [firing(20, 0), firing(23, 0), firing(40, 1)],
+      // Two sidecars report it.
+      input_series: ["a", "b"].flatMap((instance) =>
+        series.map(([metric, value, step = 0]) => ({
+          series: `${metric}job="app",instance="${instance}"}`,
+          values: `0+0x20 ${value}+${step}x20`,
+        }))
+      ),
+      promql_expr_test: [firing(20, 0), firing(23, 0), firing(40, firesAtLast)],
     };
   });
   const file = `${sidecar.directory}/alerts_test.json`;

@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import type { Options } from "../options.ts";
 import { get, post, readJson, runCall, timeCall } from "../rig/calls.ts";
+import { printListing } from "../rig/listing.ts";
 import { loadSending } from "../rig/load.ts";
 import { atMost, figure, median, printTable, progress, repeat } from "../rig/report.ts";
 import { Rig } from "../rig/rig.ts";
@@ -15,7 +16,7 @@ interface Page {
   submits: { key: string; run: { order: string }; job: { id: string } }[];
 }
 
-/** How long the dashboard's pages take with a large store. */
+/** How long the dashboard's and the API's pages take with a large store. */
 export async function pages(options: Options): Promise<void> {
   await using rig = new Rig(options);
   const upstream = await startNginx(rig);
@@ -69,4 +70,5 @@ export async function pages(options: Options): Promise<void> {
     rows.push([name, reads[0].ms, atMost(median(reads.map(({ ms }) => ms)), TARGET_MS, " ms")]);
   }
   printTable(rows);
+  await printListing(url, { tenant: "acme", batch: "spring-acme" });
 }
