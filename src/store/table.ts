@@ -45,7 +45,13 @@ export class Table<T extends object> {
     private readonly store: Store,
     private readonly name: string,
     private readonly options: TableOptions<T> = {},
-  ) {}
+  ) {
+    // A commit that was never confirmed may have landed behind any read made before now.
+    store.onReturn(() => {
+      this.#cache.clear();
+      for (const id of this.#reads.keys()) this.#overtakeReads(id);
+    });
+  }
 
   /** The row, if memory is sure to have its latest value. */
   peek(id: string): T | undefined {
@@ -129,7 +135,7 @@ export class Table<T extends object> {
     const size = change.bytes - otherBytes + 1;
     // This effect comes first, so that whoever the other effects wake reads the new row.
     change.effects.unshift((versionstamp) => {
-      for (const read of this.#reads.get(id) ?? []) read.overtaken = true;
+      this.#overtakeReads(id);
       if (value === null || this.options.isAtRest?.(value)) this.#cache.delete(id);
       else this.#cache.set(id, { value, versionstamp }, { size });
     });
@@ -139,6 +145,10 @@ export class Table<T extends object> {
     } finally {
       if (!written) this.#cache.delete(id);
     }
+  }
+
+  #overtakeReads(id: string): void {
+    for (const read of this.#reads.get(id) ?? []) read.overtaken = true;
   }
 
   async #read(id: string): Promise<Row<T>> {
