@@ -20,7 +20,7 @@ export const LIMITS = {
   /** A caller's body up to this size waits for room in the intake, and a larger one is refused. */
   waitingBodyBytes: 128 * KiB,
   /** Such bodies, while they arrive and wait, with one copy each. Past it, a call is refused. */
-  arrivingBytes: 128 * MiB,
+  arrivingBytes: 32 * MiB,
   /** How many of Sume's answers over each size are read at once. The others wait. */
   answersAtOnce: [{ overBytes: 64 * KiB, count: 32 }, { overBytes: 1 * MiB, count: 2 }],
   /** Answers that callers have yet to read. Past it, the slow ones are cut off. */
