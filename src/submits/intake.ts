@@ -167,6 +167,11 @@ export class Intake {
     }
     const live = await admitter.prepareRecord(pending, stored);
     const admission = round.admission = admitter.admit(pending, live);
+    // A bulk withdrawal that has just ended it is stored first, with its event and its counts.
+    if (live.state !== stored.state) {
+      round.admission = undefined;
+      return live;
+    }
     const now = this.context.runtime.now();
     switch (admission.kind) {
       case "join":
