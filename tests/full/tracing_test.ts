@@ -70,13 +70,11 @@ Deno.test("with OTEL_DENO=true", async (t) => {
   await t.step("submits that share a commit each keep their own trace", async () => {
     const keys = Array.from({ length: 50 }, (_, index) => `burst-${index}`);
     await Promise.all(keys.map((key) => assertTraced(key, 1)));
-    // Sends that were accepted in one commit have one version in the store.
+    // Keys that were stored in one commit have one version in the store.
     const database = new DatabaseSync(sidecar.kvPath, { readOnly: true });
     const { commits } = database
-      .prepare(
-        "SELECT count(DISTINCT version) AS commits FROM kv WHERE instr(k, ?) AND instr(k, ?)",
-      )
-      .get(...["submit", "burst-"].map((part) => new TextEncoder().encode(part))) as Json;
+      .prepare("SELECT count(DISTINCT version) AS commits FROM kv WHERE instr(k, ?)")
+      .get(new TextEncoder().encode("burst-")) as Json;
     database.close();
     assert(commits > 0 && commits < keys.length, `${commits} commits`);
   });
