@@ -4,6 +4,7 @@ import { Buffer } from "node:buffer";
 import { dirname } from "node:path";
 import { DatabaseSync, type SQLInputValue } from "node:sqlite";
 import { StoreInUse } from "./file_lock.ts";
+import { BUSY_MS, SET_PAGE_SIZE } from "./tune_file.ts";
 
 type Row = SQLInputValue[];
 
@@ -11,7 +12,6 @@ type Row = SQLInputValue[];
 export type OnProgress = (done: number, total: number) => void;
 
 const PROGRESS_ROWS = 10_000;
-const BUSY_MS = 10_000;
 
 /** KV encodes a key's text part between the bytes 2 and 0, and a number in nine bytes. */
 const textPart = (text: string): string => `\x02${text}\0`;
@@ -52,6 +52,7 @@ export function countRows(database: DatabaseSync): number {
 /** Writes one snapshot of `source` into the empty file at `path`, and checks the result. */
 export function copyRows(source: DatabaseSync, path: string, onProgress?: OnProgress): void {
   using target = new DatabaseSync(path);
+  target.exec(SET_PAGE_SIZE);
   // The caller syncs the finished file, and throws an unfinished one away.
   target.exec("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN");
   source.exec("BEGIN");

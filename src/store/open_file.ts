@@ -1,6 +1,8 @@
 import { dirname } from "node:path";
 import { lockFile, PRIVATE_FILE } from "./file_lock.ts";
+import { META } from "./meta.ts";
 import type { Kv, OpenKv } from "./open_kv.ts";
+import { tuneFile } from "./tune_file.ts";
 
 const PRIVATE_FOLDER = 0o700;
 const READABLE_BY_ALL = 0o004;
@@ -14,7 +16,11 @@ export async function openFile(given: string): Promise<OpenKv> {
   if (!await Deno.stat(path).catch(() => null)) {
     await Deno.writeFile(path, new Uint8Array(), { mode: PRIVATE_FILE });
   }
+  tuneFile(path);
   const database = opening.use(await Deno.openKv(path));
+  // A new file has its tables only now. Once KV has answered a read, it has finished setting up.
+  await database.get(META);
+  tuneFile(path);
   const files = ["", "-wal", "-shm", ".lock"].map((suffix) => path + suffix);
   await Promise.all(files.map(hideFromOthers));
 

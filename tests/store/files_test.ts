@@ -147,3 +147,26 @@ Deno.test("a store that a sidecar or another program has open is not compacted",
   other.prepare("SELECT count(*) FROM kv").get();
   await assert.rejects(compactStore(path), StoreInUse);
 });
+
+Deno.test("a file that KV made by itself is tuned at its next opening, and keeps its rows", async () => {
+  using folder = tempFolder();
+  const [fresh, older] = [`${folder.path}/fresh.db`, `${folder.path}/older.db`];
+  const settingsOf = (path: string) => {
+    using database = new DatabaseSync(path);
+    const indexes = database.prepare(
+      "SELECT partial FROM pragma_index_list('kv') WHERE origin = 'c'",
+    );
+    const { page_size } = database.prepare("PRAGMA page_size").get()!;
+    return { page_size, partial: indexes.all().map(({ partial }) => partial) };
+  };
+  {
+    using kv = await Deno.openKv(older);
+    await kv.set(["row", 1], "kept");
+    assert.deepEqual(settingsOf(older), { page_size: 4096, partial: [0] });
+  }
+  for (const [path, page_size] of [[fresh, 2048], [older, 4096]] as const) {
+    using _ = await openKv(path);
+    assert.deepEqual(settingsOf(path), { page_size, partial: [1] });
+  }
+  assert.deepEqual((await rowsOf(older)).map(({ value }) => value), ["kept"]);
+});
