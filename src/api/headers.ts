@@ -26,8 +26,9 @@ export function toSume(
 ): Record<string, string> {
   const headers: Record<string, string> = {};
   let size = 0;
-  for (const [name, value] of given) {
-    if (!allowed.test(name)) continue;
+  for (const name of given.keys()) {
+    const value = allowed.test(name) ? given.get(name) : null;
+    if (value === null) continue;
     if (value.includes(apiKey) || (token && value.includes(token)) || quotesToken(value)) continue;
     if ((size += name.length + value.length) > LIMITS.forwardedHeaderChars) {
       throw invalid(

@@ -96,10 +96,8 @@ async function succeed(
   submit: Accepted,
   { replayed, reply }: SubmitResult,
 ): Promise<Response> {
-  const [receipt, result] = await Promise.all([
-    readReceipt({ submit, reply }, payloads),
-    readResult(submit.job, payloads),
-  ]);
+  const receipt = await readReceipt({ submit, reply }, payloads);
+  const result = await readResult(submit.job, payloads);
   await makeWay(runtime, receipt?.length ?? 0);
   const { status, body } = door.render({ submit, receipt, result, replayed }, request);
   const headers = Object.assign(fromSume(reply?.headers, FROM_PAID, config), JSON_HEADERS);

@@ -1,6 +1,6 @@
 // Records as callers see them.
 import { errorView } from "../base/error_view.ts";
-import { isoTime, toText } from "../base/text.ts";
+import { isoTime } from "../base/text.ts";
 import { isTimed, type Pause } from "../scheduler/pause.ts";
 import { toUsd } from "../base/money.ts";
 import type { Payloads } from "../store/payloads.ts";
@@ -113,8 +113,7 @@ export async function readReceipt(
 ): Promise<string | null> {
   if (submit.state !== "accepted") return null;
   if (reply) return reply.text || null;
-  const bytes = submit.receipt && await payloads.read(submit.receipt);
-  return bytes && toText(bytes);
+  return submit.receipt && await payloads.readText(submit.receipt);
 }
 
 export function pauseView(pause: Pause, now: number): PauseView {

@@ -18,15 +18,18 @@ export interface Listener {
 }
 
 const SERVER_OPTIONS = {
-  // This is longer than the idle limits of the usual clients and proxies, so that they close first.
-  keepAliveTimeout: 120_000,
+  // `SILENCE_MS` closes idle connections too. A limit of their own would cost two timers a request.
+  keepAliveTimeout: 0,
   headersTimeout: LIMITS.bodySilenceMs,
   connectionsCheckingInterval: 5000,
   // An upload may take any time in all. Whoever reads a body limits its silences.
   requestTimeout: 0,
   maxHeaderSize: 64 * 1024,
 };
-/** No call waits this long, so such a silence means that the caller or a download has stalled. */
+/**
+ * No call waits this long, so such a silence means that the caller or a download has stalled. It is
+ * also longer than the idle limits of the usual clients and proxies, so that they close first.
+ */
 const SILENCE_MS = 2 * LIMITS.waitSeconds * 1000;
 const BACKLOG = 4096;
 const CLOSE_IDLE_MS = 20;
@@ -53,6 +56,8 @@ export async function listen(
     const { incoming } = node as HttpBindings;
     const { "content-length": length, "transfer-encoding": encoding } = incoming.headers;
     if (encoding || Number(length) > LIMITS.smallBodyBytes) streamBodyUncopied(request, incoming);
+    // The server's own `keys` would first copy and sort every header.
+    request.headers.keys = () => Object.keys(incoming.headers).values();
     return handler(request, node);
   }, { hostname, errorHandler });
   const refuse = getRequestListener(tooManyConnections, { hostname, errorHandler });

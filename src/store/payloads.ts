@@ -2,7 +2,7 @@ import { Buffer } from "node:buffer";
 import { Semaphore } from "../base/semaphore.ts";
 import { LIMITS } from "../base/limits.ts";
 import { risingId } from "../base/rising_ids.ts";
-import type { Bytes } from "../base/text.ts";
+import { type Bytes, toText } from "../base/text.ts";
 import { Change, type Key } from "./change.ts";
 import type { Store } from "./store.ts";
 import { TaskQueue } from "./task_queue.ts";
@@ -15,10 +15,11 @@ export interface Payload {
   inline?: string;
 }
 
-/** A usual body and a usual receipt then fit one page of SQLite together with their record. */
+/** A usual body and a usual receipt are then read and written with their record. */
 const INLINE_BYTES = 1500;
+const BEYOND_ASCII = /[\x80-\xff]/;
 const CHUNK_BYTES = 65_536;
-/** SQLite gives a row above about 1,000 bytes a 4 KiB page of its own; three small rows cost less. */
+/** SQLite gives a larger row a page of its own, so a few small rows take less room. */
 const SMALL_CHUNK_BYTES = 900;
 const SMALL_PAYLOAD_BYTES = 3 * SMALL_CHUNK_BYTES;
 /** An atomic would hold 12, but other callers' changes wait behind each such commit. */
@@ -91,6 +92,14 @@ export class Payloads {
     if (payload.inline !== undefined) return Promise.resolve(Buffer.from(payload.inline, "latin1"));
     if (payload.size <= LIMITS.smallBodyBytes) return this.#read(payload);
     return this.#reading.spend(payload.size, () => this.#read(payload));
+  }
+
+  /** The same as text, or null if they are not UTF-8. */
+  async readText(payload: Payload): Promise<string | null> {
+    const { inline } = payload;
+    if (inline !== undefined && !BEYOND_ASCII.test(inline)) return inline;
+    const bytes = await this.read(payload);
+    return bytes && toText(bytes);
   }
 
   drop(change: Change, payload: Payload): void {

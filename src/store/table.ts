@@ -3,8 +3,9 @@ import { Change } from "./change.ts";
 import { StoreUnconfirmed } from "./errors.ts";
 import type { Store } from "./store.ts";
 
-const CACHE_ROWS = 10_000;
 const CACHE_BYTES = 16 * 1024 * 1024;
+/** A row counts as at least this much, for the objects that hold it. */
+const LEAST_ROW_BYTES = 1600;
 /** Stands in for the size of a row that was read, which is not known without encoding it again. */
 const USUAL_ROW_BYTES = 4000;
 /** A wrong guess spoils a whole group commit, so after one the next rows are read first. */
@@ -34,7 +35,8 @@ export interface TableOptions<T> {
  * which saves a read before an edit and is then confirmed by the commit's check.
  */
 export class Table<T extends object> {
-  #cache = new LRUCache<string, Row<T>>({ max: CACHE_ROWS, maxSize: CACHE_BYTES });
+  /** It has no `max`, or it would wipe that many slots each time that its last row is deleted. */
+  #cache = new LRUCache<string, Row<T>>({ maxSize: CACHE_BYTES });
   /** For each row being edited, the edits waiting their turn. */
   #turns = new Map<string, (() => void)[]>();
   /** Reads under way. One that a commit overtakes may have seen the row before it. */
@@ -59,7 +61,7 @@ export class Table<T extends object> {
   }
 
   async get(id: string): Promise<T | null> {
-    return this.peek(id) ?? (await this.#read(id)).value;
+    return this.peek(id) ?? (await this.#read(id, { keep: true })).value;
   }
 
   /**
@@ -132,7 +134,7 @@ export class Table<T extends object> {
     const otherBytes = change.bytes;
     if (value === null) change.delete(key);
     else change.set(key, value);
-    const size = change.bytes - otherBytes + 1;
+    const size = Math.max(change.bytes - otherBytes, LEAST_ROW_BYTES);
     // This effect comes first, so that whoever the other effects wake reads the new row.
     change.effects.unshift((versionstamp) => {
       this.#overtakeReads(id);
@@ -151,7 +153,8 @@ export class Table<T extends object> {
     for (const read of this.#reads.get(id) ?? []) read.overtaken = true;
   }
 
-  async #read(id: string): Promise<Row<T>> {
+  /** An edit does not `keep` what it reads: it replaces the row, or else is unlikely to come back. */
+  async #read(id: string, { keep = false } = {}): Promise<Row<T>> {
     const reads = this.#reads.get(id) ?? [];
     const read = { overtaken: false };
     if (reads.push(read) === 1) this.#reads.set(id, reads);
@@ -160,13 +163,13 @@ export class Table<T extends object> {
       const cached = this.#cache.get(id);
       if (cached && cached.versionstamp === entry?.versionstamp) return cached;
       if (!read.overtaken) {
-        if (entry) this.#cache.set(id, entry, { size: USUAL_ROW_BYTES });
+        if (entry && (keep || cached)) this.#cache.set(id, entry, { size: USUAL_ROW_BYTES });
         return entry ?? ABSENT;
       }
     } finally {
       reads.splice(reads.indexOf(read), 1);
       if (reads.length === 0) this.#reads.delete(id);
     }
-    return await this.#read(id);
+    return await this.#read(id, { keep });
   }
 }

@@ -1,5 +1,4 @@
 import { type JsonObject, objectOf, tryParse } from "../base/json.ts";
-import { toText } from "../base/text.ts";
 import type { Payloads } from "../store/payloads.ts";
 import { fits } from "../sume/answer.ts";
 import type { SumeJob } from "../sume/job_reader.ts";
@@ -22,6 +21,6 @@ export async function readResult(
   job: Job | null,
   payloads: Payloads,
 ): Promise<JobResult | undefined> {
-  const bytes = job?.result && await payloads.read(job.result);
-  return bytes ? objectOf(tryParse(toText(bytes))) : undefined;
+  const text = job?.result && await payloads.readText(job.result);
+  return text ? objectOf(tryParse(text)) : undefined;
 }

@@ -206,8 +206,7 @@ export function batchKey(batch: string): Key {
 }
 
 function existing(submit: Submit | null): Submit {
-  assert(submit, "Records are never deleted, so every id has one");
-  return submit;
+  return submit ?? assert.fail("Records are never deleted, so every id has one");
 }
 
 function addKey(change: Change, key: string, id: string): void {

@@ -314,7 +314,10 @@ export function jobOf(submit: Submit | null): Job | null {
 
 /** The jobs of all attempts, oldest first. */
 export function jobsOf(submit: Submit): Job[] {
-  return [...submit.earlier.map(({ job }) => job), jobOf(submit)].filter((job) => job !== null);
+  const jobs: Job[] = [];
+  for (const { job } of submit.earlier) if (job) jobs.push(job);
+  const live = jobOf(submit);
+  return live ? jobs.concat(live) : jobs;
 }
 
 export function failureOf(submit: Submit): Failure | undefined {
