@@ -3,6 +3,7 @@ import { cpus, totalmem } from "node:os";
 import { CONTENDERS, type Options } from "./options.ts";
 import { runIsolated } from "./rig/isolation.ts";
 import { Rig } from "./rig/rig.ts";
+import { agents } from "./scenarios/agents.ts";
 import { backlog } from "./scenarios/backlog.ts";
 import { capacity } from "./scenarios/capacity.ts";
 import { compare } from "./scenarios/compare.ts";
@@ -34,6 +35,7 @@ const SCENARIOS: Record<string, (options: Options) => Promise<void>> = {
   sizes,
   spend,
   paths,
+  agents,
   shared,
   sheet,
 };
@@ -89,7 +91,7 @@ const program = new Command("deno task bench")
   )
   .option("-c, --contenders <list>", "compare: whom to run", contenders, [...CONTENDERS])
   // Restate's handler gains a fifth in speed between 5 s and 15 s of load.
-  .option("-w, --warmup <seconds>", "compare: load before the timing starts", whole, 15)
+  .option("-w, --warmup <seconds>", "compare, agents: load before the timing starts", whole, 15)
   .option(
     "--against <commit>",
     "compare: also run the sidecar as it was at this git commit; release 0.1.0 is de3d66c",
@@ -106,7 +108,7 @@ const program = new Command("deno task bench")
     [2, 10, 40],
   )
   .option("--tenants <n>", "tenants: how many share the backlog", whole, 10_000)
-  .option("--records <n>", "million, migration, spend: records to store", whole, 1_000_000)
+  .option("--records <n>", "million, migration, pages: records to store", whole, 1_000_000)
   .option("--transfer <MiB>", "sizes: length of the relayed upload and download", whole, 1024)
   .option("--jobs <n>", "paths: jobs to finish by webhook and by polling", whole, 10_000)
   .option("--denokv <program>", "shared: the denokv server", "denokv")

@@ -18,6 +18,10 @@ export const BODY = JSON.stringify({
   metadata: { order: "{n}" },
 });
 
+/** The same for a router's model, which Sume's estimate can price. */
+export const PRICED_PATH = "/v1/video-router/generate";
+export const PRICED_BODY = BODY.replace("{", '{"model":"clip",');
+
 export function get(url: string): Call {
   return { method: "GET", url, headers: {} };
 }

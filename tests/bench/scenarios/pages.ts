@@ -5,26 +5,26 @@ import { printListing } from "../rig/listing.ts";
 import { loadSending } from "../rig/load.ts";
 import { atMost, figure, median, printTable, progress, repeat } from "../rig/report.ts";
 import { Rig } from "../rig/rig.ts";
+import { printSpendReports, tenantName, TENANTS } from "../rig/spend_reports.ts";
 import { startNginx } from "../servers/nginx.ts";
 import { startSidecar } from "../servers/sidecar.ts";
 
 const READS = 21;
 const TARGET_MS = 100;
-const SMALL_TENANTS = 1000;
 
 interface Page {
   submits: { key: string; run: { order: string }; job: { id: string } }[];
 }
 
-/** How long the dashboard's and the API's pages take with a large store. */
+/** How long the dashboard's and the API's pages and spend reports take with a large store. */
 export async function pages(options: Options): Promise<void> {
   await using rig = new Rig(options);
   const upstream = await startNginx(rig);
-  const { url } = await startSidecar(rig, upstream.url);
+  const { url, service } = await startSidecar(rig, upstream.url);
   // One tenant has half of the records, and each tenant has one batch.
   const lines = join(rig.folder, "tenants.txt");
   const tenantAt = (_: unknown, n: number): string =>
-    n % 2 === 0 ? "acme" : `shop-${(n >> 1) % SMALL_TENANTS}`;
+    n % 2 === 0 ? "acme" : tenantName((n >> 1) % TENANTS);
   await Deno.writeTextFile(lines, Array.from({ length: options.records }, tenantAt).join("\n"));
   const call = runCall(url, "{line}", { batch: "spring-{line}" });
   const fill = await loadSending(rig, upstream, call, { count: options.records, lines });
@@ -71,4 +71,6 @@ export async function pages(options: Options): Promise<void> {
   }
   printTable(rows);
   await printListing(url, { tenant: "acme", batch: "spring-acme" });
+  await service.stop();
+  await printSpendReports(rig, upstream);
 }
