@@ -4,6 +4,7 @@ import type { BulkAnswer, BulkItemView } from "../api/rest/bulk_answers.ts";
 import { readUsd, toUsd } from "../base/money.ts";
 import { CHANGES } from "../submits/bulk_report.ts";
 import { confirm } from "./confirm.ts";
+import { describeUnknown } from "./describe.ts";
 import { badInput, CommandError, EXIT } from "./exit.ts";
 import { filtersOf } from "./filters.ts";
 import { count, describeCounts, note, report } from "./output.ts";
@@ -94,8 +95,9 @@ export class BulkCommand {
 }
 
 /** What the matching submits have cost, in a sentence. */
-export function describeCost({ charged_usd, held_usd }: BulkAnswer): string {
-  return `So far they are charged $${charged_usd}, and $${held_usd} more is held.`;
+export function describeCost({ charged_usd, held_usd, unknown_costs }: BulkAnswer): string {
+  return `So far they are charged $${charged_usd}, and $${held_usd} more is held.` +
+    describeUnknown(unknown_costs);
 }
 
 export const NO_MATCH = "No submit matches.";

@@ -6,7 +6,7 @@ import { report } from "./output.ts";
 import { Remote, type RemoteFlags, submitPath } from "./remote.ts";
 
 const WORDS: Record<CancelAnswer["outcome"], string> = {
-  withdrawn: "It is withdrawn, and has no job.",
+  withdrawn: "Its latest attempt is not sent, and has no job.",
   canceled: "Its job is canceled.",
   too_late: "It is too late: Sume has not canceled its job.",
   in_doubt: "It is not sent again, but Sume may have its job.",

@@ -87,6 +87,13 @@ export function describePrice(sends: number, usd: string, unpriced: number): str
   return `That costs about $${usd}, and more for ${count(unpriced, "submit")} with no known price.`;
 }
 
+/** A sentence to follow a sum of costs, with the space before it, if the sum lacks any. */
+export function describeUnknown(submits: number): string {
+  return submits === 0
+    ? ""
+    : ` That leaves out ${count(submits, "submit")} whose cost is not known.`;
+}
+
 function nextStep({ state, next_attempt }: DetailView): string | undefined {
   if (state === "parked") {
     return "look for the job at Sume, then: resolve KEY --job-id|--resend|--abandon";

@@ -7,6 +7,7 @@ import { csvHeader, csvRows } from "../base/csv.ts";
 import { LIMITS } from "../base/limits.ts";
 import { readUsd, toUsd } from "../base/money.ts";
 import type { Outcome } from "../submits/submit.ts";
+import { describeUnknown } from "./describe.ts";
 import type { CheckedFile, Entry } from "./input/checked_file.ts";
 import { columnId } from "./input/read_sheet.ts";
 import { describeCounts } from "./output.ts";
@@ -38,19 +39,22 @@ export async function collectResults(
     }
   };
   const counts: Record<string, number> = { completed: 0 };
-  let [done, micros] = [0, 0];
+  let [done, micros, unknown] = [0, 0, 0];
   using bar = startProgress("Collecting", file.size);
   for await (const found of pMapIterable(inCalls(file), read, { concurrency: CALLS_AT_ONCE })) {
     for (const [{ row }, submit] of found) {
       const result = resultRow(submit);
       file.setResult(row, result);
       counts[outcomeOf(submit)] = (counts[outcomeOf(submit)] ?? 0) + 1;
-      micros += readUsd(result.cost_usd) ?? 0;
+      const cost = readUsd(result.cost_usd);
+      if (cost === null) unknown++;
+      else micros += cost;
     }
     bar.update(done += found.length, { detail: `${done} of ${file.size}, $${toUsd(micros)}` });
   }
   const all = describeCounts({ ...counts, not_taken: file.size - done }, "completed");
-  return { summary: `${all}. They cost $${toUsd(micros)}.`, completed: counts.completed };
+  const summary = `${all}. They cost $${toUsd(micros)}.${describeUnknown(unknown)}`;
+  return { summary, completed: counts.completed };
 }
 
 /** The input's rows, in order, each with its result. */

@@ -43,7 +43,7 @@ async function retryMany(keys: string[], flags: Flags): Promise<ExitCode> {
     note(
       `Left out: ${
         count(counts.stopped, "submit")
-      } that someone withdrew or canceled; add --reopen.`,
+      } that someone abandoned, withdrew or canceled; add --reopen.`,
     );
   }
   if (changed === 0) {

@@ -66,7 +66,7 @@ export function addSubmitCommands(program: Command, { remote, run }: Helpers): v
     .requiredOption("--attempt <n>", "the new attempt's number: 2 for the first retry", integer(2))
     .option("--body <file>", "with one key: the new attempt's JSON body, if it differs")
     .option("--force", "with one key: even though the last attempt's job has not failed")
-    .option("--reopen", "with filters: also what someone withdrew or canceled")
+    .option("--reopen", "with filters: also what someone abandoned, withdrew or canceled")
     .action((keys, flags) => run(flags, import("./retry.ts").then((m) => m.retry(keys, flags))));
 
   bulk("erase", "drop the bodies, receipts, results and ids of submits")

@@ -1,5 +1,6 @@
 // What a bulk action tells of each submit, and of all of them.
 import type { Failure } from "../base/errors.ts";
+import { roundUpToCent } from "../base/money.ts";
 import type { Submit } from "./submit.ts";
 
 /** What each action can come to for one submit. docs/batches.md explains them. */
@@ -49,6 +50,8 @@ export class BulkReport {
   /** What the matching submits have cost so far. */
   chargedMicros = 0;
   heldMicros = 0;
+  /** How many of them have a job, or may have one, whose amount is missing from those sums. */
+  unknownCosts = 0;
   /** What the new attempts should cost, and how many of them have no known price. */
   priceMicros = 0;
   unpriced = 0;
@@ -70,9 +73,10 @@ export class BulkReport {
     this.matched++;
     this.counts[outcome] = (this.counts[outcome] ?? 0) + 1;
     if (CHANGES.includes(outcome) && this.changed++ < EXAMPLES) this.examples.push(submit.key);
-    const { charged, held } = costOf(submit);
+    const { charged, held, isKnown } = costOf(submit);
     this.chargedMicros += charged;
     this.heldMicros += held;
+    if (!isKnown) this.unknownCosts++;
     if (priceMicros === null) this.unpriced++;
     else this.priceMicros += priceMicros ?? 0;
     if (outcome === "other_attempt") {
@@ -82,11 +86,18 @@ export class BulkReport {
   }
 }
 
-/** A charge that is only possible counts as held. */
-export function costOf({ charges }: Submit): { charged: number; held: number } {
-  const cost = { charged: 0, held: 0 };
+/** A charge that is only possible counts as held. The sums are whole only if `isKnown`. */
+export function costOf({ charges }: Submit): { charged: number; held: number; isKnown: boolean } {
+  const cost = { charged: 0, held: 0, isKnown: true };
   for (const { state, micros } of charges) {
-    if (state !== "refunded") cost[state === "charged" ? state : "held"] += micros ?? 0;
+    if (state === "refunded") continue;
+    if (micros === null) cost.isKnown = false;
+    else cost[state === "charged" ? state : "held"] += micros;
   }
   return cost;
+}
+
+/** What a job of this price will be booked at. Sume rounds each job up, so a sum must do so too. */
+export function asBooked(priceMicros: number | null): number | null {
+  return priceMicros === null ? null : roundUpToCent(priceMicros);
 }

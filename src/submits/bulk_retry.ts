@@ -4,8 +4,8 @@ import pMap from "p-map";
 import { failure, Refusal } from "../base/errors.ts";
 import { isDead } from "../sume/answer.ts";
 import type { BulkDeps } from "./bulk.ts";
-import { type BulkItem, type BulkOutcome, BulkReport } from "./bulk_report.ts";
-import { type BulkOptions, selected, type Selection } from "./bulk_selection.ts";
+import { asBooked, type BulkItem, type BulkOutcome, BulkReport } from "./bulk_report.ts";
+import { asksForStopped, type BulkOptions, selected, type Selection } from "./bulk_selection.ts";
 import type { Call } from "./call.ts";
 import { codeOf, hasNoJobComing, jobOf, type Submit } from "./submit.ts";
 
@@ -57,7 +57,7 @@ export async function retryAll(
 }
 
 /** Whether its live attempt has ended with no result, so that another may follow. */
-export function hasFailed(submit: Submit): boolean {
+function hasFailed(submit: Submit): boolean {
   const status = jobOf(submit)?.status;
   return hasNoJobComing(submit) || (status !== undefined && isDead(status));
 }
@@ -76,8 +76,8 @@ class Retry {
     if (!hasFailed(submit)) return submit.attempt >= attempt ? "already_retried" : "not_failed";
     if (submit.attempt !== attempt - 1) return "other_attempt";
     if (reopen || "keys" in this.selection) return null;
-    const { state, jobStatus } = this.selection.filter;
-    if (state === "withdrawn" || jobStatus === "canceled") return null;
+    // What was abandoned may have a job, so no filter is enough to pay for it again.
+    if (asksForStopped(this.selection.filter)) return submit.abandoned ? "stopped" : null;
     // A withdrawal by the sidecar counts too: its caller has left, and wants no later charge.
     const isStopped = submit.stopped || submit.state === "withdrawn" ||
       jobOf(submit)?.status === "canceled";
@@ -105,7 +105,7 @@ class Retry {
       const { priceMicros, failure } = await service.dryRun(call);
       // What is handed over waits for room in a budget.
       if (failure && !failure.error.retryable) throw new Refusal(failure);
-      return { submit, outcome: "retried", priceMicros };
+      return { submit, outcome: "retried", priceMicros: asBooked(priceMicros) };
     } catch (error) {
       // The next submit would meet a retryable failure too.
       if (!(error instanceof Refusal) || error.failure.error.retryable) throw error;

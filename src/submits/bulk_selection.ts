@@ -6,7 +6,7 @@ import { checkId } from "./keys.ts";
 import { eachPage } from "./listing.ts";
 import type { SubmitRepository } from "./repository.ts";
 import type { SubmitService } from "./service.ts";
-import type { Submit } from "./submit.ts";
+import type { State, Submit } from "./submit.ts";
 
 /** Names submits one by one, or by a filter. */
 export type Selection = { keys: string[] } | { filter: Filter };
@@ -23,6 +23,8 @@ export interface BulkOptions {
 
 /** Enough that one commit takes many changes, and few enough that callers get their turn. */
 export const AT_ONCE = 128;
+
+const UNSETTLED: State[] = ["queued", "in_doubt", "parked"];
 
 /** Reads what a caller gave: keys or filters, but not both. */
 export function selectionOf(keys: string[] | undefined, filter: Filter): Selection {
@@ -50,6 +52,24 @@ export function narrowed(filter: Filter, onlyTenant: string | undefined): Filter
   return isSameId(filter.tenant ?? onlyTenant, onlyTenant)
     ? { ...filter, tenant: onlyTenant }
     : null;
+}
+
+/** Whether the filter names just what was withdrawn or canceled, which a retry then takes. */
+export function asksForStopped({ state, jobStatus }: Filter): boolean {
+  return state === "withdrawn" || jobStatus === "canceled";
+}
+
+/** Whether a submit that has not settled can match, so that a withdrawal may have work to do. */
+export function mayMatchUnsettled({ state, jobStatus, problem }: Filter): boolean {
+  return (state === undefined || UNSETTLED.includes(state)) && !jobStatus && !problem;
+}
+
+/** A filter for the part of a list that a retry can change, or null if no part can be. */
+export function retriablePart(filter: Filter): Filter | null {
+  const { state, jobStatus } = filter;
+  if (state !== undefined && UNSETTLED.includes(state)) return null;
+  if (jobStatus) return jobStatus === "failed" || jobStatus === "canceled" ? filter : null;
+  return state === "accepted" ? { ...filter, jobStatus: "failed" } : filter;
 }
 
 /** The selected submits, a page at a time. An unknown key is a 404 before any page. */

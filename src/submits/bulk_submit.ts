@@ -2,6 +2,7 @@
 // it leaves a rejected or parked submit alone, which a call would start again.
 import { type Failure, failure, Refusal } from "../base/errors.ts";
 import type { BulkDeps } from "./bulk.ts";
+import { asBooked } from "./bulk_report.ts";
 import { type Call, SubmitRefusal } from "./call.ts";
 import { isSameId } from "./filter.ts";
 import { keysOf } from "./locator.ts";
@@ -104,7 +105,7 @@ async function dryRun(
   if (would === "replay") return { key, outcome: "known" };
   // What is handed over is not refused for a full budget, but waits for room.
   if (failure && !failure.error.retryable) throw new Refusal(failure);
-  return { key, outcome: "handed_over", priceMicros, failure };
+  return { key, outcome: "handed_over", priceMicros: asBooked(priceMicros), failure };
 }
 
 function about({ key, state, batch }: Submit): Pick<LineResult, "key" | "state" | "batch"> {

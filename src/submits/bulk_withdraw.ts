@@ -132,6 +132,6 @@ export class BulkWithdrawals {
 
 function outcomeOf(submit: Submit, wasQueued: boolean): BulkOutcome {
   if (submit.state === "accepted") return "too_late";
-  if (!hasNoJobComing(submit)) return "in_doubt";
+  if (!hasNoJobComing(submit) || submit.abandoned) return "in_doubt";
   return wasQueued ? "withdrawn" : "already_ended";
 }

@@ -212,3 +212,14 @@ Deno.test("headers give an agent a tenant and a cap that it cannot raise", async
   assert.match((await callTool(sidecar, "jobs_status", { key }, as("globex"))).text, /^not_found/);
   assert.equal(sume.charges().length, 1);
 });
+
+Deno.test("an agent is not told that an abandoned order has no job", async () => {
+  await using rig = await startRig();
+  const { sume, sidecar } = rig;
+  sume.addFaults({ kind: "error", code: "internal_error", retryable: false, key: "k" });
+  await callTool(sidecar, "generate", order("kite", { idempotency_key: "k" }));
+  await sidecar.call("/submits/k/resolve", { body: { abandon: true } });
+  const { value } = await callTool(sidecar, "jobs_status", { key: "k" });
+  assert.deepEqual([value.status, value.cost_state], ["withdrawn", "possible"]);
+  assert.match(value.next_step, /Sume may have its job/);
+});

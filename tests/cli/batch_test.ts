@@ -181,3 +181,19 @@ Deno.test("after erase and compact no byte of a tenant's prompts is left, and a 
   assert.match((await cli(sidecar, SUBMIT)).stderr, /0 handed over, 199 known, 1 left alone/);
   assert.equal(sume.sends({ paid: true }).length, 200);
 });
+
+Deno.test("a cost that is not known is never summed as nothing", async () => {
+  await using rig = await startRig({ sume: { priceUsd: 0.25, jobMs: 20 } });
+  const { sume, sidecar } = rig;
+  writeSheet(sidecar, "Order,Customer,Prompt\n1,acme,A kite\n2,acme,A boat\n");
+  const key = "acme:2:promo:v1";
+  sume.addFaults({ kind: "error", code: "internal_error", retryable: false, key });
+  assert.match(
+    (await cli(sidecar, `${SUBMIT} --wait`)).stderr,
+    /1 parked\. They cost \$0\.25\. That leaves out 1 submit whose cost is not known\./,
+  );
+  await sidecar.call(`/submits/${encodeURIComponent(key)}/resolve`, { body: { abandon: true } });
+  const { code, stderr } = await cli(sidecar, `withdraw ${key}`);
+  assert.match(stderr, /That leaves out 1 submit whose cost is not known\./);
+  assert.equal(code, 1);
+});

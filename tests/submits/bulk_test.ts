@@ -330,3 +330,47 @@ virtualTest("undelivered events are listed, and can be retried or dropped", asyn
     [],
   ]);
 }, { env: { ONCE_EVENTS_URL: EVENTS_URL } });
+
+/** Leaves a submit that may have a job, of a price that nobody has asked for. */
+async function abandon(rig: VirtualRig, key: string) {
+  rig.sume.addFaults({ kind: "error", code: "internal_error", retryable: false, key });
+  assert.equal((await rig.submit(key)).code, "submit_parked");
+  assert.equal((await rig.call(`/submits/${key}/resolve`, { abandon: true })).status, 200);
+}
+
+virtualTest("a forecast counts each job in whole cents, as it will be booked", async (rig) => {
+  const body = { model: "icon", prompt: "A kite" };
+  const icon = { path: "/v1/video-router/generate", body };
+  const [dry] = await handOver(rig, "dry_run=true", ["new"], icon);
+  assert.equal(dry.price_usd, "0.01");
+
+  rig.sume.addFaults({ kind: "error", code: "invalid_request", key: "refused" });
+  await rig.submit("refused", icon);
+  const retry = { state: "rejected", attempt: 2 };
+  assert.equal((await act(rig, "retry", { ...retry, dry_run: true })).price_usd, "0.01");
+  await act(rig, "retry", retry);
+  assert.equal((await rig.ended("refused")).charges[0].usd, "0.01");
+}, { sume: { models: { icon: { usd: 0.004 } } } });
+
+virtualTest("a report does not call a job that may exist free, or absent", async (rig) => {
+  await abandon(rig, "given-up");
+  const { counts, unknown_costs } = await act(rig, "withdraw", { key: "given-up" });
+  assert.deepEqual([counts, unknown_costs], [{ in_doubt: 1 }, 1]);
+  const accept = { accept: "application/jsonl" };
+  const { text } = await rig.call("/bulk/erase", { key: "given-up", dry_run: true }, accept);
+  assert.equal(JSON.parse(text.split("\n")[0]).cost_usd, null);
+});
+
+virtualTest("a retry of what was withdrawn leaves out what may have a job", async (rig) => {
+  await abandon(rig, "given-up");
+  await pause(rig);
+  await rig.handOver("unsent");
+  await act(rig, "withdraw", { key: "unsent" });
+  await resume(rig);
+
+  const retry = { state: "withdrawn", attempt: 2 };
+  assert.deepEqual((await act(rig, "retry", retry)).counts, { retried: 1, stopped: 1 });
+  await rig.clock.sleep(MINUTE);
+  assert.deepEqual(rig.sume.charges().map(({ key }) => key), ["unsent:attempt-2"]);
+  assert.deepEqual((await act(rig, "retry", { ...retry, reopen: true })).counts, { retried: 1 });
+});

@@ -37,6 +37,9 @@ const KEEP_WAITING = "Call jobs_wait with this key. Do not order it again.";
 const NEW_BILL = "To try again, call generate without this idempotency_key. That is a new bill.";
 const NOT_SENT = "It could not be sent in time. Repeat the generate call exactly, a little later.";
 
+const ABANDONED =
+  "A person gave it up, and Sume may have its job. Ask the user before you order it again.";
+
 const NEXT_STEPS: Record<Outcome, string> = {
   waiting: `It is on its way to Sume. ${KEEP_WAITING}`,
   running: `It is running, which can take many minutes. ${KEEP_WAITING}`,
@@ -65,6 +68,7 @@ export async function jobView(
   const refusal = status === "rejected" || status === "withdrawn"
     ? failureOf(submit)?.error
     : undefined;
+  const afterWithdrawal = submit.abandoned ? ABANDONED : refusal && NOT_SENT;
   return {
     key: submit.key,
     job_id: job?.id ?? null,
@@ -74,7 +78,7 @@ export async function jobView(
     result: result.artifacts ? result : undefined,
     error: error ?? (refusal && { code: refusal.code, message: refusal.message }),
     created_at: isoTime(submit.createdAt),
-    next_step: status === "withdrawn" && refusal ? NOT_SENT : NEXT_STEPS[status],
+    next_step: (status === "withdrawn" && afterWithdrawal) || NEXT_STEPS[status],
   };
 }
 

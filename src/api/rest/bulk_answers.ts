@@ -33,7 +33,8 @@ export interface BulkItemView {
   attempt: number;
   state: string;
   outcome: BulkOutcome;
-  cost_usd: string;
+  /** Null if an amount is not known. */
+  cost_usd: string | null;
   /** For a retry: what the new attempt should cost. */
   price_usd?: string | null;
   error?: ErrorView;
@@ -50,6 +51,7 @@ export const BulkAnswer = named(
     examples: about(v.array(v.string()), "The first few keys that the action changes."),
     charged_usd: about(Usd, "What the matching submits had cost before."),
     held_usd: Usd,
+    unknown_costs: about(Integer, "The submits with a charge of unknown amount, which sums lack."),
     price_usd: v.optional(about(Usd, "For a retry: what the new attempts should cost.")),
     unpriced: v.optional(about(Integer, "For a retry: the new attempts with no known price.")),
     other_attempts: v.optional(about(

@@ -218,14 +218,13 @@ function lineView({ priceMicros, failure, ...line }: LineResult): LineView {
 
 function itemView({ submit, outcome, failure, priceMicros }: BulkItem): BulkItemView {
   const { key, attempt, state } = submit;
-  const { charged, held } = costOf(submit);
-  const cost_usd = toUsd(charged + held);
+  const { charged, held, isKnown } = costOf(submit);
   return {
     key,
     attempt,
     state,
     outcome,
-    cost_usd,
+    cost_usd: isKnown ? toUsd(charged + held) : null,
     price_usd: usdOf(priceMicros),
     error: failure && errorView(failure),
   };
@@ -233,7 +232,11 @@ function itemView({ submit, outcome, failure, priceMicros }: BulkItem): BulkItem
 
 function reportView(report: BulkReport): BulkAnswer {
   const { dryRun, matched, counts, changed, examples } = report;
-  const money = { charged_usd: toUsd(report.chargedMicros), held_usd: toUsd(report.heldMicros) };
+  const money = {
+    charged_usd: toUsd(report.chargedMicros),
+    held_usd: toUsd(report.heldMicros),
+    unknown_costs: report.unknownCosts,
+  };
   const view = { dry_run: dryRun, matched, counts, changed, examples, ...money };
   return report.action !== "retry" ? view : {
     ...view,
