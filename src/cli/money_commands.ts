@@ -4,6 +4,7 @@ import { messageOf } from "../base/errors.ts";
 import { readDate } from "../spend/calendar.ts";
 import { parseUsd } from "../base/money.ts";
 import { readGroupings } from "../spend/report.ts";
+import { parseName } from "./filters.ts";
 import type { Helpers } from "./flags.ts";
 
 const date = checked((text) => readDate("It", text));
@@ -17,7 +18,7 @@ export function addMoneyCommands(program: Command, { remote, run }: Helpers): vo
     )
     .option("--from <date>", "the first day, such as 2027-01-01", date)
     .option("--to <date>", "the last day, which is included", date)
-    .option("--tenant <tenant>", "only this tenant's spend")
+    .option("--tenant <tenant>", "only this tenant's spend", parseName)
     .addOption(new Option("--csv", "print CSV, for a spreadsheet").conflicts("json"))
     .action((flags) => run(flags, import("./spend.ts").then((m) => m.spend(flags))));
 
@@ -31,7 +32,7 @@ export function addMoneyCommands(program: Command, { remote, run }: Helpers): vo
     remote(name, description, budget)
       .option("--workspace", "the budget for everything together")
       .option("--default", "the budget for each tenant that has none of its own")
-      .option("--tenant <tenant>", "this tenant's own budget");
+      .option("--tenant <tenant>", "this tenant's own budget", parseName);
   const list = remote("list", "show the budgets and their use (the default)", new Command())
     .action((flags) => run(flags, import("./budget.ts").then((m) => m.listBudgets(flags))));
   budget.addCommand(list.copyInheritedSettings(budget), { isDefault: true });

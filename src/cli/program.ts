@@ -3,6 +3,7 @@ import manifest from "../../deno.json" with { type: "json" };
 import { TOKEN_ROLES } from "../access/permissions.ts";
 import { simulatorCommand } from "../simulator/command.ts";
 import { CommandError, EXIT, type ExitCode } from "./exit.ts";
+import { parseName } from "./filters.ts";
 import { integer } from "./flags.ts";
 import { addMoneyCommands } from "./money_commands.ts";
 import { note, report } from "./output.ts";
@@ -54,7 +55,7 @@ export function createProgram(): Command {
     .addOption(
       new Option("--role <role>", "what it may do").choices(TOKEN_ROLES).makeOptionMandatory(),
     )
-    .option("--tenant <tenant>", "it acts as this tenant, and sees nothing of another's")
+    .option("--tenant <tenant>", "it acts as this tenant, and sees nothing of another's", parseName)
     .action((name, flags) =>
       run(flags, import("./token.ts").then((m) => m.createToken(name, flags)))
     );
