@@ -45,6 +45,11 @@ export class BudgetService {
     return { ...budget, kind: kindOf(id), standings: byBudget(found).get(id) ?? [] };
   }
 
+  /** The budget as it was set, without its use. */
+  get(name: BudgetName): Budget | undefined {
+    return this.spend.budgets.get(typeof name === "string" ? name : accountOf(name.tenant));
+  }
+
   /** Resolves with whether there was such a budget. */
   async remove(name: BudgetName): Promise<boolean> {
     const id = idOf(name);

@@ -73,8 +73,8 @@ export class Budgets {
     return this.entries().flatMap(([id]) => id === DEFAULT ? [] : id);
   }
 
-  onChange(listener: () => void): void {
-    this.registry.onChange(listener);
+  onChange(listener: (id: BudgetId) => void): void {
+    this.registry.onChange((id) => listener(id as BudgetId));
   }
 
   /** Sets a budget, or with null removes it. When this resolves, it binds on every replica. */

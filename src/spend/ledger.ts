@@ -136,6 +136,13 @@ export class Ledger {
     return useIn(hour, monthRow?.value, hourRow?.value);
   }
 
+  /** The exact use of each of these accounts. */
+  async useOfEach(accounts: Account[], hour: string): Promise<Map<Account, UseByPeriod>> {
+    await this.store.totals.fold();
+    const each = accounts.map(async (account) => [account, await this.use(account, hour)] as const);
+    return new Map(await Promise.all(each));
+  }
+
   /** The exact use of each account that has spent in the month of `hour`. */
   async useOfAll(hour: string): Promise<Map<Account, UseByPeriod>> {
     const [monthRows, hourRows] = await Promise.all([

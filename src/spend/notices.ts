@@ -38,8 +38,8 @@ const SHARED_POLL_MS = 5000;
 export class Notices {
   /** How many of each event this process has made. */
   readonly counts = { "budget.warning": 0, "budget.exhausted": 0, "budget.exceeded": 0 };
-  /** The accounts and hours in which more has been used, and the refusals, since the last pass. */
-  #spent = new Map<string, AccountHour>();
+  /** The accounts and hours to review, and the refusals, since the last pass. */
+  #toReview = new Map<string, AccountHour>();
   #refused = new Map<string, { standing: Standing; micros: number }>();
   #mustReviewAll = true;
   #made = new LRUCache<string, number>({ max: REMEMBERED });
@@ -67,9 +67,9 @@ export class Notices {
     this.#overcharges.start((_id, overcharge) => this.#checkOvercharge(overcharge));
   }
 
-  /** Notes that an account under a budget has used more. */
-  spent(account: Account, hour: string): void {
-    this.#spent.set(`${hour} ${account}`, { account, hour });
+  /** Notes that an account under a budget has used more, or that its budget has changed. */
+  review(account: Account, hour: string): void {
+    this.#toReview.set(`${hour} ${account}`, { account, hour });
     this.#wakeup.wake();
   }
 
@@ -85,11 +85,11 @@ export class Notices {
     this.#wakeup.wake();
   }
 
-  /** Call when a budget has changed, as it may now be below what is spent. */
-  readonly reviewAll = (): void => {
+  /** Notes that the limits of any account may have changed. */
+  reviewAll(): void {
     this.#mustReviewAll = true;
     this.#wakeup.wake();
-  };
+  }
 
   /** Forgets the events of the periods before `month`. */
   async dropBefore(month: string): Promise<void> {
@@ -100,19 +100,21 @@ export class Notices {
   }
 
   async #pass(): Promise<number> {
-    const [spent, refused, all] = [this.#spent, this.#refused, this.#mustReviewAll];
-    if (spent.size === 0 && refused.size === 0 && !all) return Infinity;
-    [this.#spent, this.#refused, this.#mustReviewAll] = [new Map(), new Map(), false];
+    const [toReview, refused, all] = [this.#toReview, this.#refused, this.#mustReviewAll];
+    if (toReview.size === 0 && refused.size === 0 && !all) return Infinity;
+    [this.#toReview, this.#refused, this.#mustReviewAll] = [new Map(), new Map(), false];
     try {
       const standings = await Promise.all([
         all ? this.standings.all() : [],
-        ...[...spent.values()].map(({ account, hour }) => this.standings.of(account, hour)),
+        ...[...toReview.values()].map(({ account, hour }) => this.standings.of(account, hour)),
       ]);
-      for (const standing of standings.flat()) await this.#review(standing);
+      for (const standing of standings.flat()) await this.#checkUse(standing);
       for (const { standing, micros } of refused.values()) {
         await this.#make("budget.exhausted", standing, { requested_usd: toUsd(micros) });
       }
     } catch (error) {
+      // The next start reviews every account.
+      if (this.context.tasks.stopping) return Infinity;
       this.#refused = new Map([...refused, ...this.#refused]);
       this.#mustReviewAll = true;
       throw error;
@@ -130,7 +132,7 @@ export class Notices {
     return null;
   }
 
-  async #review(standing: Standing): Promise<void> {
+  async #checkUse(standing: Standing): Promise<void> {
     const { used, limit } = standing;
     if (used <= 0) return;
     if (used >= limit.micros * WARNING_SHARE) await this.#make("budget.warning", standing);

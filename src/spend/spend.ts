@@ -11,7 +11,7 @@ import { PriceReader } from "../sume/price_reader.ts";
 import type { Relay } from "../sume/relay.ts";
 import { type Account, accountOf, accountOfToken, WORKSPACE } from "./account.ts";
 import { Blocks } from "./blocks.ts";
-import { Budgets, type Limit } from "./budgets.ts";
+import { Budgets, DEFAULT, type Limit } from "./budgets.ts";
 import { Calendar, periodOf } from "./calendar.ts";
 import type { Charge } from "./charge.ts";
 import { type Ceilings, differences, Ledger, type Sums, whereLimited } from "./ledger.ts";
@@ -64,7 +64,11 @@ export class Spend {
     this.#prices = new Prices(context, new PriceReader(relay), config.unpricedMicros);
     this.#prices.onReturn = this.blocks.announceRoom;
     budgets.onChange(this.blocks.review);
-    budgets.onChange(this.notices.reviewAll);
+    // A budget that has changed may now be below what is spent.
+    budgets.onChange((id) => {
+      if (id === DEFAULT) this.notices.reviewAll();
+      else this.notices.review(id, this.hourOf(context.runtime.now()));
+    });
   }
 
   static async open(context: Context, deps: SpendDeps): Promise<Spend> {
@@ -210,7 +214,7 @@ export class Spend {
     }
     this.ledger.add(change, account, hour, sums, ceilings);
     if (sums.used < 0 || sums.unpriced < 0) change.after(this.blocks.review);
-    if (sums.used > 0) change.after(() => this.notices.spent(account, hour));
+    if (sums.used > 0) change.after(() => this.notices.review(account, hour));
     if (sums.used > 0 && !reservation) this.notices.overcharged(change, account, hour);
   }
 

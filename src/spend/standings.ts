@@ -1,9 +1,12 @@
 import type { Context } from "../base/context.ts";
 import { type Account, WORKSPACE } from "./account.ts";
-import type { Budgets, Limit } from "./budgets.ts";
+import { type Budgets, DEFAULT, type Limit } from "./budgets.ts";
 import { type Calendar, periodOf } from "./calendar.ts";
 import type { Ledger, UseByPeriod } from "./ledger.ts";
 import type { Standing } from "./standing.ts";
+
+/** Up to this many budgets, reading each one's rows is less work than reading every tenant's. */
+const FEW_BUDGETS = 100;
 
 /** Reads how the limits stand, from the budgets and the ledger. */
 export class Standings {
@@ -30,7 +33,9 @@ export class Standings {
     const { budgets, ledger } = this.parts;
     if (budgets.size === 0) return [];
     const hour = this.#thisHour();
-    const uses = await ledger.useOfAll(hour);
+    const uses = budgets.get(DEFAULT) || budgets.size > FEW_BUDGETS
+      ? await ledger.useOfAll(hour)
+      : await ledger.useOfEach(budgets.accounts(), hour);
     const accounts = [...new Set([...budgets.accounts(), ...uses.keys()])];
     const each = accounts.map((account) => this.#from(account, hour, uses.get(account)));
     return (await Promise.all(each)).flat();

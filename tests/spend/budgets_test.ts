@@ -379,3 +379,28 @@ virtualTest(
   },
   { env: { ONCE_EVENTS_URL: EVENTS_URL, ONCE_UNPRICED_USD: "0.40" } },
 );
+
+virtualTest("one budget's change, and a scrape, read no other tenant's totals", async (rig) => {
+  for (const tenant of keysOf("tenant", 20)) await buy(rig, tenant, { tenant });
+  await rig.clock.sleep(MINUTE);
+  const listed = new Set<unknown>();
+  const list = rig.kv.list.bind(rig.kv);
+  rig.kv.list = async function* (selector: Deno.KvListSelector, options: Deno.KvListOptions) {
+    for await (const entry of list(selector, options)) {
+      if (entry.key[0] === "spend" && entry.key[1] === "month") listed.add(entry.key.at(-1));
+      yield entry;
+    }
+  } as Json;
+
+  await setBudget(rig, "workspace", { day_usd: 100 });
+  assert.match((await rig.call("/metrics")).text, /ratio\{budget="workspace",period="day"\} 0\.08/);
+  // A report reads one row of a month, to learn that the month has any.
+  assert(listed.size <= 1, `${listed.size} rows`);
+
+  await setBudget(rig, "default", { day_usd: 100 });
+  await rig.clock.sleep(MINUTE);
+  listed.clear();
+  await setBudget(rig, "tenants/tenant-7", { day_usd: 0.45 });
+  assert.deepEqual(await budgetEvents(rig), ["budget.warning"]);
+  assert.equal(listed.size, 0);
+}, OPTIONS);
