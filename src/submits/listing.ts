@@ -97,12 +97,14 @@ function indexFor(query: Query): Index {
     const value = query[facet];
     if (value !== undefined) return { root: KEYS.byFacet(facet, value), rest: "id" };
   }
-  if (state === undefined && query.newestFirst) return { root: [KEYS.records], rest: "id" };
+  // Only an index in order of key can go straight to a prefix.
+  const newestFirst = query.newestFirst && !prefix;
+  if (state === undefined && newestFirst) return { root: [KEYS.records], rest: "id" };
   if (state === undefined || (state === "accepted" && prefix)) {
     return { root: KEYS.keys, rest: "key" };
   }
   const isSettled = state === "rejected" || state === "withdrawn";
-  return state === "accepted" || (query.newestFirst && isSettled)
+  return state === "accepted" || (newestFirst && isSettled)
     ? { root: KEYS.bySettling(state), rest: "time and id" }
     : { root: KEYS.byState(state), rest: "key" };
 }

@@ -16,9 +16,13 @@ export const attempt = submitAction("attempt", {
       submit.request.fingerprint === "";
     // A browser sends every line end as CRLF.
     const given = form && isEditable ? withPlainLineEnds(form.body ?? "") : undefined;
-    const edited = stored !== null && given === withPlainLineEnds(stored) ? undefined : given;
-    const micros = await priceWith(services, submit, edited);
     const limit = form ? form.max_spend_usd?.trim() : usdOf(submit.maxSpendMicros);
+    const hadLimit = submit.maxSpendMicros !== undefined;
+    // A body that is left out brings its old limit along, so it is given again to drop that limit.
+    const unedited = stored !== null && hadLimit && !limit ? stored : undefined;
+    const edited = stored !== null && given === withPlainLineEnds(stored) ? unedited : given;
+    const keepsLimit = hadLimit && !isEditable;
+    const micros = await priceWith(services, submit, edited);
     return {
       details: (
         <>
@@ -34,7 +38,10 @@ export const attempt = submitAction("attempt", {
           <Field
             name="max_spend_usd"
             value={limit}
-            hint="In dollars. It is not sent if it costs more. Leave it empty for no limit."
+            hint={`In dollars. It is not sent if it costs more.${
+              keepsLimit ? "" : " Leave it empty for no limit."
+            }`}
+            required={keepsLimit}
             inputmode="decimal"
           />
         </>

@@ -1,15 +1,14 @@
 import type { JSX } from "hono/jsx/jsx-runtime";
 import type { Services } from "../../api/services.ts";
 import { refuse } from "../../base/errors.ts";
-import { accountOf } from "../../spend/account.ts";
-import { type BudgetName, BudgetService } from "../../spend/budget_service.ts";
-import { type Budget, BUDGET_KINDS } from "../../spend/budgets.ts";
+import { BudgetService } from "../../spend/budget_service.ts";
+import { BUDGET_KINDS } from "../../spend/budgets.ts";
 import { PERIODS } from "../../spend/calendar.ts";
 import { toUsd } from "../../base/money.ts";
 import { Forecast } from "../../submits/forecast.ts";
 import { counted, dollars } from "../format.ts";
 import { PATHS } from "../links.ts";
-import { BudgetTitle } from "../pages/budgets.tsx";
+import { BudgetTitle, limitsInWords } from "../pages/budgets.tsx";
 import { Field } from "../pages/field.tsx";
 import { type Fields, oneOf, required } from "../query.ts";
 import { type Action, done, type Offer, type Stake } from "./action.ts";
@@ -21,7 +20,8 @@ export const setBudget: Action = async (services, query, form) => {
   const kind = oneOf(query, "kind", BUDGET_KINDS);
   const asksForTenant = kind === "tenant" && query.tenant === undefined;
   const name = kind === "tenant" ? { tenant: query.tenant ?? form?.tenant ?? "" } : kind;
-  const limits = budgetNamed(services, name)?.limits ?? {};
+  const budgets = new BudgetService(services.spend);
+  const limits = budgets.get(name)?.limits ?? {};
   const shown: Fields = form ??
     Object.fromEntries(Object.entries(limits).map(([period, m]) => [`${period}_usd`, toUsd(m)]));
   const waiting = await waitingForRoom(services);
@@ -60,12 +60,8 @@ export const setBudget: Action = async (services, query, form) => {
       if (given.every(([, usd]) => usd === null)) {
         throw refuse("invalid_request", "Fill in at least one limit.");
       }
-      const set = await new BudgetService(services.spend).set(name, Object.fromEntries(given));
-      const amounts = SHORTEST_FIRST.flatMap((period) => {
-        const micros = set.limits[period];
-        return micros === undefined ? [] : `${dollars(micros)} each ${period}`;
-      });
-      return done(back, `The budget is set: ${amounts.join(", ")}.`);
+      const set = await budgets.set(name, Object.fromEntries(given));
+      return done(back, `The budget is set: ${limitsInWords(set)}.`);
     },
   };
 };
@@ -74,7 +70,8 @@ export const removeBudget: Action = async (services, query) => {
   const kind = oneOf(query, "kind", BUDGET_KINDS);
   const name = kind === "tenant" ? { tenant: required(query, "tenant") } : kind;
   const removed = done(back, "The budget is removed.");
-  if (!budgetNamed(services, name)) return removed;
+  const budgets = new BudgetService(services.spend);
+  if (!budgets.get(name)) return removed;
   const waiting = await waitingForRoom(services);
   return {
     label: "Remove the budget",
@@ -92,13 +89,9 @@ export const removeBudget: Action = async (services, query) => {
     ...waiting.offer,
     costs: true,
     back,
-    run: async () => (await new BudgetService(services.spend).remove(name), removed),
+    run: async () => (await budgets.remove(name), removed),
   };
 };
-
-function budgetNamed({ spend }: Services, name: BudgetName): Budget | undefined {
-  return spend.budgets.get(typeof name === "string" ? name : accountOf(name.tenant));
-}
 
 /** What more room in a budget could release. */
 async function waitingForRoom(

@@ -1,7 +1,7 @@
 // The actions on all the submits that match a filter.
 import type { Services } from "../../api/services.ts";
 import { countProblem, dismissAll } from "../../submits/attention.ts";
-import { selectionOf } from "../../submits/bulk_selection.ts";
+import { asksForStopped, selectionOf } from "../../submits/bulk_selection.ts";
 import type { Filter } from "../../submits/filter.ts";
 import { Forecast } from "../../submits/forecast.ts";
 import { planRetry, runRetry } from "../../submits/retry_plan.ts";
@@ -16,13 +16,14 @@ interface Reach {
   count: number;
   chargedMicros: number;
   heldMicros: number;
+  unknownCosts?: number;
 }
 
 export const withdrawList: Action = async (services, query) => {
   const filter = readFilter(query);
   const selection = selectionOf(undefined, filter);
   const back = pageOf(filter);
-  const { count, chargedMicros, heldMicros } = await reachOf(services, filter);
+  const { count, chargedMicros, heldMicros, unknownCosts = 0 } = await reachOf(services, filter);
   // Withdrawing a whole batch also refuses what is still to come.
   if (count === 0 && wholeBatch(filter) === undefined) {
     return done(back, "Nothing here is left to withdraw.", "warn");
@@ -36,6 +37,8 @@ export const withdrawList: Action = async (services, query) => {
           Stops {counted(count, "submit")}{" "}
           that Sume has not accepted. Jobs that Sume already has are not canceled. So far the list
           has {dollars(chargedMicros)} charged and {dollars(heldMicros)} held.
+          {unknownCosts > 0 &&
+            ` That leaves out ${counted(unknownCosts, "submit")} whose cost is not known.`}
         </p>
         {wholeBatch(filter) !== undefined && <p>Later submits to this batch are refused too.</p>}
       </>
@@ -82,6 +85,9 @@ export const retryList: Action = async (services, query) => {
           Starts {attempts.join(", and ")}, each with its stored request and a new key. {cost}{" "}
           {leftOutNote}
         </p>
+        {asksForStopped(filter) && (
+          <p>These did not fail. They were stopped, by a person or because their callers left.</p>
+        )}
         {limiter.pauses.get("account") && (
           <p>The account is paused, so one goes first. The others follow only if Sume takes it.</p>
         )}

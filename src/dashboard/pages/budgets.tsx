@@ -6,8 +6,9 @@ import type { BudgetKind } from "../../spend/budgets.ts";
 import { PERIODS } from "../../spend/calendar.ts";
 import type { Standing } from "../../spend/standing.ts";
 import { counted, dollars, number, utc } from "../format.ts";
-import { linkTo } from "../links.ts";
+import { linkTo, PATHS } from "../links.ts";
 import type { Fields } from "../query.ts";
+import { Field } from "./field.tsx";
 import { Layout } from "./layout.tsx";
 import { PAGE_SIZE } from "./list.tsx";
 import { ActionLink, Bar, NextPage, Said, Section } from "./parts.tsx";
@@ -17,13 +18,14 @@ const STANDINGS_SHOWN = 12;
 const PRESENT = { hour: "this hour", day: "today", month: "this month" };
 
 export async function budgetsPage({ spend, waits }: Services, query: Fields): Promise<JSX.Element> {
-  const [budgets, waiting] = await Promise.all([
-    new BudgetService(spend).list(),
-    waits.count("budget"),
-  ]);
+  const { tenant } = query;
+  const service = new BudgetService(spend);
+  const [budgets, waiting] = await Promise.all([service.list(tenant), waits.count("budget")]);
   const skipped = Math.max(Math.floor(Number(query.skip)) || 0, 0);
   const end = skipped + PAGE_SIZE;
-  const lacks = (kind: BudgetKind): boolean => !budgets.some((budget) => budget.kind === kind);
+  const none = tenant === undefined
+    ? "No budget is set, so the sidecar caps no spend."
+    : "This tenant has no budget of its own, and there is no default.";
   return (
     <Layout title="Budgets" refresh="slow">
       <div>
@@ -34,26 +36,32 @@ export async function budgetsPage({ spend, waits }: Services, query: Fields): Pr
         </p>
       </div>
       <div class="buttons">
-        {lacks("workspace") && (
+        {!service.get("workspace") && (
           <ActionLink
             action="set_budget"
             params={{ kind: "workspace" }}
             label="Set one for the workspace"
           />
         )}
-        {lacks("default") && (
+        {!service.get("default") && (
           <ActionLink
             action="set_budget"
             params={{ kind: "default" }}
             label="Set a default for tenants"
           />
         )}
-        <ActionLink action="set_budget" params={{ kind: "tenant" }} label="Set one for a tenant" />
+        <ActionLink
+          action="set_budget"
+          params={{ kind: "tenant", tenant }}
+          label="Set one for a tenant"
+        />
       </div>
+      <form class="filters" action={PATHS.budgets} aria-label="One tenant's budget">
+        <Field name="tenant" value={tenant} />
+        <button type="submit">Show</button>
+      </form>
       <div class="stack">
-        {budgets.length === 0 && (
-          <p class="card empty">No budget is set, so the sidecar caps no spend.</p>
-        )}
+        {budgets.length === 0 && <p class="card empty">{none}</p>}
         {budgets.slice(skipped, end).map((budget) => <Budget budget={budget} />)}
       </div>
       <NextPage href={budgets.length > end ? linkTo("budgets", { skip: end }) : null} />
@@ -76,17 +84,21 @@ export function BudgetTitle(
   );
 }
 
+/** Such as "$5.00 each day, $100.00 each month". */
+export function limitsInWords({ limits }: BudgetState): string {
+  return PERIODS.toReversed().flatMap((period) => {
+    const micros = limits[period];
+    return micros === undefined ? [] : `${dollars(micros)} each ${period}`;
+  }).join(", ");
+}
+
 function Budget({ budget }: { budget: BudgetState }): JSX.Element {
-  const { kind, tenant, limits, standings } = budget;
+  const { kind, tenant, standings } = budget;
   const params = { kind, tenant };
   const whose = `the budget of ${
     tenant ?? (kind === "default" ? "other tenants" : "the workspace")
   }`;
   const fullest = standings.toSorted((a, b) => shareOf(b) - shareOf(a)).slice(0, STANDINGS_SHOWN);
-  const amounts = PERIODS.flatMap((period) => {
-    const micros = limits[period];
-    return micros === undefined ? [] : `${dollars(micros)} each ${period}`;
-  });
   return (
     <Section
       title={<BudgetTitle kind={kind} tenant={tenant} />}
@@ -110,7 +122,7 @@ function Budget({ budget }: { budget: BudgetState }): JSX.Element {
       }
     >
       <ul class="card padded meters">
-        {kind === "default" && <li>{amounts.join(", ")}.</li>}
+        {kind === "default" && <li>{limitsInWords(budget)}.</li>}
         {fullest.map((standing) => <Meter standing={standing} />)}
         {standings.length > fullest.length && (
           <li class="quiet">

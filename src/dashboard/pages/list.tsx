@@ -1,6 +1,7 @@
 // deno-lint-ignore-file jsx-key -- rendered once on the server, where keys have no use
 import type { JSX } from "hono/jsx/jsx-runtime";
 import type { Services } from "../../api/services.ts";
+import { asksForStopped, mayMatchUnsettled, retriablePart } from "../../submits/bulk_selection.ts";
 import { countSubmits } from "../../submits/count.ts";
 import type { Filter } from "../../submits/filter.ts";
 import { STATES } from "../../submits/submit.ts";
@@ -32,6 +33,7 @@ export async function listPage(
   const title = state ? `${STATE_WORDS[state][0]} submits` : "Submits";
   const params = filterParams(filter);
   const hasAny = Object.values(params).some((value) => value !== undefined) && count?.count !== 0;
+  const retriable = retriablePart(filter);
   return (
     <Layout title={title} refresh="slow">
       <div>
@@ -53,9 +55,15 @@ export async function listPage(
       </nav>
       <FilterForm filter={filter} />
       <div class="buttons">
-        {hasAny && <ActionLink action="withdraw_list" params={params} label="Withdraw these" />}
-        {hasAny && (
-          <ActionLink action="retry_list" params={params} label="Retry those that failed" />
+        {hasAny && mayMatchUnsettled(filter) && (
+          <ActionLink action="withdraw_list" params={params} label="Withdraw these" />
+        )}
+        {hasAny && retriable && (
+          <ActionLink
+            action="retry_list"
+            params={filterParams(retriable)}
+            label={asksForStopped(filter) ? "Retry these" : "Retry those that failed"}
+          />
         )}
         {hasAny && problem && (
           <ActionLink

@@ -57,6 +57,9 @@ function Group({ matches }: { matches: Matches }): JSX.Element {
             This tenant's spend
           </a>
         )}
+        {filter?.tenant && (
+          <a class="button" href={linkTo("budgets", { tenant: filter.tenant })}>Its budget</a>
+        )}
         {!filter && hasMore && <p class="quiet">Type more of the id to see the others.</p>}
       </div>
     </Section>

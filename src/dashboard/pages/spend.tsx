@@ -76,7 +76,7 @@ function Report({ range, days, byDay, byTenant }: {
 }): JSX.Element {
   const total = byDay.reduce((sum, { sums }) => addSums(sum, sums), noSums());
   const largest = byTenant.toSorted((a, b) => b.sums.used - a.sums.used).slice(0, TENANTS_SHOWN);
-  const csv = withParams("/spend", { ...range, by: "tenant,day", format: "csv" });
+  const csv = (by: string): string => withParams("/spend", { ...range, by, format: "csv" });
   const tenantName = ({ tenant }: ReportRow): Child =>
     tenant === null ? "No tenant" : (
       <a href={linkTo("spend", { ...range, tenant })}>
@@ -100,13 +100,18 @@ function Report({ range, days, byDay, byTenant }: {
           </p>
         )}
       </div>
-      <Section title="Each day" aside={<a href={csv}>Download as CSV</a>}>
+      <Section title="Each day" aside={<a href={csv("tenant,day")}>Download as CSV</a>}>
         <SpendChart days={days} rows={byDay} />
       </Section>
       <Section
         title="By tenant"
-        aside={byTenant.length > largest.length &&
-          `The largest ${TENANTS_SHOWN} of ${number(byTenant.length)}. The CSV has all.`}
+        aside={
+          <>
+            {byTenant.length > largest.length &&
+              `The largest ${TENANTS_SHOWN} of ${number(byTenant.length)}. `}
+            <a href={csv("tenant")}>Download every tenant</a>
+          </>
+        }
       >
         <Table heading="Tenant" rows={largest} name={tenantName} />
       </Section>
