@@ -123,6 +123,19 @@ Deno.test("no credential reaches an answer, an event, the log or the store", asy
     });
   }
 
+  await t.step("a gateway quotes the key in a refusal that is not final", async () => {
+    const page = answer(400, `<pre>x-api-key: ${KEY}</pre>`, { "content-type": "text/html" });
+    for (const door of DOORS) {
+      const key = `gateway ${door}`;
+      sume.addFaults({ ...page, key, times: "always" });
+      const refused = await sidecar.ask(door, key, { headers: { prefer: "wait=1" } });
+      assert(refused.status >= 400, refused.text);
+      assertClean(refused);
+      assertClean(await sidecar.call(`/submits/${encodeURIComponent(key)}`));
+      sume.clearFaults();
+    }
+  });
+
   await t.step("Sume quotes the key in an error that pauses", async () => {
     sume.addFaults({ ...answer(401, quoting("unauthorized")), times: "always" });
     for (const door of DOORS) {

@@ -35,6 +35,8 @@ const WAYS: Record<string, Way> = {
   },
   "the built package": {
     async prepare(clone) {
+      // A source archive has no history, and must build too.
+      rmSync(`${clone}/.git`, { recursive: true });
       await mustRun([Deno.execPath(), "task", "build"], { cwd: clone });
       assert.deepEqual(namesIn(`${clone}/dist`), [`sume-once-${manifest.version}.tgz`]);
       return `${clone}/dist/sume-once-${manifest.version}.tgz`;

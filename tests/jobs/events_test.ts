@@ -1,5 +1,13 @@
 import { createHmac } from "node:crypto";
-import { assert, type Json, type Received, Receiver, startRig, until } from "../support/mod.ts";
+import {
+  assert,
+  assertEventNames,
+  type Json,
+  type Received,
+  Receiver,
+  startRig,
+  until,
+} from "../support/mod.ts";
 
 const SECRET = "events-secret";
 
@@ -37,12 +45,8 @@ Deno.test("events come by polling alone, across a SIGKILL, as Sume's own webhook
     const find = ({ taken }: Receiver): Json =>
       taken.find(({ json }) => json.event === `job.${key}`)!.json;
     const { submit, ...event } = find(app);
-    assert.partialDeepStrictEqual(submit, {
-      key,
-      attempt: 1,
-      tenant: null,
-      charges: [{ usd: "0.40" }],
-    });
+    assertEventNames(submit, key);
+    assert.deepEqual(submit.charges.map(({ usd }: Json) => usd), ["0.40"]);
     // The event has all of the job's result, where a webhook has only its artifacts.
     const { poster_url: _, ...payload } = event.payload;
     assert.deepEqual({ error: null, ...event, payload }, { error: null, ...find(sumeItself) });

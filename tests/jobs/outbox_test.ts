@@ -1,4 +1,4 @@
-import { assert } from "../support/mod.ts";
+import { assert, assertEventNames } from "../support/mod.ts";
 import { EVENTS_URL, gaps, keysOf, MINUTE, SECOND, virtualTest } from "../support/virtual_rig.ts";
 
 const WITH_EVENTS = { env: { ONCE_EVENTS_URL: EVENTS_URL }, sume: { jobMs: SECOND } };
@@ -54,14 +54,12 @@ virtualTest("only handed-over submits send submit.rejected and submit.parked", a
     for (const key of [rejected, parked]) await rig.submit(key, {}, prefer);
   }
   await rig.clock.sleep(MINUTE);
-  assert.equal(rig.events.length, 2);
-  assert.partialDeepStrictEqual(
-    rig.events.map(({ json }) => [json.event, json.error.code, json.submit]),
-    [
-      ["submit.rejected", "model_not_found", { key: "rejected-respond-async", attempt: 1 }],
-      ["submit.parked", "internal_error", { key: "parked-respond-async", attempt: 1 }],
-    ],
-  );
+  assert.deepEqual(rig.events.map(({ json }) => [json.event, json.error.code]), [
+    ["submit.rejected", "model_not_found"],
+    ["submit.parked", "internal_error"],
+  ]);
+  assertEventNames(rig.events[0].json.submit, "rejected-respond-async");
+  assertEventNames(rig.events[1].json.submit, "parked-respond-async");
 }, WITH_EVENTS);
 
 virtualTest("each attempt's job has its own event, even once superseded", async (rig) => {

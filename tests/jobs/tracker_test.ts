@@ -1,4 +1,4 @@
-import { assert } from "../support/mod.ts";
+import { assert, assertEventNames } from "../support/mod.ts";
 import { EVENTS_URL, keysOf, SECOND, virtualTest } from "../support/virtual_rig.ts";
 
 /** Sume asks for so slow a poll that only a webhook can bring news in time. */
@@ -45,9 +45,7 @@ virtualTest("a webhook settles a parked submit whose job it names", async (rig) 
   const [{ jobId }] = rig.sume.charges();
   rig.sume.finishJob(jobId);
   await rig.clock.sleep(10 * SECOND);
-  assert.deepEqual(rig.events.map(({ json }) => [json.submit.key, json.submit.attempt]), [[
-    "k",
-    1,
-  ]]);
+  assert.equal(rig.events.length, 1);
+  assertEventNames(rig.events[0].json.submit, "k");
   assert.partialDeepStrictEqual(await rig.show("k"), { state: "accepted", job: { id: jobId } });
 }, WEBHOOKS);

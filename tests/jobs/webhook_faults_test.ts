@@ -1,6 +1,7 @@
 import {
   API_KEY,
   assert,
+  assertEventNames,
   assertOneCharge,
   BODY,
   bothDoors,
@@ -57,10 +58,8 @@ Deno.test("a webhook that comes before its receipt is joined, even if that answe
     await flushEvents(rig, app);
     for (const key of ["answered", "lost"]) {
       const events = about(app.received, sume.charges(key)[0].jobId);
-      assert.deepEqual(
-        events.map(({ json }) => [json.event, json.submit.key, json.submit.attempt]),
-        [["job.completed", key, 1]],
-      );
+      assert.deepEqual(events.map(({ json }) => json.event), ["job.completed"]);
+      assertEventNames(events[0].json.submit, key);
     }
   }));
 

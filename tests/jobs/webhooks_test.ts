@@ -1,6 +1,7 @@
 import {
   API_KEY,
   assert,
+  assertEventNames,
   BODY,
   call,
   PAID_PATH,
@@ -81,7 +82,7 @@ Deno.test("webhooks", async (t) => {
     const { job } = (await waiting).json;
     assert.deepEqual([job.status, job.artifacts.length], ["completed", 1]);
     const { headers, text, json } = await eventOf(jobId);
-    assert.partialDeepStrictEqual(json.submit, { key: "waited", attempt: 1 });
+    assertEventNames(json.submit, "waited");
     const at = Number(headers.get("x-sume-webhook-timestamp")) * 1000;
     assert.partialDeepStrictEqual(
       Object.fromEntries(headers),

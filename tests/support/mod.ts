@@ -1,6 +1,7 @@
 export { type SimulatorServer, startSimulator } from "../../src/simulator/server.ts";
 export { signWebhook } from "../../src/simulator/webhooks.ts";
 export { assert } from "./assert.ts";
+export { assertEventNames } from "./assert_event_names.ts";
 export { assertOneCharge } from "./assert_one_charge.ts";
 export { bothDoors } from "./both_doors.ts";
 export { type Answer, call, type Json } from "./call.ts";
