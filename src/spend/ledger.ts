@@ -52,6 +52,16 @@ export function addSums(total: Sums, more: Sums): Sums {
   return total;
 }
 
+/** What Sume has finally charged. */
+export function chargedIn({ used, held }: Sums): number {
+  return used - held;
+}
+
+/** How many entries have no amount, refunded or not. */
+export function unpricedIn({ unpriced, unpricedRefunds }: Sums): number {
+  return unpriced + unpricedRefunds;
+}
+
 /** What changes in the sums of each hour when the entries `before` become `after`. */
 export function differences(before: Charge[], after: Charge[]): Map<string, Sums> {
   const byHour = new Map<string, Sums>();

@@ -1,7 +1,7 @@
 import { Counter, Gauge, type Registry } from "@prometheus-io/client";
 import { BUDGET_KINDS } from "../../spend/budgets.ts";
 import { periodOf, PERIODS } from "../../spend/calendar.ts";
-import { addSums, noSums } from "../../spend/ledger.ts";
+import { addSums, chargedIn, noSums } from "../../spend/ledger.ts";
 import { toDollars } from "../../base/money.ts";
 import { report } from "../../spend/report.ts";
 import type { Services } from "../services.ts";
@@ -26,8 +26,9 @@ export function addSpendMetrics(registry: Registry, { spend, runtime }: Services
       if (!days) return;
       const periods = { month: days, day: days.filter(({ day }) => day === today) };
       for (const [period, rows] of Object.entries(periods)) {
-        const { used, held, refunded } = rows.map(({ sums }) => sums).reduce(addSums, noSums());
-        for (const [state, micros] of Object.entries({ charged: used - held, held, refunded })) {
+        const total = rows.map(({ sums }) => sums).reduce(addSums, noSums());
+        const states = { charged: chargedIn(total), held: total.held, refunded: total.refunded };
+        for (const [state, micros] of Object.entries(states)) {
           this.set({ period, state }, toDollars(micros));
         }
       }

@@ -1,6 +1,7 @@
 import * as v from "valibot";
 import { CSV_TYPE } from "../../base/csv.ts";
 import { toUsd } from "../../base/money.ts";
+import { chargedIn, unpricedIn } from "../../spend/ledger.ts";
 import {
   type Grouping,
   GROUPINGS,
@@ -61,9 +62,9 @@ function rowView({ tenant, day, month, sums }: ReportRow, by: Grouping[]): Spend
     day: by.includes("day") ? day : undefined,
     month: by.includes("month") ? month : undefined,
     jobs: sums.jobs,
-    charged_usd: toUsd(sums.used - sums.held),
+    charged_usd: toUsd(chargedIn(sums)),
     held_usd: toUsd(sums.held),
     refunded_usd: toUsd(sums.refunded),
-    unpriced: sums.unpriced + sums.unpricedRefunds,
+    unpriced: unpricedIn(sums),
   };
 }

@@ -1,6 +1,7 @@
 import type { JSX } from "hono/jsx/jsx-runtime";
 import type { Services } from "../../api/services.ts";
 import { periodOf } from "../../spend/calendar.ts";
+import { chargedIn } from "../../spend/ledger.ts";
 import { report } from "../../spend/report.ts";
 import { STATES } from "../../submits/submit.ts";
 import { counted, dollars, number, utc } from "../format.ts";
@@ -47,7 +48,7 @@ export async function overviewPage(services: Services): Promise<JSX.Element> {
         <Section title="Totals" aside={<a href={linkTo("spend")}>All spend</a>}>
           <dl class="card padded totals">
             <dt>Charged today</dt>
-            <dd class="figure">{dollars(sums.used - sums.held)}</dd>
+            <dd class="figure">{dollars(chargedIn(sums))}</dd>
             <dd class="quiet">
               {dollars(sums.held)} more is held. {dollars(sums.refunded)} was refunded.{" "}
               {sums.unpriced > 0 && `${counted(sums.unpriced, "job")} with no amount yet.`}

@@ -3,7 +3,7 @@ import type { JSX } from "hono/jsx/jsx-runtime";
 import type { Services } from "../../api/services.ts";
 import { type Failure, Refusal, refuse } from "../../base/errors.ts";
 import { periodOf, readDate } from "../../spend/calendar.ts";
-import { addSums, noSums, type Sums } from "../../spend/ledger.ts";
+import { addSums, chargedIn, noSums, unpricedIn } from "../../spend/ledger.ts";
 import { report, type ReportQuery, type ReportRow } from "../../spend/report.ts";
 import { counted, dollars, number } from "../format.ts";
 import { linkTo, PATHS, withParams } from "../links.ts";
@@ -88,7 +88,7 @@ function Report({ range, days, byDay, byTenant }: {
       <div>
         <Figures
           of={[
-            ["Charged", dollars(total.used - total.held)],
+            ["Charged", dollars(chargedIn(total))],
             ["Held", dollars(total.held)],
             ["Refunded", dollars(total.refunded)],
             ["Jobs", number(total.jobs)],
@@ -139,7 +139,7 @@ function Table({ heading, rows, name }: {
       </thead>
       <tbody>
         {rows.map((row) => {
-          const { jobs, used, held, refunded } = row.sums;
+          const { jobs, held, refunded } = row.sums;
           const unpriced = unpricedIn(row.sums);
           return (
             <tr>
@@ -148,7 +148,7 @@ function Table({ heading, rows, name }: {
                 {number(jobs)}
                 {unpriced > 0 && ` (${number(unpriced)} unpriced)`}
               </td>
-              <td data-title="Charged">{dollars(used - held)}</td>
+              <td data-title="Charged">{dollars(chargedIn(row.sums))}</td>
               <td data-title="Held">{dollars(held)}</td>
               <td data-title="Refunded">{dollars(refunded)}</td>
             </tr>
@@ -157,8 +157,4 @@ function Table({ heading, rows, name }: {
       </tbody>
     </table>
   );
-}
-
-function unpricedIn({ unpriced, unpricedRefunds }: Sums): number {
-  return unpriced + unpricedRefunds;
 }

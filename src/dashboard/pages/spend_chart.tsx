@@ -1,4 +1,5 @@
 import type { JSX } from "hono/jsx/jsx-runtime";
+import { chargedIn } from "../../spend/ledger.ts";
 import type { ReportRow } from "../../spend/report.ts";
 import { dollars } from "../format.ts";
 
@@ -22,9 +23,10 @@ export function SpendChart({ days, rows }: { days: string[]; rows: ReportRow[] }
         viewBox={`0 0 ${days.length} ${HEIGHT}`}
         preserveAspectRatio="none"
       >
-        {rows.map(({ day, sums: { used, held } }) => {
+        {rows.map(({ day, sums }) => {
+          const { used, held } = sums;
           const bar = { x: days.indexOf(day) + 0.1, width: 0.8 };
-          const charged = used - held;
+          const charged = chargedIn(sums);
           return (
             <g key={day}>
               <title>{`${day}: ${dollars(charged)} charged, ${dollars(held)} held`}</title>
