@@ -52,6 +52,16 @@ export function addSums(total: Sums, more: Sums): Sums {
   return total;
 }
 
+/** What Sume has finally charged. */
+export function chargedIn({ used, held }: Sums): number {
+  return used - held;
+}
+
+/** How many entries have no amount, refunded or not. */
+export function unpricedIn({ unpriced, unpricedRefunds }: Sums): number {
+  return unpriced + unpricedRefunds;
+}
+
 /** What changes in the sums of each hour when the entries `before` become `after`. */
 export function differences(before: Charge[], after: Charge[]): Map<string, Sums> {
   const byHour = new Map<string, Sums>();
@@ -134,6 +144,13 @@ export class Ledger {
       this.store.get<Row>([...HOURS, hour, account]),
     ]);
     return useIn(hour, monthRow?.value, hourRow?.value);
+  }
+
+  /** The exact use of each of these accounts. */
+  async useOfEach(accounts: Account[], hour: string): Promise<Map<Account, UseByPeriod>> {
+    await this.store.totals.fold();
+    const each = accounts.map(async (account) => [account, await this.use(account, hour)] as const);
+    return new Map(await Promise.all(each));
   }
 
   /** The exact use of each account that has spent in the month of `hour`. */

@@ -3,7 +3,7 @@ import type { JSX } from "hono/jsx/jsx-runtime";
 import type { Services } from "../../api/services.ts";
 import { type Failure, Refusal, refuse } from "../../base/errors.ts";
 import { periodOf, readDate } from "../../spend/calendar.ts";
-import { addSums, noSums, type Sums } from "../../spend/ledger.ts";
+import { addSums, chargedIn, noSums, unpricedIn } from "../../spend/ledger.ts";
 import { report, type ReportQuery, type ReportRow } from "../../spend/report.ts";
 import { counted, dollars, number } from "../format.ts";
 import { linkTo, PATHS, withParams } from "../links.ts";
@@ -76,7 +76,7 @@ function Report({ range, days, byDay, byTenant }: {
 }): JSX.Element {
   const total = byDay.reduce((sum, { sums }) => addSums(sum, sums), noSums());
   const largest = byTenant.toSorted((a, b) => b.sums.used - a.sums.used).slice(0, TENANTS_SHOWN);
-  const csv = withParams("/spend", { ...range, by: "tenant,day", format: "csv" });
+  const csv = (by: string): string => withParams("/spend", { ...range, by, format: "csv" });
   const tenantName = ({ tenant }: ReportRow): Child =>
     tenant === null ? "No tenant" : (
       <a href={linkTo("spend", { ...range, tenant })}>
@@ -88,7 +88,7 @@ function Report({ range, days, byDay, byTenant }: {
       <div>
         <Figures
           of={[
-            ["Charged", dollars(total.used - total.held)],
+            ["Charged", dollars(chargedIn(total))],
             ["Held", dollars(total.held)],
             ["Refunded", dollars(total.refunded)],
             ["Jobs", number(total.jobs)],
@@ -100,13 +100,18 @@ function Report({ range, days, byDay, byTenant }: {
           </p>
         )}
       </div>
-      <Section title="Each day" aside={<a href={csv}>Download as CSV</a>}>
+      <Section title="Each day" aside={<a href={csv("tenant,day")}>Download as CSV</a>}>
         <SpendChart days={days} rows={byDay} />
       </Section>
       <Section
         title="By tenant"
-        aside={byTenant.length > largest.length &&
-          `The largest ${TENANTS_SHOWN} of ${number(byTenant.length)}. The CSV has all.`}
+        aside={
+          <>
+            {byTenant.length > largest.length &&
+              `The largest ${TENANTS_SHOWN} of ${number(byTenant.length)}. `}
+            <a href={csv("tenant")}>Download every tenant</a>
+          </>
+        }
       >
         <Table heading="Tenant" rows={largest} name={tenantName} />
       </Section>
@@ -134,7 +139,7 @@ function Table({ heading, rows, name }: {
       </thead>
       <tbody>
         {rows.map((row) => {
-          const { jobs, used, held, refunded } = row.sums;
+          const { jobs, held, refunded } = row.sums;
           const unpriced = unpricedIn(row.sums);
           return (
             <tr>
@@ -143,7 +148,7 @@ function Table({ heading, rows, name }: {
                 {number(jobs)}
                 {unpriced > 0 && ` (${number(unpriced)} unpriced)`}
               </td>
-              <td data-title="Charged">{dollars(used - held)}</td>
+              <td data-title="Charged">{dollars(chargedIn(row.sums))}</td>
               <td data-title="Held">{dollars(held)}</td>
               <td data-title="Refunded">{dollars(refunded)}</td>
             </tr>
@@ -152,8 +157,4 @@ function Table({ heading, rows, name }: {
       </tbody>
     </table>
   );
-}
-
-function unpricedIn({ unpriced, unpricedRefunds }: Sums): number {
-  return unpriced + unpricedRefunds;
 }
