@@ -1,3 +1,4 @@
+import { tryParse } from "../base/json.ts";
 import { type Runtime, within } from "../base/runtime.ts";
 import { toText } from "../base/text.ts";
 import type { Key, Stored } from "./change.ts";
@@ -95,6 +96,8 @@ function decode<T>({ key, value, versionstamp }: Deno.KvEntry<unknown>): Entry<T
   const stored = value as Stored;
   const decoded = stored instanceof Uint8Array
     ? stored
-    : JSON.parse(typeof stored === "string" ? stored : toText(stored.utf8)!);
-  return { key: key as Key, value: decoded, versionstamp };
+    : tryParse(typeof stored === "string" ? stored : toText(stored.utf8));
+  // SQLite does not notice damage to the pages that hold the rest of a long value.
+  if (decoded === undefined) throw new StoreUnavailable("a stored value is malformed");
+  return { key: key as Key, value: decoded as T, versionstamp };
 }

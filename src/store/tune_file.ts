@@ -25,8 +25,11 @@ export function tuneFile(path: string): void {
   using database = new DatabaseSync(path, { timeout: BUSY_MS });
   // The change to WAL mode, which KV would make too, writes the page size into an empty file.
   database.exec(`${SET_PAGE_SIZE}; PRAGMA journal_mode = WAL`);
-  const isWide = database
-    .prepare("SELECT 1 FROM pragma_index_list('kv') WHERE name = ? AND NOT partial")
+  const index = database.prepare("SELECT partial FROM pragma_index_list('kv') WHERE name = ?")
     .get(EXPIRY_INDEX);
-  if (isWide) database.exec(NARROW_EXPIRY_INDEX);
+  if (!index) return;
+  if (!index.partial) database.exec(NARROW_EXPIRY_INDEX);
+  // KV reads these as it starts. If they are damaged, it ends the process where this only throws.
+  database.exec("SELECT * FROM queue; SELECT * FROM queue_running");
+  database.exec("SELECT k FROM kv WHERE expiration_ms >= 0");
 }

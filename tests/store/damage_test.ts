@@ -1,8 +1,6 @@
 import { DatabaseSync } from "node:sqlite";
 import { assert, DOORS, startRig, until } from "../support/mod.ts";
 
-const PAGE_BYTES = 4096;
-
 Deno.test("a damaged store is refused, or fails its calls, and never causes a second charge", async (t) => {
   await using rig = await startRig();
   const { sume, sidecar } = rig;
@@ -11,18 +9,25 @@ Deno.test("a damaged store is refused, or fails its calls, and never causes a se
   await sidecar.terminate();
   const database = new DatabaseSync(sidecar.kvPath);
   database.exec("PRAGMA wal_checkpoint(TRUNCATE)");
-  const leaves = database.prepare(
-    "SELECT pageno FROM dbstat WHERE name = 'kv' AND pagetype = 'leaf' ORDER BY path",
-  ).all();
+  const pageBytes = Number(database.prepare("PRAGMA page_size").get()!.page_size);
+  const pages = database.prepare("SELECT name, pagetype, pageno FROM dbstat ORDER BY name, path")
+    .all().map(({ name, pagetype, pageno }) => (
+      { name, type: pagetype, at: (Number(pageno) - 1) * pageBytes }
+    ));
   database.close();
   const whole = await Deno.readFile(sidecar.kvPath);
   // Only the store now stands between a repeat and a second charge.
   sume.forgetKeys();
 
+  const ruin = (at: number, skipped = 0) => whole.slice().fill(0xff, at + skipped, at + pageBytes);
+  const ruinTable = (table: string) => ruin(pages.find(({ name }) => name === table)!.at);
   const unusable = {
     "another kind of file": new TextEncoder().encode("order,job\r\n".repeat(1000)),
     "a file cut short": whole.slice(0, whole.length / 2),
-    "a file with only its first page left": whole.slice().fill(0, PAGE_BYTES),
+    "a file with only its first page left": whole.slice().fill(0, pageBytes),
+    "a ruined table of KV's queue": ruinTable("queue"),
+    "a ruined table of KV's running messages": ruinTable("queue_running"),
+    "a ruined index of expiry times": ruinTable("kv_expiration_ms_idx"),
   };
   for (const [name, bytes] of Object.entries(unusable)) {
     await t.step(`${name} stops the start with a clear message`, async () => {
@@ -35,24 +40,28 @@ Deno.test("a damaged store is refused, or fails its calls, and never causes a se
     });
   }
 
-  await t.step("records on a ruined page get a 503, and the others replay", async () => {
-    const path = `${sidecar.directory}/ruined.db`;
-    const ruined = leaves.map(({ pageno }) => (Number(pageno) - 1) * PAGE_BYTES)
-      .filter((at) =>
-        new TextDecoder().decode(whole.subarray(at, at + PAGE_BYTES)).includes('"fingerprint"')
+  // A record begins on a leaf, and goes on in an overflow page whose first bytes name the next.
+  const parts = [["leaf", '"key":"order-', 0], ["overflow", "status_url", 4]] as const;
+  for (const [part, text, skipped] of parts) {
+    await t.step(`records on a ruined ${part} page get a 503, and the others replay`, async () => {
+      const path = `${sidecar.directory}/ruined ${part}.db`;
+      const holding = pages.filter(({ name, type, at }) =>
+        name === "kv" && type === part &&
+        new TextDecoder().decode(whole.subarray(at, at + pageBytes)).includes(text)
       );
-    const at = ruined[ruined.length >> 1];
-    await Deno.writeFile(path, whole.slice().fill(0xff, at, at + PAGE_BYTES));
-    await sidecar.start({ ONCE_KV: path });
-    const outcomes = new Set();
-    for (const key of keys) {
-      const answer = await sidecar.ask("proxy", key);
-      outcomes.add(answer.code ?? answer.replayed);
-    }
-    assert.deepEqual(outcomes, new Set([true, "store_unavailable"]));
-    assert.equal(sume.sends({ paid: true }).length, keys.length);
-    await until(() => sidecar.output.includes("malformed"));
-  });
+      await Deno.writeFile(path, ruin(holding[holding.length >> 1].at, skipped));
+      await sidecar.start({ ONCE_KV: path });
+      const outcomes = new Set();
+      for (const key of keys) {
+        const answer = await sidecar.ask("proxy", key);
+        outcomes.add(answer.code ?? answer.replayed);
+      }
+      assert.deepEqual(outcomes, new Set([true, "store_unavailable"]));
+      assert.equal(sume.sends({ paid: true }).length, keys.length);
+      await until(() => sidecar.output.includes("malformed"));
+      await sidecar.terminate();
+    });
+  }
 });
 
 Deno.test("once the store's folder is deleted, the sidecar is not ready and takes nothing new", async () => {
