@@ -74,10 +74,11 @@ export function describePause({ scope, until, error }: PauseView): string {
 }
 
 export function describeBatch(
-  { name, total, counts, charged_usd, held_usd, refunded_usd }: BatchView,
+  { name, total, counts, charged_usd, held_usd, refunded_usd, unknown_costs }: BatchView,
 ): string {
   return `${name}: ${count(total, "submit")}: ${describeCounts(counts)}. ` +
-    `Charged $${charged_usd}, held $${held_usd}, refunded $${refunded_usd}.`;
+    `Charged $${charged_usd}, held $${held_usd}, refunded $${refunded_usd}.` +
+    describeUnknown(unknown_costs);
 }
 
 /** What `sends` new jobs should cost, where `usd` is the sum of the prices that are known. */

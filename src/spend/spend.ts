@@ -119,6 +119,12 @@ export class Spend {
     return this.budgets.size > 0 && this.budgets.limitsOver(accountOf(tenant)).length > 0;
   }
 
+  /** A request's price, whatever the budgets allow, or null if it cannot be had. */
+  async priceOf(request: PricedRequest): Promise<number | null> {
+    const price = await this.#prices.of(request);
+    return "micros" in price ? price.micros : null;
+  }
+
   /** What to reserve for a request. Call it before each try. A retryable failure means "wait". */
   async quote(request: QuoteRequest): Promise<Quote> {
     const price = await this.#prices.of(request);

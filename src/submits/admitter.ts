@@ -174,8 +174,7 @@ export class Admitter {
     const quote = await spend.quote({ ...request, body, tenant, maxSpendMicros });
     if ("failure" in quote) {
       if (!spend.needsPrice(tenant, maxSpendMicros)) return { would: "send", priceMicros: null };
-      const unlimited = await spend.quote({ ...request, body, tenant });
-      const priceMicros = "failure" in unlimited ? null : unlimited.priceMicros;
+      const priceMicros = await spend.priceOf({ ...request, body });
       return { would: "refuse", priceMicros, failure: quote.failure };
     }
     const failure = await spend.wouldFit(tenant, quote.micros) ?? undefined;

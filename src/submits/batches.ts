@@ -17,6 +17,8 @@ export interface Batch {
   chargedMicros: number;
   heldMicros: number;
   refundedMicros: number;
+  /** How many submits have a job, or may have one, whose amount is missing from those sums. */
+  unknownCosts: number;
 }
 
 /** A batch's totals change with every job, so a waiter reads them at this pace and not at each change. */
@@ -109,5 +111,7 @@ function batchOf(name: string, amounts: Amounts): Batch {
     chargedMicros: amounts.charged ?? 0,
     heldMicros: amounts.held ?? 0,
     refundedMicros: amounts.refunded ?? 0,
+    // A total that was begun without this count can fall below zero.
+    unknownCosts: Math.max(amounts.unknown ?? 0, 0),
   };
 }

@@ -1,6 +1,7 @@
 // What a bulk action tells of each submit, and of all of them.
 import type { Failure } from "../base/errors.ts";
 import { roundUpToCent } from "../base/money.ts";
+import { costOf } from "./charges.ts";
 import type { Submit } from "./submit.ts";
 
 /** What each action can come to for one submit. docs/batches.md explains them. */
@@ -84,17 +85,6 @@ export class BulkReport {
     }
     this.onItem?.(item);
   }
-}
-
-/** A charge that is only possible counts as held. The sums are whole only if `isKnown`. */
-export function costOf({ charges }: Submit): { charged: number; held: number; isKnown: boolean } {
-  const cost = { charged: 0, held: 0, isKnown: true };
-  for (const { state, micros } of charges) {
-    if (state === "refunded") continue;
-    if (micros === null) cost.isKnown = false;
-    else cost[state === "charged" ? state : "held"] += micros;
-  }
-  return cost;
 }
 
 /** What a job of this price will be booked at. Sume rounds each job up, so a sum must do so too. */

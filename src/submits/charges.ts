@@ -18,6 +18,17 @@ export function isFinal({ state }: ChargeEntry): boolean {
   return state === "charged" || state === "refunded";
 }
 
+/** A charge that is only possible counts as held. The sums are whole only if `isKnown`. */
+export function costOf({ charges }: Submit): { charged: number; held: number; isKnown: boolean } {
+  const cost = { charged: 0, held: 0, isKnown: true };
+  for (const { state, micros } of charges) {
+    if (state === "refunded") continue;
+    if (micros === null) cost.isKnown = false;
+    else cost[state === "charged" ? state : "held"] += micros;
+  }
+  return cost;
+}
+
 /** The entries whose jobs only a look-up can find, since no send is coming for them. */
 export function unfoundCharges(submit: Submit): ChargeEntry[] {
   const left = submit.state === "in_doubt" ? submit.charges.slice(0, -1) : submit.charges;

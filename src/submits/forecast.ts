@@ -3,6 +3,7 @@ import { LIMITS } from "../base/limits.ts";
 import { within } from "../base/runtime.ts";
 import { toBytes } from "../base/text.ts";
 import type { Spend } from "../spend/spend.ts";
+import { asBooked } from "./bulk_report.ts";
 import type { Draft } from "./draft.ts";
 import { listSubmits } from "./listing.ts";
 import type { SubmitRepository } from "./repository.ts";
@@ -65,8 +66,7 @@ export class Forecast {
     const stored = request.body && request.body.size <= LIMITS.smallBodyBytes ? request.body : null;
     const body = edited?.body ? toBytes(edited.body) : stored && await payloads.read(stored);
     if (!body) return null;
-    const quoted = this.spend.quote({ ...edited ?? request, body, tenant: undefined });
-    const quote = await within(store.context.runtime, ESTIMATE_MS, quoted, () => null);
-    return quote && "micros" in quote ? quote.micros : null;
+    const price = this.spend.priceOf({ ...edited ?? request, body });
+    return asBooked(await within(store.context.runtime, ESTIMATE_MS, price, () => null));
   }
 }

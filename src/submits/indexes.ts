@@ -1,5 +1,5 @@
 // The keys under which records and their indexes are stored. They are part of the stored format.
-// Only the repository and its listing use them.
+// Only the repository writes them, and only the queries in this folder read them.
 import { idToken } from "../base/ids.ts";
 import type { Change, Key } from "../store/change.ts";
 import { isSameKey } from "../store/keys.ts";

@@ -1,6 +1,7 @@
 // The counts and sums that change in the same commit as a record.
 import type { Amounts, Change, Key } from "../store/change.ts";
 import { isTerminal } from "../sume/answer.ts";
+import { costOf } from "./charges.ts";
 import { KEYS } from "./indexes.ts";
 import { problemOf } from "./problem.ts";
 import { codeOf, JOB_UNREADABLE, jobsOf, outcomeOf, type Submit } from "./submit.ts";
@@ -28,12 +29,16 @@ export function addToCounts(change: Change, before: Submit | null, after: Submit
   }
 }
 
-/** A batch's total has a count for each outcome, and `held`, `charged` and `refunded` in micros. */
+/**
+ * A batch's total has a count for each outcome, `held`, `charged` and `refunded` in micros, and a
+ * count of the submits whose cost is `unknown`.
+ */
 export function addToBatch(change: Change, key: Key, before: Submit | null, after: Submit): void {
   const amounts: Amounts = {};
   const add = (submit: Submit, sign: number): void => {
     const outcome = outcomeOf(submit);
     amounts[outcome] = (amounts[outcome] ?? 0) + sign;
+    if (!costOf(submit).isKnown) amounts.unknown = (amounts.unknown ?? 0) + sign;
     for (const { state, micros } of submit.charges) {
       const field = state === "possible" ? "held" : state;
       amounts[field] = (amounts[field] ?? 0) + sign * (micros ?? 0);

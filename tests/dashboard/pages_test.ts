@@ -64,3 +64,15 @@ virtualTest("finance gets one row for each tenant, and any tenant's budget", asy
   assert.match(words(budget), /frugal : \$0\.40 of \$10\.00 used today/);
   assert.doesNotMatch(budget, /big-0/);
 }, OPTIONS);
+
+virtualTest(
+  "a new attempt shows its price, although other tenants could not afford it",
+  async (rig) => {
+    await setBudget(rig, "default", { day_usd: 0.01 });
+    await setBudget(rig, "tenants/rich", { day_usd: 100 });
+    await buy(rig, "film", { tenant: "rich", model: "film", max_spend_usd: 1 });
+    const page = await open(rig, query("act", { action: "attempt", key: "film", attempt: "1" }));
+    assert.match(words(page), /should cost about \$5\.00/);
+  },
+  OPTIONS,
+);

@@ -332,9 +332,9 @@ virtualTest("undelivered events are listed, and can be retried or dropped", asyn
 }, { env: { ONCE_EVENTS_URL: EVENTS_URL } });
 
 /** Leaves a submit that may have a job, of a price that nobody has asked for. */
-async function abandon(rig: VirtualRig, key: string) {
+async function abandon(rig: VirtualRig, key: string, more = {}) {
   rig.sume.addFaults({ kind: "error", code: "internal_error", retryable: false, key });
-  assert.equal((await rig.submit(key)).code, "submit_parked");
+  assert.equal((await rig.submit(key, more)).code, "submit_parked");
   assert.equal((await rig.call(`/submits/${key}/resolve`, { abandon: true })).status, 200);
 }
 
@@ -353,7 +353,9 @@ virtualTest("a forecast counts each job in whole cents, as it will be booked", a
 }, { sume: { models: { icon: { usd: 0.004 } } } });
 
 virtualTest("a report does not call a job that may exist free, or absent", async (rig) => {
-  await abandon(rig, "given-up");
+  await abandon(rig, "given-up", { batch: "spring" });
+  assert.equal((await rig.call("/batches/spring")).json.unknown_costs, 1);
+  assert.match((await rig.call("/dashboard/batch?name=spring")).text, /leave out 1 submit whose/);
   const { counts, unknown_costs } = await act(rig, "withdraw", { key: "given-up" });
   assert.deepEqual([counts, unknown_costs], [{ in_doubt: 1 }, 1]);
   const accept = { accept: "application/jsonl" };

@@ -97,11 +97,14 @@ export function batchRoutes({ runtime, batches, records, waits }: Services): Rou
   ];
 }
 
-function batchView({ chargedMicros, heldMicros, refundedMicros, ...batch }: Batch): BatchView {
+function batchView(
+  { chargedMicros, heldMicros, refundedMicros, unknownCosts, ...batch }: Batch,
+): BatchView {
   return {
     ...batch,
     charged_usd: toUsd(chargedMicros),
     held_usd: toUsd(heldMicros),
     refunded_usd: toUsd(refundedMicros),
+    unknown_costs: unknownCosts,
   };
 }

@@ -40,6 +40,11 @@ export interface BulkItemView {
   error?: ErrorView;
 }
 
+const UnknownCosts = about(
+  Integer,
+  "The submits with a charge of unknown amount, which sums lack.",
+);
+
 export type BulkAnswer = v.InferOutput<typeof BulkAnswer>;
 export const BulkAnswer = named(
   "BulkReport",
@@ -51,7 +56,7 @@ export const BulkAnswer = named(
     examples: about(v.array(v.string()), "The first few keys that the action changes."),
     charged_usd: about(Usd, "What the matching submits had cost before."),
     held_usd: Usd,
-    unknown_costs: about(Integer, "The submits with a charge of unknown amount, which sums lack."),
+    unknown_costs: UnknownCosts,
     price_usd: v.optional(about(Usd, "For a retry: what the new attempts should cost.")),
     unpriced: v.optional(about(Integer, "For a retry: the new attempts with no known price.")),
     other_attempts: v.optional(about(
@@ -72,6 +77,7 @@ export const BatchView = named(
     charged_usd: Usd,
     held_usd: Usd,
     refunded_usd: Usd,
+    unknown_costs: UnknownCosts,
   }),
 );
 

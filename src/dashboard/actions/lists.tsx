@@ -16,14 +16,14 @@ interface Reach {
   count: number;
   chargedMicros: number;
   heldMicros: number;
-  unknownCosts?: number;
+  unknownCosts: number;
 }
 
 export const withdrawList: Action = async (services, query) => {
   const filter = readFilter(query);
   const selection = selectionOf(undefined, filter);
   const back = pageOf(filter);
-  const { count, chargedMicros, heldMicros, unknownCosts = 0 } = await reachOf(services, filter);
+  const { count, chargedMicros, heldMicros, unknownCosts } = await reachOf(services, filter);
   // Withdrawing a whole batch also refuses what is still to come.
   if (count === 0 && wholeBatch(filter) === undefined) {
     return done(back, "Nothing here is left to withdraw.", "warn");

@@ -130,7 +130,7 @@ function BatchRow({ batch, queued }: { batch: Batch; queued: Submit[] }): JSX.El
 }
 
 function Progress({ batch, queued }: { batch: Batch; queued: Submit[] }): JSX.Element {
-  const { total, counts } = batch;
+  const { total, counts, unknownCosts } = batch;
   const { waits } = useView().services;
   const reasons = new Set(queued.map((submit) => WAITS_FOR[waits.of(submit) ?? "turn"]));
   const some = IN_ORDER.filter((outcome) => counts[outcome] > 0);
@@ -144,7 +144,8 @@ function Progress({ batch, queued }: { batch: Batch; queued: Submit[] }): JSX.El
       <p class="quiet">
         {counted(total, "submit")}:{" "}
         {some.map((outcome) => `${number(counts[outcome])} ${outcome}`).join(", ")}.
-        {counts.parked > 0 && " What is parked may have cost more than is shown."}
+        {unknownCosts > 0 &&
+          ` The sums leave out ${counted(unknownCosts, "submit")} whose cost is not known.`}
         {reasons.size > 0 && ` It waits for ${[...reasons].join(", and for ")}.`}
       </p>
     </>
