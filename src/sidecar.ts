@@ -28,6 +28,7 @@ import { Callers } from "./submits/callers.ts";
 import { CatchUp } from "./scheduler/catch_up.ts";
 import { Reconciler } from "./jobs/reconciler.ts";
 import { ContentIndex } from "./submits/content_index.ts";
+import { FoundJobs } from "./submits/found_jobs.ts";
 import { decisionContexts } from "./submits/key_window.ts";
 import { SubmitService } from "./submits/service.ts";
 import { Stops } from "./submits/stops.ts";
@@ -108,7 +109,8 @@ export async function createSidecar(
   const poller = new Poller(context, records, jobs);
   const jobEvents = new JobEvents(context, records, outbox);
   const tracker = new Tracker(context, { records, poller, lookUp, jobEvents });
-  const reconciler = new Reconciler(context, { records, jobs, lookUp, spend });
+  const found = await FoundJobs.open(records, config.repeatWindowMs);
+  const reconciler = new Reconciler(context, { records, jobs, lookUp, spend, found });
   const searcher = new Searcher(context, records, lookUp, decide);
 
   const core = { records, spend, stops, stats, jobs, decide, callers: new Callers() };
@@ -119,7 +121,8 @@ export async function createSidecar(
     ...core,
     dispatcher: workers,
     poller,
-    contents: await ContentIndex.open(store, config.repeatWindowMs),
+    contents: await ContentIndex.open(records, config.repeatWindowMs),
+    found,
     owesEvents: outbox.isOn,
     whyBehind: () => limiter.pauses.get("catch_up")?.cause,
   });

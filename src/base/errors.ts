@@ -35,6 +35,7 @@ export const CODES = {
   submit_not_parked: [409, false],
   submit_withdrawn: [409, false],
   job_mismatch: [409, false],
+  possible_repeat: [409, false],
   payload_too_large: [413, false],
   max_spend_exceeded: [422, false],
   price_unknown: [422, false],

@@ -11,6 +11,7 @@ import { Change } from "../store/change.ts";
 import { fits as isStorable } from "../sume/answer.ts";
 import type { JobReader, SumeJob } from "../sume/job_reader.ts";
 import { withCost } from "../submits/charges.ts";
+import type { FoundJobs } from "../submits/found_jobs.ts";
 import { givenKey, type Identity, lookAlikeKey, withHashOf } from "../submits/keys.ts";
 import { keysOf } from "../submits/locator.ts";
 import {
@@ -78,6 +79,7 @@ interface ReconcilerDeps {
   jobs: JobReader;
   lookUp: LookUp;
   spend: Spend;
+  found: FoundJobs;
 }
 
 const DEFAULT_SPAN_MS = 30 * 86_400_000;
@@ -148,6 +150,7 @@ export class Reconciler {
     const change = new Change();
     const request = await this.#requestOf(job, change);
     const submit = adoptNew(records.newId(), identity.key, listed, request);
+    await this.deps.found.add(change, submit, job);
     const keys = await this.#keysFor(submit);
     if (await records.create(submit, keys, change)) return { job, outcome: "adopted" };
     return await this.#compare(job, options);
@@ -191,6 +194,7 @@ export class Reconciler {
     if (relation === "extra") return ["extra", addCharge(submit, listed)];
     if (!adopt) return ["unknown", submit];
     if (!replacesRequest(submit, listed, fits)) return ["adopted", adoptInto(submit, listed, fits)];
+    await this.deps.found.add(change, submit, listed.job);
     return ["adopted", adoptOver(submit, listed, await this.#requestOf(listed.job, change))];
   }
 

@@ -4,7 +4,15 @@ import type { Spend } from "../spend/spend.ts";
 import type { JobReader } from "../sume/job_reader.ts";
 import { type Admission, admit, type Claim, type Report } from "./admit.ts";
 import { type Call, type DryRun, SubmitRefusal, type Wait } from "./call.ts";
-import { bytesOf, completeDraft, conflict, type Draft, recognise } from "./draft.ts";
+import { keyStemOf } from "./content_index.ts";
+import {
+  bytesOf,
+  completeDraft,
+  conflict,
+  type Draft,
+  isKnownOnlyFromSume,
+  recognise,
+} from "./draft.ts";
 import { isSameId } from "./filter.ts";
 import type { Decide } from "./key_window.ts";
 import { keysOf, type Location, type Locator } from "./locator.ts";
@@ -39,6 +47,7 @@ export interface PendingCall {
 /** Sume is asked about a job for this long at most, even by a call that would wait longer. */
 const ASK_MS = 10_000;
 const CATCH_UP_RETRY_MS = 5000;
+const CATCH_UP_LOOK_MS = 50;
 const STARTS_SENDING: Admission["kind"][] = ["open", "resubmit", "unpark"];
 
 /** Gathers what `admit` needs to decide on a call, and turns its refusals into errors. It never writes. */
@@ -50,7 +59,7 @@ export class Admitter {
     const keys = keysOf(call);
     let { request } = call;
     if (!("fingerprint" in request)) {
-      const { id } = await locator.locate(keys);
+      const { id } = await locator.byName(call, keys);
       const live = id === null ? null : await records.get(id);
       if (live) this.checkTenant(call, live);
       request = await completeDraft(request, live, records.payloads);
@@ -65,11 +74,25 @@ export class Admitter {
     };
   }
 
-  locate({ call, keys, request: { fingerprint } }: PendingCall): Promise<Location> {
-    // A call that names an attempt asks for a new job on purpose.
-    const byContent = call.byContent && call.attempt === undefined;
-    const content = byContent ? { tenant: call.tenant, fingerprint, take: call.take } : undefined;
-    return this.deps.locator.locate(keys, content);
+  /** Whether the call is sure to be new if none of its keys is taken. */
+  isKnownByKeys(call: Call): boolean {
+    const { locator, whyBehind } = this.deps;
+    return !locator.looksPastKeys(call) && !(call.ids?.message && whyBehind());
+  }
+
+  /** Finds the call's record. Throws if it cannot be told whether the call is a repeat. */
+  async locate(pending: PendingCall, wait: Wait = { until: 0 }): Promise<Location> {
+    const { call, keys, request } = pending;
+    const wasBehind = this.deps.whyBehind() !== undefined;
+    const location = await this.deps.locator.locate(call, keys, request);
+    // A catch-up gives each job to the submit with its key, and this call's job may have another.
+    const mayHaveOtherKey = location.seenLink || (location.id === null && call.ids?.message);
+    if (wasBehind && mayHaveOtherKey) {
+      await this.#waitForCatchUp(wait);
+      return await this.locate(pending, wait);
+    }
+    if (location.mayRepeat) throw possibleRepeat(call, location.mayRepeat);
+    return location;
   }
 
   /** The record as the call is to be judged against it. Throws if it is another tenant's. */
@@ -140,10 +163,10 @@ export class Admitter {
   async dryRun(call: Call, skipPrice = false): Promise<DryRun> {
     const { records } = this.deps;
     const pending = await this.prepare(call, {});
-    const { id } = await this.locate(pending);
-    const stored = id === null ? null : await records.get(id);
     let key = call.key;
     try {
+      const { id } = await this.locate(pending);
+      const stored = id === null ? null : await records.get(id);
       const live = stored && await this.prepareRecord(pending, stored);
       key = live?.key ?? key;
       let admission: Admission;
@@ -182,6 +205,18 @@ export class Admitter {
     return { would: failure ? "refuse" : "send", priceMicros: quote.priceMicros, failure };
   }
 
+  async #waitForCatchUp({ until, signal }: Wait): Promise<void> {
+    const { runtime, tasks } = this.context;
+    // Most catch-ups are brief, so even a call that would not wait is held for a moment.
+    const end = Math.max(until, runtime.now() + CATCH_UP_RETRY_MS);
+    for (let cause; (cause = this.deps.whyBehind());) {
+      if (runtime.now() >= end || signal?.aborted || tasks.stopping) {
+        throw new Refusal(retryableIn(cause, CATCH_UP_RETRY_MS));
+      }
+      await tasks.sleep(Math.min(runtime.now() + CATCH_UP_LOOK_MS, end));
+    }
+  }
+
   async #ask(id: string, live: Submit | null): Promise<Report> {
     const until = this.context.runtime.now() + ASK_MS;
     const progress = await this.deps.jobs.progress(id, jobOf(live)?.statusPath, "read", until);
@@ -189,22 +224,34 @@ export class Admitter {
   }
 }
 
-function isKnownOnlyFromSume({ earlier, history }: Submit): boolean {
-  return history[0]?.event === "adopted" && earlier.every(({ fingerprint }) => fingerprint === "");
+/** A caller that is bound to one tenant is not told the job's key, since it may be another's. */
+function possibleRepeat({ onlyTenant }: Call, { key }: Submit): Refusal {
+  return refuse(
+    "possible_repeat",
+    "Sume has a recent job like this one that the store missed, as it does after a restore, and " +
+      "Sume does not show enough to tell whether this call repeats it. Nothing was sent. If it " +
+      "does, repeat it with that job's key. If it is a new order, send it to /submits under a " +
+      "key of its own, or again once ONCE_REPEAT_WINDOW has passed.",
+    onlyTenant ? undefined : { key },
+  );
 }
 
 /**
  * Sume's list does not say whose a job is, so the first call that fits it does. A caller that is
- * bound to one tenant cannot take a job over in that way, since it may be another's.
+ * bound to one tenant cannot take a job over in that way, since it may be another's, unless the
+ * job's key was made from that tenant's own content.
  */
 function withNamesOf(call: Call, found: Submit): Submit {
-  const tenant = call.onlyTenant ? found.tenant : call.tenant ?? found.tenant;
+  const content = { tenant: call.tenant, fingerprint: found.request.fingerprint, take: call.take };
+  const mayClaim = !call.onlyTenant || found.key.startsWith(keyStemOf(content));
+  const tenant = mayClaim ? call.tenant ?? found.tenant : found.tenant;
   // Ids that were read from a key which only looks like a run's go with the tenant that they gave.
   const ids = call.ids ?? (isSameId(tenant, found.tenant) ? found.ids : undefined);
   return {
     ...found,
     tenant,
     batch: found.batch ?? call.batch,
+    take: call.take ?? found.take,
     ids: isErased(found) ? undefined : ids,
   };
 }

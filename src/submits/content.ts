@@ -1,5 +1,14 @@
 import { skipSpace, spans } from "../base/json.ts";
+import { isDead } from "../sume/answer.ts";
 import type { Body } from "./sameness.ts";
+import { hasNoJobComing, isOpen, jobOf, type Submit } from "./submit.ts";
+
+/** What makes two requests the same for a caller that cannot keep a key. */
+export interface Content {
+  tenant: string | undefined;
+  fingerprint: string;
+  take?: number;
+}
 
 const KEY_MEMBER = "idempotency_key";
 
@@ -17,4 +26,16 @@ export function contentOf(body: Body): Body {
     `${JSON.stringify(name)}:${body.slice(start, end)}`
   );
   return `{${kept.join(",")}}`;
+}
+
+/**
+ * Whether a call with the submit's content is a repeat of it, where its sending ended at `endedAt`
+ * and the repeat window reaches back to `since`.
+ */
+export function isRepeat(submit: Submit, endedAt: number, since: number): boolean {
+  if (!isOpen(submit) && endedAt <= since) return false;
+  // A person's stop holds against a repeat under a new key too.
+  if (hasNoJobComing(submit)) return submit.stopped === true;
+  const job = jobOf(submit);
+  return !job || !isDead(job.status);
 }

@@ -1,62 +1,72 @@
-import { sha256 } from "../base/crypto.ts";
-import { firstIdAt, risingId } from "../base/rising_ids.ts";
-import type { Change, Key } from "../store/change.ts";
+import pMap from "p-map";
+import { draining } from "../base/errors.ts";
+import { risingId } from "../base/rising_ids.ts";
+import { Change, type Key } from "../store/change.ts";
 import { nameOfKey } from "../store/keys.ts";
 import { Registry } from "../store/registry.ts";
 import type { Store } from "../store/store.ts";
+import { type Content, isRepeat } from "./content.ts";
 import { type ContentLink, KEYS } from "./indexes.ts";
-import type { Submit } from "./submit.ts";
+import { contentKeyStem } from "./keys.ts";
+import type { SubmitRepository } from "./repository.ts";
+import { isOpen, type State, type Submit } from "./submit.ts";
 
-/** What makes two requests the same for a caller that cannot keep a key. */
-export interface Content {
-  tenant: string | undefined;
-  fingerprint: string;
-  take?: number;
-}
-
-/** What a look at the index showed. A commit can be made to depend on its `versionstamp`. */
+/** What a look at the index showed. A commit can be made to depend on it. */
 export interface SeenLink {
+  key: Key;
   link: ContentLink | undefined;
   versionstamp: string | null;
 }
 
 /** The form of a key that is made for a call is part of the stored format. */
-const HASH_CHARS = 24;
 const COUNT_DIGITS = 9;
 const FIRST_USE = "first_use";
+const FILLED = "filled";
 /** Other sidecars learn of a registry's entry within this time. */
 const SPREAD_MS = 1500;
+const FILLED_AT_ONCE = 256;
+/** A submit can move while these are read, so the short lists are read before and after the queue. */
+const UNSETTLED: State[] = ["in_doubt", "parked", "queued", "in_doubt", "parked"];
+const REPEATED_WHEN_SETTLED: State[] = ["accepted", "withdrawn", "rejected"];
 
 /**
  * Finds the submit that was last opened for some content. A row for every submit would cost a fifth
- * of the store's work, so new submits get one only once a call has been matched by content. Those
- * from just before that are read from the records themselves.
+ * of the store's work, so new submits get one only once a call has been matched by content. That
+ * first call also gives a row to each older submit that can still be repeated.
  */
 export class ContentIndex {
-  #fromBeforeFirstUse: Promise<Map<string, ContentLink>> | undefined;
+  #filling: Promise<void> | undefined;
 
   private constructor(
     private readonly store: Store,
+    private readonly records: SubmitRepository,
     private readonly times: Registry<number>,
-    readonly windowMs: number,
+    private readonly windowMs: number,
   ) {}
 
-  static async open(store: Store, windowMs: number): Promise<ContentIndex> {
-    return new ContentIndex(store, await Registry.open(store, "content_index"), windowMs);
+  static async open(records: SubmitRepository, windowMs: number): Promise<ContentIndex> {
+    const { store } = records;
+    return new ContentIndex(store, records, await Registry.open(store, "content_index"), windowMs);
+  }
+
+  /** The time to which the repeat window reaches back. */
+  windowStart(): number {
+    return this.store.context.clock.earliest() - this.windowMs;
   }
 
   async find(content: Content): Promise<SeenLink> {
-    this.#fromBeforeFirstUse ??= this.#begin().catch((error) => {
-      this.#fromBeforeFirstUse = undefined;
-      throw error;
-    });
-    const unindexed = await this.#fromBeforeFirstUse;
-    const key = keyOf(content);
-    const entry = await this.store.get<ContentLink>(key);
-    return {
-      link: entry?.value ?? unindexed.get(nameOfKey(key)),
-      versionstamp: entry?.versionstamp ?? null,
-    };
+    if (this.times.get(FILLED) === undefined) {
+      await (this.#filling ??= this.#fill().finally(() => this.#filling = undefined));
+    }
+    return await this.#read(content);
+  }
+
+  /** The submit that a link names, if a call with this content is a repeat of it. */
+  async repeated({ link }: SeenLink, { fingerprint }: Content): Promise<Submit | null> {
+    const match = link && await this.records.get(link.id);
+    if (!link || match?.request.fingerprint !== fingerprint) return null;
+    // The window runs from the end of sending, since a caller may go on repeating until then.
+    return isRepeat(match, Math.max(link.at, match.updatedAt), this.windowStart()) ? match : null;
   }
 
   /**
@@ -64,7 +74,7 @@ export class ContentIndex {
    * that a store which was restored comes to the same key, and finds the job under it.
    */
   async nextKey(content: Content): Promise<{ key: string; lastId: string | undefined }> {
-    const stem = `content-${sha256(nameOfKey(keyOf(content))).slice(0, HASH_CHARS)}-`;
+    const stem = keyStemOf(content);
     const [last] = await this.store.list<string>({
       prefix: KEYS.keys,
       start: [...KEYS.keys, `${stem}0`],
@@ -86,39 +96,74 @@ export class ContentIndex {
     };
   }
 
-  /** Makes `change` fail unless the index is still as `seen`. */
-  expect(change: Change, content: Content, seen: SeenLink): void {
-    change.expect(keyOf(content), seen.versionstamp);
-  }
-
   /** Makes `change` name a new record as the one for its content. */
-  addNew(change: Change, content: Content, id: string): void {
-    if (this.times.size > 0) this.add(change, content, id);
+  addNew(change: Change, submit: Submit): void {
+    if (this.times.size > 0) this.add(change, submit);
   }
 
-  /** For a record that is opened again. Its id does not tell when, so it always gets a row. */
-  add(change: Change, content: Content, id: string): void {
-    change.set(keyOf(content), { id, at: this.store.context.runtime.now() } satisfies ContentLink);
+  /** For a record that is opened again, which always gets a row. */
+  add(change: Change, submit: Submit, at = this.store.context.runtime.now()): void {
+    change.set(keyOf(contentIn(submit)), { id: submit.id, at } satisfies ContentLink);
   }
 
-  /** Turns the index on, and returns the links of the recent submits that may have no row. */
-  async #begin(): Promise<Map<string, ContentLink>> {
-    const { store, windowMs } = this;
-    const { clock, runtime, tasks } = store.context;
+  async #read(content: Content): Promise<SeenLink> {
+    const key = keyOf(content);
+    const entry = await this.store.get<ContentLink>(key);
+    return { key, link: entry?.value, versionstamp: entry?.versionstamp ?? null };
+  }
+
+  /** Turns the index on, and fills in the older submits. It is safe to repeat, on any replica. */
+  async #fill(): Promise<void> {
+    const { runtime, tasks } = this.store.context;
     const firstUse = this.times.get(FIRST_USE) ?? runtime.now();
     if (this.times.size === 0) await this.times.set(FIRST_USE, firstUse);
-    const links = new Map<string, ContentLink>();
-    const since = clock.earliest() - windowMs;
-    if (firstUse + SPREAD_MS < since) return links;
-    if (store.shared) await tasks.sleep(Math.min(firstUse, runtime.now()) + SPREAD_MS);
-    const start = [KEYS.records, firstIdAt(since)];
-    for await (const { value } of store.scan<Submit>({ prefix: [KEYS.records], start })) {
-      const { id, tenant, request: { fingerprint }, createdAt: at } = value;
-      const mayLackRow = at >= since && at <= firstUse + SPREAD_MS;
-      if (mayLackRow) links.set(nameOfKey(keyOf({ tenant, fingerprint })), { id, at });
-    }
-    return links;
+    if (this.store.shared) await tasks.sleep(Math.min(firstUse, runtime.now()) + SPREAD_MS);
+    await pMap(this.#repeatableIds(), (id) => this.#fillIn(id), { concurrency: FILLED_AT_ONCE });
+    await this.times.set(FILLED, runtime.now());
   }
+
+  /** The submits that have not settled, however old, and those that settled within the window. */
+  async *#repeatableIds(): AsyncGenerator<string> {
+    const since = this.windowStart();
+    for (const state of UNSETTLED) {
+      for await (const row of this.store.scan<string>({ prefix: KEYS.byState(state) })) {
+        yield row.value;
+      }
+    }
+    for (const prefix of REPEATED_WHEN_SETTLED.map(KEYS.bySettling)) {
+      // What settles later is new or was listed above, and would keep a busy store reading.
+      const end = [...prefix, this.store.context.clock.latest() + SPREAD_MS];
+      for await (const { key } of this.store.scan({ prefix, start: [...prefix, since], end })) {
+        yield key.at(-1) as string;
+      }
+    }
+  }
+
+  /** Gives the submit its content's row, unless that names one which can be repeated for as long. */
+  async #fillIn(id: string): Promise<void> {
+    if (this.store.context.tasks.stopping) throw draining();
+    const submit = await this.records.get(id);
+    const content = contentIn(submit);
+    if (content.fingerprint === "") return;
+    const seen = await this.#read(content);
+    if (seen.link?.id === id) return;
+    const holder = await this.repeated(seen, content);
+    const outlasts = !holder || (isRepeat(submit, submit.updatedAt, this.windowStart()) &&
+      !isOpen(holder) && (isOpen(submit) || submit.updatedAt > holder.updatedAt));
+    if (!outlasts) return;
+    const change = new Change().expect(seen.key, seen.versionstamp);
+    this.add(change, submit, submit.createdAt);
+    if (await this.store.commit(change) === null) await this.#fillIn(id);
+  }
+}
+
+/** How the keys begin that are made for calls with this content. */
+export function keyStemOf(content: Content): string {
+  return contentKeyStem(nameOfKey(keyOf(content)));
+}
+
+function contentIn({ tenant, request, take }: Submit): Content {
+  return { tenant, fingerprint: request.fingerprint, take };
 }
 
 function keyOf({ tenant, fingerprint, take }: Content): Key {

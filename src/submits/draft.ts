@@ -104,6 +104,11 @@ export async function recognise(live: Submit, given: Draft, payloads: Payloads):
   return { ...live, request: { ...given, headers: {}, body: null } };
 }
 
+/** Whether the record was made from Sume's list, and no earlier attempt came from a call. */
+export function isKnownOnlyFromSume({ earlier, history }: Submit): boolean {
+  return history[0]?.event === "adopted" && earlier.every(({ fingerprint }) => fingerprint === "");
+}
+
 /** The refusal of a draft that differs from the request stored under its key. */
 export async function conflict(given: Draft, live: Submit, payloads: Payloads): Promise<Refusal> {
   const { path, body } = live.request;

@@ -73,7 +73,7 @@ export class Intake {
 
     let taken = this.#isLikelyNew(pending) ? await this.#createUnread(pending, wait) : null;
     while (!taken) {
-      const round = { pending, wait, location: await admitter.locate(pending) };
+      const round = { pending, wait, location: await admitter.locate(pending, wait) };
       const { id, needsKeys } = round.location;
       if (id === null) {
         taken = await this.#create(round);
@@ -88,7 +88,8 @@ export class Intake {
   /** Most keys are new, and then the commit's own check can take the place of a read. */
   #isLikelyNew({ call, request, keys }: PendingCall): boolean {
     // A large body is worth a read first: it would be written before the check could fail.
-    return this.#cautiousReads === 0 && call.attempt === undefined && !call.byContent &&
+    return this.#cautiousReads === 0 && call.attempt === undefined &&
+      this.deps.admitter.isKnownByKeys(call) &&
       (request.body?.length ?? 0) <= LIMITS.smallBodyBytes && !this.deps.records.remembers(keys[0]);
   }
 
@@ -182,6 +183,7 @@ export class Intake {
           : live;
       case "resubmit": {
         const interest = this.#attend(round, live.id, live);
+        this.deps.contents.add(change, live);
         return open(live, { ...live, ...interest, placeInLine: this.#placeInLine() });
       }
       case "open":
@@ -219,16 +221,16 @@ export class Intake {
       tenant: call.tenant,
       batch: call.batch,
       ids: call.ids,
+      take: call.take,
       attempt: number,
       request: stored,
       placeInLine,
     });
-    const content = { tenant: queued.tenant, fingerprint: stored.fingerprint, take: call.take };
     const { seenLink } = round.location;
-    if (seenLink) contents.expect(change, content, seenLink);
+    if (seenLink) change.expect(seenLink.key, seenLink.versionstamp);
     round.hasCheckedLink = seenLink !== undefined;
-    if (live) contents.add(change, content, id);
-    else contents.addNew(change, content, id);
+    if (live) contents.add(change, queued);
+    else contents.addNew(change, queued);
     // A crash would turn a send that was begun for a caller who has hung up into a resend.
     const isAwaited = !isHandedOver(queued) && !round.wait.signal?.aborted;
     round.headStart = isAwaited ? dispatcher.headStart(queued, body) : null;

@@ -31,6 +31,11 @@ const PRINTABLE = /^[\x20-\x7e]*$/;
 const ATTEMPT_SUFFIX = /^(.+):attempt-([2-9]|[1-9]\d{1,8})$/;
 const LONGEST_SUFFIX_CHARS = ":attempt-999999999".length;
 const MESSAGE_DIGITS = 16;
+const MESSAGE_KEY = new RegExp(`.-[0-9a-f]{${MESSAGE_DIGITS}}$`);
+const CONTENT_DIGITS = 24;
+const CONTENT_KEY = new RegExp(`^content-[0-9a-f]{${CONTENT_DIGITS}}-\\d+$`);
+/** The white space that files, forms and spreadsheets leave at the ends of an id. */
+const PADDINGS = [" ", "  ", "\t", "\n", "\r", "\r\n", "\u00a0", "\u3000", "\ufeff"];
 
 export function runKey({ tenant, order, format, version }: Run): string {
   // A version such as "attempt-2" would make the key read as an attempt of a shorter key.
@@ -41,9 +46,13 @@ export function runKey({ tenant, order, format, version }: Run): string {
   return key.length > LIMITS.keyChars ? `run-${sha256(key)}` : key;
 }
 
-export function messageKey({ id, item, purpose }: Message): string {
-  checkId("message.id", id);
-  checkKey("message.purpose", purpose, LIMITS.keyChars - MESSAGE_DIGITS - 1);
+export function messageKey(message: Message): string {
+  checkId("message.id", message.id);
+  checkKey("message.purpose", message.purpose, LIMITS.keyChars - MESSAGE_DIGITS - 1);
+  return uncheckedMessageKey(message);
+}
+
+function uncheckedMessageKey({ id, item, purpose }: Message): string {
   return `${purpose}-${sha256(`${id}|${item}`).slice(0, MESSAGE_DIGITS)}`;
 }
 
@@ -56,6 +65,31 @@ export function lookAlikeKey({ run, message }: GivenIds): string {
     format: normaliseId(run.format),
     version: normaliseId(run.version),
   });
+}
+
+/**
+ * The keys that the message would have under the likely spellings of its id: composed or decomposed,
+ * and padded at either end or both. A hash cannot be searched for all of them.
+ */
+export function respelledKeys(message: Message): string[] {
+  const id = normaliseId(message.id);
+  const padded = (text: string): string[] =>
+    PADDINGS.flatMap((pad) => [pad + text, text + pad, pad + text + pad]);
+  return [...new Set([id, id.normalize("NFD")])].flatMap((text) => [text, ...padded(text)])
+    .map((id) => uncheckedMessageKey({ ...message, id }));
+}
+
+export function mayBeMessageKey(key: string): boolean {
+  return MESSAGE_KEY.test(key);
+}
+
+/** How the keys begin that are made for calls with this content and no key. A count follows. */
+export function contentKeyStem(content: string): string {
+  return `content-${sha256(content).slice(0, CONTENT_DIGITS)}-`;
+}
+
+export function isContentKey(key: string): boolean {
+  return CONTENT_KEY.test(key);
 }
 
 /** Reads a key that the caller gave in `field`. */
@@ -89,6 +123,11 @@ export function withHashOf(key: string): string[] {
 /** The key of a deliberate further job for the same request, which must not replay the first. */
 export function takeKey(key: string, take: number): string {
   return take === 1 ? key : withSuffix(key, `:take-${take}`);
+}
+
+/** The take that a key from `takeKey` names, or undefined for the first. */
+export function takeIn(key: string): number | undefined {
+  return Number(/:take-(\d{1,9})$/.exec(key)?.[1]) || undefined;
 }
 
 function withSuffix(key: string, suffix: string): string {

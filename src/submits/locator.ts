@@ -1,21 +1,24 @@
-import type { Context } from "../base/context.ts";
-import { isDead } from "../sume/answer.ts";
 import type { Call } from "./call.ts";
-import type { Content, ContentIndex, SeenLink } from "./content_index.ts";
-import { lookAlikeKey, withHashOf } from "./keys.ts";
+import { isRepeat } from "./content.ts";
+import type { ContentIndex, SeenLink } from "./content_index.ts";
+import type { Draft } from "./draft.ts";
+import type { FoundJobs } from "./found_jobs.ts";
+import { lookAlikeKey, respelledKeys, withHashOf } from "./keys.ts";
 import type { SubmitRepository } from "./repository.ts";
-import { hasNoJobComing, isOpen, jobOf, type Submit } from "./submit.ts";
+import { hasNoJobComing, type Submit } from "./submit.ts";
 
 /** Where a call's record is. */
 export interface Location {
   /** Null if the call is new. */
   id: string | null;
-  /** Set if the record was found by the call's content, and has none of the call's keys. */
+  /** Set if the record was found in another way, and has none of the call's keys. */
   needsKeys?: boolean;
   /** The link that a call matched by content saw. A send is opened only if it has not moved. */
   seenLink?: SeenLink;
   /** The key for a new call that brought none. */
   newKey?: string;
+  /** A job from Sume's list that the call may be a repeat of, where that cannot be told. */
+  mayRepeat?: Submit;
 }
 
 /** The call's own keys first, and then the one that it shares with ids that look the same. */
@@ -28,40 +31,56 @@ export function keysOf({ key, ids }: Pick<Call, "key" | "ids">): string[] {
 /** Finds the record that a call is a repeat of: by its key, or else by its content. */
 export class Locator {
   constructor(
-    private readonly context: Context,
     private readonly records: SubmitRepository,
     private readonly contents: ContentIndex,
+    private readonly found: FoundJobs,
   ) {}
 
-  /** `content` is given only for a call that is matched by it. */
-  async locate(keys: string[], content?: Content): Promise<Location> {
-    const id = await this.records.idOfAny(keys);
-    if (!content) return { id };
-    // Sending this key again would be a second job if another key has brought the same one since.
-    if (id !== null && !hasNoJobComing(await this.records.get(id))) return { id };
-    const seenLink = await this.contents.find(content);
-    const { link } = seenLink;
-    const match = link && await this.records.get(link.id);
-    // The window runs from the end of sending, since a caller may go on repeating until then.
-    const isMatch = match?.request.fingerprint === content.fingerprint;
-    if (link && isMatch && this.#isRepeat(match, Math.max(link.at, match.updatedAt))) {
-      return { id: match.id, needsKeys: id === null && keys.length > 0 };
-    }
-    if (keys.length > 0) return { id, seenLink };
-    const { key: newKey, lastId } = await this.contents.nextKey(content);
-    // A job that was found at Sume after a restore has its key, and no row in the index.
-    const last = lastId === undefined ? null : await this.records.get(lastId);
-    const wasFound = last?.history.some(({ event }) => event === "adopted");
-    if (last && wasFound && this.#isRepeat(last, last.createdAt)) return { id: last.id };
-    return { id, seenLink, newKey };
+  /** Whether the call's record may be one that has none of the call's keys. */
+  looksPastKeys(call: Call): boolean {
+    return isByContent(call) || (call.ids?.message !== undefined && this.found.hasMessages);
   }
 
-  #isRepeat(match: Submit, since: number): boolean {
-    const ageMs = this.context.clock.earliest() - since;
-    if (!isOpen(match) && ageMs >= this.contents.windowMs) return false;
-    // A person's stop holds against a repeat under a new key too.
-    if (hasNoJobComing(match)) return match.stopped === true;
-    const job = jobOf(match);
-    return !job || !isDead(job.status);
+  async locate(call: Call, keys: string[], request: Draft): Promise<Location> {
+    const own = await this.byName(call, keys);
+    if (!isByContent(call)) return own;
+    const { id } = own;
+    // Sending this key again would be a second job if another key has brought the same one since.
+    if (id !== null && !hasNoJobComing(await this.records.get(id))) return own;
+    const at = (match: Submit): Location => (
+      { id: match.id, needsKeys: id === null && keys.length > 0 }
+    );
+
+    const content = { tenant: call.tenant, fingerprint: request.fingerprint, take: call.take };
+    const seenLink = await this.contents.find(content);
+    const linked = await this.contents.repeated(seenLink, content);
+    if (linked) return at(linked);
+
+    // A job that was found at Sume after a restore has no row in the index.
+    const { key: newKey, lastId } = await this.contents.nextKey(content);
+    const last = lastId === undefined ? null : await this.records.get(lastId);
+    const wasFound = last?.history.some(({ event }) => event === "adopted");
+    if (last && wasFound && isRepeat(last, last.createdAt, this.contents.windowStart())) {
+      return at(last);
+    }
+    const match = await this.found.match(content, request);
+    if (match?.isSure) return at(match.submit);
+    return { ...own, seenLink, newKey, mayRepeat: match?.submit };
   }
+
+  /** Finds the record by the call's keys, or by those of its message's id in other spellings. */
+  async byName({ ids }: Call, keys: string[]): Promise<Location> {
+    const id = await this.records.idOfAny(keys);
+    if (id !== null || !ids?.message || !this.found.hasMessages) return { id };
+    const others = await Promise.all(
+      respelledKeys(ids.message).map((key) => this.records.idOfAny(withHashOf(key))),
+    );
+    const other = others.find((each) => each !== null);
+    return other ? { id: other, needsKeys: true } : { id: null };
+  }
+}
+
+/** A call that names an attempt asks for a new job on purpose, so its content is not matched. */
+function isByContent({ byContent, attempt }: Call): boolean {
+  return byContent === true && attempt === undefined;
 }

@@ -5,6 +5,7 @@ import type { SumeJob } from "../sume/job_reader.ts";
 import { isUnfound, withJob } from "./charges.ts";
 import { withHistory } from "./history.ts";
 import { nameCharge, recordJob, type Source } from "./job_transitions.ts";
+import { takeIn } from "./keys.ts";
 import { recoverRun } from "./recover_run.ts";
 import {
   type Accepted,
@@ -90,11 +91,11 @@ export function adoptInto(submit: Submit, listed: ListedJob, fits: boolean): Sub
 
 /** Makes an `unknown` job the live attempt of a record, with the request that the job shows. */
 export function adoptOver(submit: Submit, listed: ListedJob, request: StoredRequest): Accepted {
-  const { id, key, tenant, batch, ids, owesEvents, charges, history, createdAt } = submit;
+  const { id, key, tenant, batch, ids, take, owesEvents, charges, history, createdAt } = submit;
   const isLater = listed.attempt > submit.attempt;
   const earlier = isLater ? [...submit.earlier, asEarlier(submit)] : submit.earlier;
-  const lasting = { id, key, tenant, batch, ids, owesEvents, earlier, charges, history, createdAt };
-  return accepted(lasting, listed, request);
+  const names = { id, key, tenant, batch, ids, take };
+  return accepted({ ...names, owesEvents, earlier, charges, history, createdAt }, listed, request);
 }
 
 /** The record of a key that the store did not have. Only a run's key says whose it is. */
@@ -106,7 +107,7 @@ export function adoptNew(
 ): Accepted {
   const createdAt = Math.min(listed.job.createdAt || listed.now, listed.now);
   const run = recoverRun(key);
-  const names = { id, key, tenant: run?.tenant, ids: run && { run } };
+  const names = { id, key, tenant: run?.tenant, ids: run && { run }, take: takeIn(key) };
   return accepted({ ...names, earlier: [], charges: [], history: [], createdAt }, listed, request);
 }
 

@@ -18,6 +18,7 @@ import type { Callers } from "./callers.ts";
 import type { ContentIndex } from "./content_index.ts";
 import { conflict } from "./draft.ts";
 import { isSameId } from "./filter.ts";
+import type { FoundJobs } from "./found_jobs.ts";
 import { Intake, type Taken } from "./intake.ts";
 import { adopt, advanceJob } from "./job_transitions.ts";
 import type { Decide } from "./key_window.ts";
@@ -54,6 +55,7 @@ export interface ServiceDeps {
   /** Set while a restored store is catching up. */
   whyBehind(): Failure | undefined;
   contents: ContentIndex;
+  found: FoundJobs;
   /** Whether this sidecar has somewhere to post events. */
   owesEvents: boolean;
 }
@@ -81,7 +83,7 @@ export class SubmitService {
   #intake: Intake;
 
   constructor(private readonly context: Context, private readonly deps: ServiceDeps) {
-    const locator = new Locator(context, deps.records, deps.contents);
+    const locator = new Locator(deps.records, deps.contents, deps.found);
     this.#admitter = new Admitter(context, { ...deps, locator });
     this.#intake = new Intake(context, { ...deps, admitter: this.#admitter });
   }

@@ -29,6 +29,8 @@ export interface Lasting {
   tenant?: string;
   batch?: string;
   ids?: GivenIds;
+  /** Which deliberate job for the same content it is, if its call said. The default is 1. */
+  take?: number;
   /** Set if a sidecar with an events URL took it. Whoever sees it end then stores its event. */
   owesEvents?: true;
   earlier: EarlierAttempt[];

@@ -36,7 +36,7 @@ export interface Interest {
 
 /** All that a call gives to the attempt that it opens. */
 export interface Opening
-  extends Interest, Pick<Lasting, "id" | "key" | "tenant" | "batch" | "ids"> {
+  extends Interest, Pick<Lasting, "id" | "key" | "tenant" | "batch" | "ids" | "take"> {
   attempt: number;
   request: StoredRequest;
   /** The time, with a fraction that keeps the submits of one millisecond in order. */
@@ -57,6 +57,7 @@ export function open(before: Submit | null, opening: Opening): Queued {
     tenant: before?.tenant ?? opening.tenant,
     batch: before?.batch ?? opening.batch,
     ids: before?.ids ?? opening.ids,
+    take: before?.take ?? opening.take,
     owesEvents: before?.owesEvents || opening.owesEvents || undefined,
     earlier: before && !same ? [...before.earlier, asEarlier(before)] : before?.earlier ?? [],
     charges: before?.charges ?? [],
@@ -252,6 +253,7 @@ export function common(submit: Common, updatedAt: number): Common {
     tenant: submit.tenant,
     batch: submit.batch,
     ids: submit.ids,
+    take: submit.take,
     owesEvents: submit.owesEvents,
     earlier: submit.earlier,
     charges: submit.charges,

@@ -1,5 +1,6 @@
 // The proxy for clients that make a random key for each call, or send none.
-import { assert, type Json, PAID_PATH, startRig, until } from "../support/mod.ts";
+import { assert, BODY, type Json, PAID_PATH, startRig, until } from "../support/mod.ts";
+import { callTool } from "./mcp_call.ts";
 
 const PATH = `/by-content${PAID_PATH}`;
 
@@ -109,4 +110,41 @@ Deno.test("/by-content", async (t) => {
     await new Promise((resolve) => setTimeout(resolve, 1100));
     return [first, await order("window")];
   });
+});
+
+for (const state of ["is still queued", "has only just been sent"]) {
+  Deno.test(`a store's first match by content finds an old submit that ${state}`, async () => {
+    await using rig = await startRig({ env: { ONCE_REPEAT_WINDOW: "3s" }, sume: { jobMs: null } });
+    const { sume, sidecar } = rig;
+    const resume = async () => {
+      await sidecar.call("/pauses/manual", { method: "DELETE" });
+      return await sidecar.untilState("old", "accepted");
+    };
+    await sidecar.call("/pauses/manual", { method: "PUT" });
+    await sidecar.submit({ key: "old" }, { headers: { prefer: "respond-async" } });
+    // The window is also measured by Sume's clock, which shows only whole seconds.
+    await new Promise((resolve) => setTimeout(resolve, 4100));
+    if (state === "is still queued") {
+      await sidecar.call(PATH, { body: BODY, headers: { prefer: "wait=0" } });
+      await sidecar.restart();
+    }
+    const { job } = await resume();
+    const { json } = await sidecar.call(PATH, { body: BODY });
+    assert.equal(sume.charges().length, 1);
+    assert.equal(json.data.job.id, job.id);
+  });
+}
+
+Deno.test("a new attempt of a second take leaves the first take's repeats alone", async () => {
+  await using rig = await startRig({ sume: { jobMs: null } });
+  const { sume, sidecar } = rig;
+  const order = { path: "/v1/video-router/generate", body: { model: "a", ...BODY } };
+  const generate = async (take: number) =>
+    (await callTool(sidecar, "generate", { ...order, max_spend_usd: 1, take })).value;
+  const [first, second] = [await generate(1), await generate(2)];
+  sume.finishJob(second.job_id, "failed");
+  const { job } = (await sidecar.call("/submits", { body: { key: second.key, attempt: 2 } })).json;
+  const repeated = [(await generate(1)).job_id, (await generate(2)).job_id];
+  assert.equal(sume.charges().length, 3);
+  assert.deepEqual(repeated, [first.job_id, job.id]);
 });

@@ -15,6 +15,7 @@ const NEXT_STEPS: Record<string, string> = {
   idempotency_conflict: "If this is a new order, leave idempotency_key out. If it is a repeat, " +
     "send exactly the first call's path and body.",
   submit_parked: `${TELL_USER} Do not order it again in any wording: a person must resolve it.`,
+  possible_repeat: `${TELL_USER} It may have a job already, so do not order it in any wording.`,
   submit_withdrawn: `${TELL_USER} Someone stopped this on purpose, so do not order it again.`,
   insufficient_funds: `${TELL_USER} The Sume balance needs a top-up.`,
   api_key_spend_limit_exceeded: `${TELL_USER} The Sume key's spend limit needs raising.`,
