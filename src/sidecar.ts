@@ -103,7 +103,10 @@ export async function createSidecar(
   const catchUp = await CatchUp.open(context, { store, limiter }, config.keyWindowMs);
   const stops = await Stops.open(store);
   const stats = new Stats(context, records);
-  const decide = decisionContexts(context, config.keyWindowMs, pauses.credential);
+  const decide = decisionContexts(context, config.keyWindowMs, {
+    owner: store.owner,
+    credential: pauses.credential,
+  });
 
   const lookUp = new LookUp(context, jobs, payloads);
   const poller = new Poller(context, records, jobs);

@@ -10,6 +10,8 @@ export const CLOCK_SLACK_MS = 5000;
 export class Clock {
   /** Whether Sume has answered this process. Until then nothing can show that the clock is wrong. */
   hasHeardSume = false;
+  /** How far this clock was ahead of Sume's until an answer first showed Sume's time. */
+  firstAheadMs = 0;
   /** What must be added to the monotonic time to get this clock's time, and Sume's. */
   #offset: number;
   #sumeOffset: number | null = null;
@@ -38,7 +40,11 @@ export class Clock {
    * steady clock misses the time for which the machine was suspended.
    */
   latest(): number {
-    return Math.max(this.now(), this.machine.now() - this.#machineErrorMs);
+    const now = this.now();
+    const machineTime = this.machine.now() - this.#machineErrorMs;
+    // Sume's next answer must settle the disagreement, even if its date is the same as the last.
+    if (!agree(now, machineTime)) this.#lastDate = "";
+    return Math.max(now, machineTime);
   }
 
   /** Takes the `Date` header of an answer from Sume, `tookMs` after the call began. */
@@ -51,6 +57,7 @@ export class Clock {
     const sumeTime = Date.parse(date);
     if (Number.isNaN(sumeTime)) return;
     const [monotonic, machineTime] = [this.machine.monotonic(), this.machine.now()];
+    if (this.#sumeOffset === null) this.firstAheadMs = Math.max(this.now() - sumeTime, 0);
     this.#sumeOffset = sumeTime - monotonic;
     if (isLate) return;
     if (agree(machineTime, sumeTime) && !agree(machineTime, this.now())) {

@@ -53,8 +53,6 @@ const STALE_MS = 5000;
 /** Makes one send: reserves its price, stores `in_doubt`, calls Sume, and stores what came of it. */
 export class Sender {
   readonly answers: AnswerWriter;
-  /** The submits whose first send this process began before Sume had answered it at all. */
-  readonly beganUnheard = new Set<string>();
   #serial = 0;
   #underWay = new Set<number>();
   #memory = new Semaphore(LIMITS.sendingBytes);
@@ -98,8 +96,6 @@ export class Sender {
     const { records, spend, decide } = this.deps;
     const { now, sumeNow, credential } = decide();
     const serial = ++this.#serial;
-    if (this.context.clock.hasHeardSume) this.beganUnheard.clear();
-    else if (submit.state === "queued") this.beganUnheard.add(submit.id);
     this.#underWay.add(serial);
     this.context.tasks.enter();
     const sumeAt = sumeNow === null ? undefined : Math.floor(sumeNow);

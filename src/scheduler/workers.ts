@@ -1,5 +1,6 @@
 import type { Context } from "../base/context.ts";
 import { LIMITS } from "../base/limits.ts";
+import { within } from "../base/runtime.ts";
 import type { Bytes } from "../base/text.ts";
 import { Wakeup } from "../base/wakeup.ts";
 import type { LookUp } from "../jobs/look_up.ts";
@@ -51,6 +52,7 @@ export class Workers implements Dispatcher {
   #sender: Sender;
   #workers = new Map<string, Worker>();
   #askingTime: Promise<void> | undefined;
+  #hasAskedTime = false;
 
   constructor(private readonly context: Context, private readonly deps: WorkersDeps) {
     this.#sender = new Sender(context, deps);
@@ -62,7 +64,7 @@ export class Workers implements Dispatcher {
 
   headStart(submit: Queued, body: Bytes): HeadStart | null {
     const { limiter, spend } = this.deps;
-    const isReady = body.length <= LIMITS.smallBodyBytes &&
+    const isReady = !this.#mustAskTime() && body.length <= LIMITS.smallBodyBytes &&
       isDue(submit, this.context.runtime.now()) &&
       !spend.needsPrice(submit.tenant, submit.maxSpendMicros);
     const permit = isReady && limiter.tryAcquire(awaitedTraffic(submit));
@@ -97,6 +99,7 @@ export class Workers implements Dispatcher {
   /** Uses the permit for a submit of the backlog, unless it has left the backlog since it was chosen. */
   async sendQueued(id: string, permit: Permit): Promise<void> {
     try {
+      if (this.#mustAskTime()) await this.#askTime();
       const submit = await this.#applyStops(await this.deps.records.get(id));
       const isInBacklog = (current: Submit): current is Open =>
         current.state === "queued" && isHandedOver(current) && this.#maySend(current);
@@ -151,6 +154,10 @@ export class Workers implements Dispatcher {
       // It is the backlog's to send, or that of a sidecar in which a caller waits, or nobody's.
       if (!isHandedOver(submit)) await this.withdrawIfUnwanted(submit.id);
       return "leave";
+    }
+    if (this.#mustAskTime()) {
+      await this.#askTime();
+      return "go_on";
     }
     const traffic = hasCaller ? awaitedTraffic(submit) : "doubt";
     const knowsTime = submit.state !== "in_doubt" || await this.#learnSumesTime(submit);
@@ -220,12 +227,32 @@ export class Workers implements Dispatcher {
    * This machine's clock may have been set back since an earlier process recorded the doubt, which
    * would make the key window look wider than it is. So Sume is asked the time before a resend.
    */
-  async #learnSumesTime({ id }: InDoubt): Promise<boolean> {
-    const { clock, runtime } = this.context;
-    if (clock.hasHeardSume || this.#sender.beganUnheard.has(id)) return true;
-    await (this.#askingTime ??= this.deps.jobs.askTime(runtime.now() + ASK_TIME_MS)
-      .finally(() => this.#askingTime = undefined));
+  async #learnSumesTime({ doubt }: InDoubt): Promise<boolean> {
+    const { clock } = this.context;
+    if (clock.hasHeardSume || doubt?.datedBy === this.deps.records.store.owner) return true;
+    await this.#askTime();
     return clock.hasHeardSume;
+  }
+
+  /**
+   * A send that is not dated by Sume's clock cannot be resent after a crash, so a process asks the
+   * time before its first send. If that brings no answer, it sends all the same.
+   */
+  #mustAskTime(): boolean {
+    return !this.#hasAskedTime && this.context.clock.sumeNow() === null;
+  }
+
+  #askTime(): Promise<void> {
+    const { runtime } = this.context;
+    return this.#askingTime ??= within(
+      runtime,
+      ASK_TIME_MS,
+      this.deps.jobs.askTime(runtime.now() + ASK_TIME_MS),
+      () => {},
+    ).finally(() => {
+      this.#askingTime = undefined;
+      this.#hasAskedTime = true;
+    });
   }
 
   #rest({ wakeup, startedAt }: Worker, until: number): Promise<void> {

@@ -6,7 +6,7 @@ import type { Payload } from "../store/payloads.ts";
 import { idOf, isDead } from "../sume/answer.ts";
 import { jobInError, type Setback, spendsKey } from "../sume/verdict.ts";
 import { type CostedJob, isUnfound, liveCharge, withJob, without } from "./charges.ts";
-import { type DecisionContext, withClockNoted } from "./key_window.ts";
+import { type DecisionContext, doubtFrom, withClockNoted } from "./key_window.ts";
 import {
   type Accepted,
   type ChargeEntry,
@@ -44,7 +44,8 @@ export function beginSend(submit: Open, sending: Sending, { micros, hour }: Rese
     { ...submit, state: "in_doubt", sending, doubt, updatedAt: sending.at },
   );
   if (!needsReservation(submit)) return begun;
-  const since = Math.min(sending.at, sending.sumeAt ?? Infinity);
+  // A clock that Sume has not confirmed may be ahead by any amount.
+  const since = Math.min(sending.at, sending.sumeAt ?? 0);
   const { attempt } = submit;
   begun.charges = [...submit.charges, {
     attempt,
@@ -115,7 +116,7 @@ function noteSetback(submit: InDoubt, setback: Setback, facts: SetbackFacts): In
   const { now } = context;
   const { failure, waitMs, foreign } = setback;
   assert(submit.sending, "Only a send under way can be set back");
-  const { at, sumeAt, credential } = submit.sending;
+  const { at } = submit.sending;
   const outcome = setback.doubt
     ? "doubt"
     : setback.kind === "rejected"
@@ -126,7 +127,7 @@ function noteSetback(submit: InDoubt, setback: Setback, facts: SetbackFacts): In
 
   let { doubt } = submit;
   if (setback.doubt) {
-    doubt ??= { since: at, sumeSince: sumeAt, credential, streak: 0 };
+    doubt ??= doubtFrom(submit.sending);
     doubt = { ...doubt, resend: undefined, streak: doubt.streak + (facts.sumeIsUp ? 1 : 0) };
   }
   const refusals = submit.foreignRefusals?.count ?? 0;

@@ -79,7 +79,7 @@ export interface StoredRequest {
 }
 
 export interface ChargeEntry extends Charge {
-  /** While its job is unknown: the earliest time at which that job can have been made. */
+  /** While its job is unknown: the earliest time at which it can have been made, or 0 for any. */
   since?: number;
 }
 
@@ -164,7 +164,9 @@ export interface Doubt {
   since: number;
   /** The same moment by Sume's clock, once that is known. */
   sumeSince?: number;
-  /** Set once the clock has been seen to go back past `since`, which leaves its age unknown. */
+  /** The process that dated it before it knew Sume's time. No other can tell how wrong it was. */
+  datedBy?: string;
+  /** Set once it is clear that no clock can tell the age of `since`. */
   ageUnknown?: true;
   /** A short salted hash of the Sume key that was used then. */
   credential: string;

@@ -2,7 +2,7 @@
 // What a send does is in send_transitions.ts, and what news of a job does in job_transitions.ts.
 import type { Failure } from "../base/errors.ts";
 import { withHistory } from "./history.ts";
-import { type DecisionContext, whyKeyIsUnsafe, withClockNoted } from "./key_window.ts";
+import { type DecisionContext, doubtFrom, whyKeyIsUnsafe, withClockNoted } from "./key_window.ts";
 import {
   type Common,
   type EarlierAttempt,
@@ -197,18 +197,15 @@ export function unpark(submit: Parked, interest: Interest, now: number): InDoubt
  * second job, so it starts a new key window and needs a reservation of its own.
  */
 export function resend(submit: Parked, interest: Interest, context: DecisionContext): InDoubt {
-  const { now, sumeNow, credential } = context;
+  const { now, sumeNow, owner, credential } = context;
   const unparked = {
     ...unpark(submit, { ...interest, deadline: null }, now),
     exemptFrom: interest.exemptFrom,
     history: withHistory(submit, "resent", now, "on_request"),
   };
   if (!whyKeyIsUnsafe(submit.doubt, context)) return unparked;
-  const sumeSince = sumeNow ?? undefined;
-  return {
-    ...unparked,
-    doubt: { since: now, sumeSince, credential, streak: 0, resend: "ordered" },
-  };
+  const doubt = doubtFrom({ owner, at: now, sumeAt: sumeNow ?? undefined, credential });
+  return { ...unparked, doubt: { ...doubt, resend: "ordered" } };
 }
 
 /** Retention: what is left is enough to recognise the request and name its job. */

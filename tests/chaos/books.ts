@@ -49,8 +49,8 @@ export function checkEntries({ journal }: World, history: History): void {
 /** A paid job that Sume's list shows, and that the sidecar has yet to find. */
 export function unfoundJob({ scenario }: World, histories: History[]): string | undefined {
   for (const { record, paidJobs, mayHaveUnbookedJobs } of histories) {
-    const job = paidJobs.find(({ charge: { jobId }, send }) =>
-      isListed(scenario, jobId) && !send.announced?.onUncheckedClock &&
+    const job = paidJobs.find(({ charge: { jobId } }) =>
+      isListed(scenario, jobId) &&
       !record?.charges.some((entry) => entry.jobId === jobId)
     );
     if (job && !mayHaveUnbookedJobs) {

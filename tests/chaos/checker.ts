@@ -9,7 +9,6 @@
 //   it has another body or is not the only one under the key.
 // - A restored store learns what it missed from Sume's list, so not of a job that Sume leaves out.
 // - Once the input of a job from that list has been dropped, any body under its key replays it.
-// - A doubt that is dated by a fast clock, before any answer has shown Sume's, has no true age.
 // - A "no" speaks for the call that got it, and for calls that had ended before that one began.
 //   A call that overlaps it may have resubmitted, and a caller that hung up was told nothing.
 // - A job that someone made at Sume directly, under the same key, is not the sidecar's charge.
@@ -259,9 +258,6 @@ export class Checker {
     const { scenario } = this.world;
     const { charge, send: first } = job;
     if (isBeyondRestore(scenario, job)) return "a restore that could not list it";
-    if (first.key === send.key && first.announced?.onUncheckedClock) {
-      return "a clock that Sume had not yet shown to be fast";
-    }
     const forgotten = first.key === send.key && this.#forgottenAt >= charge.at &&
       send.process.settings.apiKey === first.process.settings.apiKey &&
       send.at <= first.at + scenario.keyWindowMs + MAX_DECISION_AGE_MS;

@@ -61,8 +61,6 @@ export interface Announcement {
   path: string;
   body: string;
   lease: string;
-  /** Whether the clock was ahead, and no answer from Sume had shown that to the process yet. */
-  onUncheckedClock: boolean;
   /** Whether an earlier send had left the submit in doubt. */
   doubt: boolean;
   reservation: Reservation;
@@ -79,7 +77,6 @@ export type Waiver =
   | "an abandon"
   | "an adoption"
   | "a forgotten key"
-  | "a clock that Sume had not yet shown to be fast"
   | "a restore that could not list it";
 
 export interface Send {

@@ -98,9 +98,6 @@ export class Network {
     const answer = (response: Response, text: string, givenAt: number): Response | Error => {
       if (fault === "lost answer") return reset();
       const { status } = response;
-      if (response.headers.has("x-sume-request-id") && !fault) {
-        process.heardSumeAt = Math.min(process.heardSumeAt, clock.now);
-      }
       const broken = fault === "cut answer" || (fault === "half answer" && response.ok);
       journal.note(`<- ${label} ${status} ${response.ok ? "" : text.slice(0, 200)}`);
       if (send && (status >= 400 || text.startsWith('{"error"'))) {

@@ -36,8 +36,6 @@ export class Process {
   /** The last time at which it was frozen or its store failed it. It may lie ahead. */
   troubledUntil = 0;
   storeAwayUntil = 0;
-  /** When the first answer from Sume reached it. */
-  heardSumeAt = Infinity;
   onDeath: (() => void)[] = [];
   #frozenUntil = 0;
   #readings = { step: 0, count: 0 };

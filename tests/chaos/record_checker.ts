@@ -3,7 +3,6 @@ import type { Submit } from "../../src/submits/submit.ts";
 import type { Call, History, Waiver } from "./history.ts";
 import { keyOfAttempt } from "./order.ts";
 import type { Process } from "./process.ts";
-import { MAX_DECISION_AGE_MS } from "./scenario.ts";
 import type { World } from "./world.ts";
 
 /** A request that gateways turn away this often, while others pass, may be given up. */
@@ -75,7 +74,6 @@ function noteAnnouncement(world: World, history: History, before: Submit | null,
     path: record.request.path,
     body: world.stored.text(record.request.body!),
     lease: leaseOf(record)!,
-    onUncheckedClock: record.sending!.at > at && process.heardSumeAt > at - MAX_DECISION_AGE_MS,
     doubt,
     reservation: stored.reservation!,
   });

@@ -29,7 +29,15 @@ import { assert, type Json } from "../support/mod.ts";
 
 const NOW = 1_000_000_000;
 const HOUR = 3_600_000;
-const context = { now: NOW, latest: NOW, sumeNow: null, keyWindowMs: HOUR, credential: "c" };
+const context = {
+  now: NOW,
+  latest: NOW,
+  sumeNow: null,
+  owner: "me",
+  firstAheadMs: 0,
+  keyWindowMs: HOUR,
+  credential: "c",
+};
 const later = (ms: number) => ({ ...context, now: NOW + ms, latest: NOW + ms });
 const interest = { deadline: NOW + 45_000, owner: "me", owesEvents: false };
 const CAUSE = failure("sume_unreachable", "Away.");
