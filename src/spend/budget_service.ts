@@ -69,8 +69,10 @@ export class BudgetService {
   /** The limits over a tenant's submits, and what the tightest leaves: null if there is none. */
   async allowance(
     tenant: string | undefined,
+    { withWorkspace }: { withWorkspace: boolean },
   ): Promise<{ leftMicros: number | null; standings: Standing[] }> {
-    const standings = await this.spend.standings.over(accountOf(tenant));
+    const standings = (await this.spend.standings.over(accountOf(tenant)))
+      .filter(({ limit }) => withWorkspace || limit.budget !== WORKSPACE);
     const left = standings.map(({ limit, used }) => Math.max(limit.micros - used, 0));
     return { leftMicros: left.length === 0 ? null : Math.min(...left), standings };
   }

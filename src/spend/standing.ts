@@ -43,6 +43,8 @@ export function standingView({ limit, tenant, used, unpriced, resetsAt }: Standi
 
 const OWNERS = { workspace: "The workspace's", default: "The default", tenant: "This tenant's" };
 const PER = { month: "a month", day: "a day", hour: "an hour" };
+const MAKE_ROOM = "Raise the budget, or ask for something cheaper.";
+const WAIT_FOR_ROOM = "Repeat the same call when the budget has reset or been raised.";
 
 /** The refusal of a submit that costs `micros` and does not fit. */
 export function budgetExceeded(standing: Standing, micros: number, now: number): Failure {
@@ -51,15 +53,28 @@ export function budgetExceeded(standing: Standing, micros: number, now: number):
   const price = `this costs $${toUsd(micros)}`;
   const details = { ...standingView(standing), requested_usd: toUsd(micros) };
   if (micros > limit.micros) {
-    const message = `${budget} and ${price}, so it can never fit. Nothing was sent. ` +
-      "Raise the budget, or ask for something cheaper.";
+    const message = `${budget} and ${price}, so it can never fit. Nothing was sent. ${MAKE_ROOM}`;
     const refusal = failure("budget_exceeded", message, details);
     return { ...refusal, error: { ...refusal.error, retryable: false } };
   }
   const unknown = unpriced > 0 ? `, room is kept for ${unpriced} of unknown cost` : "";
   const message = `${budget}, $${toUsd(used)} is used${unknown}, and ${price}. Nothing was sent. ` +
-    "Repeat the same call when the budget has reset or been raised.";
+    WAIT_FOR_ROOM;
   return retryableIn(failure("budget_exceeded", message, details), (resetsAt ?? now) - now);
+}
+
+/** The failure as it is shown for a tenant's submit. The workspace's figures tell of other tenants. */
+export function shownFor(tenant: string | undefined, refusal: Failure): Failure {
+  const { code, details, retryable } = refusal.error;
+  if (tenant === undefined || code !== "budget_exceeded" || details?.budget !== "workspace") {
+    return refusal;
+  }
+  const { budget, period, requested_usd, resets_at } = details;
+  const message = retryable
+    ? `The workspace's budget has no room for this. Nothing was sent. ${WAIT_FOR_ROOM}`
+    : `This can never fit in the workspace's budget. Nothing was sent. ${MAKE_ROOM}`;
+  const shown = { budget, tenant: null, period, requested_usd, resets_at };
+  return { ...refusal, error: { ...refusal.error, message, details: shown } };
 }
 
 export function maxSpendExceeded(micros: number, maxMicros: number): Failure {

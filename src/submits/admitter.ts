@@ -1,6 +1,7 @@
 import type { Context } from "../base/context.ts";
 import { type Failure, Refusal, refuse, retryableIn } from "../base/errors.ts";
 import type { Spend } from "../spend/spend.ts";
+import { shownFor } from "../spend/standing.ts";
 import type { JobReader } from "../sume/job_reader.ts";
 import { type Admission, admit, type Claim, type Report } from "./admit.ts";
 import { type Call, type DryRun, SubmitRefusal, type Wait } from "./call.ts";
@@ -199,10 +200,12 @@ export class Admitter {
       if (!spend.needsPrice(tenant, maxSpendMicros)) return { would: "send", priceMicros: null };
       const unlimited = await spend.quote({ ...request, body, tenant });
       const priceMicros = "failure" in unlimited ? null : unlimited.priceMicros;
-      return { would: "refuse", priceMicros, failure: quote.failure };
+      return { would: "refuse", priceMicros, failure: shownFor(tenant, quote.failure) };
     }
-    const failure = await spend.wouldFit(tenant, quote.micros) ?? undefined;
-    return { would: failure ? "refuse" : "send", priceMicros: quote.priceMicros, failure };
+    const { priceMicros } = quote;
+    const failure = await spend.wouldFit(tenant, quote.micros);
+    if (!failure) return { would: "send", priceMicros };
+    return { would: "refuse", priceMicros, failure: shownFor(tenant, failure) };
   }
 
   async #waitForCatchUp({ until, signal }: Wait): Promise<void> {

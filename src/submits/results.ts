@@ -1,6 +1,7 @@
 // What a call is told of the record once its wait has ended.
 import { errorView } from "../base/error_view.ts";
 import { type Failure, failure, retryableIn } from "../base/errors.ts";
+import { shownFor } from "../spend/standing.ts";
 import { type Claim, earlierWithJob, isOfRequest, matchesEarlier } from "./admit.ts";
 import { type Accepted, isOpen, nextAttempt, PARK_REASONS, type Submit } from "./submit.ts";
 import { common } from "./transitions.ts";
@@ -43,14 +44,15 @@ export function resultFor(submit: Submit, claim: Claim): Submit {
 
 /** Why a call whose wait has ended has no success to show. */
 export function failureFor(submit: Exclude<Submit, Accepted>, now: number): Failure {
+  const shown = (cause: Failure): Failure => shownFor(submit.tenant, cause);
   switch (submit.state) {
     case "rejected": {
-      const { error } = submit.failure;
+      const { error } = shown(submit.failure);
       const details = { ...error.details, next_attempt: nextAttempt(submit) };
       return { ...submit.failure, error: { ...error, retryable: false, details } };
     }
     case "withdrawn":
-      return submit.held ? retryableIn(submit.held.cause, submit.held.until - now) : STOPPED;
+      return submit.held ? retryableIn(shown(submit.held.cause), submit.held.until - now) : STOPPED;
     case "parked":
       return failure(
         "submit_parked",
@@ -61,7 +63,7 @@ export function failureFor(submit: Exclude<Submit, Accepted>, now: number): Fail
         {
           reason: submit.reason,
           look_up: submit.lookUp,
-          last_error: submit.failure && errorView(submit.failure),
+          last_error: submit.failure && errorView(shown(submit.failure)),
         },
       );
     default:

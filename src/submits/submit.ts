@@ -2,6 +2,7 @@
 import { CLOCK_SLACK_MS } from "../base/clock.ts";
 import type { Failure } from "../base/errors.ts";
 import type { Charge } from "../spend/charge.ts";
+import { shownFor } from "../spend/standing.ts";
 import type { Payload } from "../store/payloads.ts";
 import { isDead, type JobSighting } from "../sume/answer.ts";
 import { spendsKey } from "../sume/verdict.ts";
@@ -321,9 +322,11 @@ export function jobsOf(submit: Submit): Job[] {
   return [...submit.earlier.map(({ job }) => job), jobOf(submit)].filter((job) => job !== null);
 }
 
+/** What refused the submit or last held it up, as its callers may see it. */
 export function failureOf(submit: Submit): Failure | undefined {
-  if (submit.state === "withdrawn") return submit.held?.cause;
-  return submit.state === "accepted" ? undefined : submit.failure;
+  if (submit.state === "accepted") return undefined;
+  const stored = submit.state === "withdrawn" ? submit.held?.cause : submit.failure;
+  return stored && shownFor(submit.tenant, stored);
 }
 
 /** The error code that says how the live attempt went wrong, if it has. */

@@ -56,19 +56,18 @@ export function budgetTool({ spend }: Services): Tool {
     output: v.object({
       left_usd: about(
         v.nullable(v.string()),
-        "The least that any limit leaves. Null if none is set.",
+        "The least that any of these limits leaves. Null if there is none.",
       ),
       limits: v.array(BudgetUse),
     }),
     async run({ caller }) {
-      const { leftMicros, standings } = await budgets.allowance(caller.tenant);
-      // The workspace's use is that of all tenants together.
-      const shown = standings.filter(({ limit }) =>
-        limit.budget !== "workspace" || may(caller, "read_workspace")
-      );
+      // The workspace's use is that of all tenants together, and what it leaves would show that too.
+      const { leftMicros, standings } = await budgets.allowance(caller.tenant, {
+        withWorkspace: may(caller, "read_workspace"),
+      });
       return {
         left_usd: leftMicros === null ? null : toUsd(leftMicros),
-        limits: shown.map(standingView),
+        limits: standings.map(standingView),
       };
     },
   });
