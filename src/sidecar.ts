@@ -138,11 +138,15 @@ export async function createSidecar(
     isAccountPaused: () => pauses.get("account") !== undefined,
   });
 
+  const tokens = await Tokens.open(context, store, {
+    ownerHasToken: config.token !== undefined,
+    isUnchecked: () => pauses.get("restored") !== undefined,
+  });
   const intake = new Semaphore(LIMITS.intakeBytes);
   const services: Services = {
     ...context,
     config,
-    tokens: await Tokens.open(context, store, config.token !== undefined),
+    tokens,
     records,
     submits,
     bulk,
@@ -171,7 +175,7 @@ export async function createSidecar(
       }
       bulk.start();
       watchAccount(context, limiter, relay);
-      catchUp.start({ records, jobs, reconciler }, () => {
+      catchUp.start({ records, jobs, reconciler, hasTokens: () => tokens.size > 0 }, () => {
         backlog.start();
         startRetention(records, jobs, config.retentionMs);
       });

@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import type { Context } from "../base/context.ts";
 import { isSecret, sha256 } from "../base/crypto.ts";
-import { invalid, refuse } from "../base/errors.ts";
+import { failure, invalid, Refusal, refuse } from "../base/errors.ts";
 import { normaliseId } from "../base/ids.ts";
 import { LIMITS } from "../base/limits.ts";
 import { Registry } from "../store/registry.ts";
@@ -32,6 +32,18 @@ const TOKEN = /once_([0-9a-f]{16})_[0-9a-f]{64}/;
 /** Other replicas hear of a change within this time. */
 const SPREAD_MS = 1000;
 
+const UNCHECKED = failure(
+  "paused",
+  "The store was restored from a backup, which may hold tokens that were revoked since. No token " +
+    "works until the owner has checked them and sent DELETE /pauses/restored. Nothing was sent.",
+);
+
+export interface TokenOptions {
+  ownerHasToken: boolean;
+  /** Whether the store was restored, and the owner has yet to check it. */
+  isUnchecked(): boolean;
+}
+
 /** Whether the text holds what looks like a token, this sidecar's or another's. */
 export function quotesToken(text: string): boolean {
   return TOKEN.test(text);
@@ -43,16 +55,20 @@ export class Tokens {
     private readonly context: Context,
     private readonly store: Store,
     private readonly registry: Registry<StoredToken>,
-    private readonly ownerHasToken: boolean,
+    private readonly options: TokenOptions,
   ) {}
 
-  static async open(context: Context, store: Store, ownerHasToken: boolean): Promise<Tokens> {
-    return new Tokens(context, store, await Registry.open(store, "tokens"), ownerHasToken);
+  static async open(context: Context, store: Store, options: TokenOptions): Promise<Tokens> {
+    return new Tokens(context, store, await Registry.open(store, "tokens"), options);
+  }
+
+  get size(): number {
+    return this.registry.size;
   }
 
   /** Makes a token, which works on every replica once this resolves. Only its hash is kept. */
   async create({ name, role, tenant }: TokenRequest): Promise<{ token: Token; secret: string }> {
-    if (!this.ownerHasToken) {
+    if (!this.options.ownerHasToken) {
       throw refuse(
         "forbidden",
         "Set ONCE_TOKEN first. Without it, a caller that sends no token at all may do everything.",
@@ -89,10 +105,12 @@ export class Tokens {
     return token;
   }
 
-  /** Whose the credential is, if it is a token that has not been revoked. */
+  /** Whose the credential is, if it is a token that has not been revoked. Throws if that is unknown. */
   callerFor(credential: string): Caller | undefined {
     const token = this.registry.get(TOKEN.exec(credential)?.[1] ?? "");
-    return token && isSecret(sha256(credential), token.hash) ? token : undefined;
+    if (!token || !isSecret(sha256(credential), token.hash)) return undefined;
+    if (this.options.isUnchecked()) throw new Refusal(UNCHECKED);
+    return token;
   }
 
   async #spread(): Promise<void> {

@@ -8,7 +8,8 @@ import { Remote, type RemoteFlags } from "./remote.ts";
 /** The pauses that guard against a charge that nobody wants. A person is asked before they end. */
 const RISKS: Partial<Record<string, string>> = {
   restored:
-    "Every queued submit will be sent and paid for, even one that was withdrawn after the backup.",
+    "Every queued submit will be sent and paid for, even one that was withdrawn after the backup. " +
+    "Every listed token will work, even one that was revoked after the backup.",
   catch_up: "Without the catch-up, a submit that was sent after the backup can be paid for twice.",
 };
 

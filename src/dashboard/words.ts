@@ -33,7 +33,7 @@ export const PAUSE_TITLES: Record<Scope, string> = {
   queue_full: "Paid requests wait for room in Sume's queue",
   account: "Paid requests wait for the Sume account",
   manual: "An operator has paused paid requests",
-  restored: "The store was restored, and what is queued may have been withdrawn since",
+  restored: "The store was restored, and may hold withdrawn submits and revoked tokens",
   catch_up: "Paid requests wait until the store has caught up with Sume",
   outage: "Sume is not answering",
 };

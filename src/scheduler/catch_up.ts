@@ -23,6 +23,7 @@ export interface CatchUpDeps {
   records: SubmitRepository;
   jobs: JobReader;
   reconciler: Reconciler;
+  hasTokens(): boolean;
 }
 
 const GAP: Key = ["catch_up"];
@@ -110,8 +111,9 @@ export class CatchUp {
         adopted += compared.filter(({ outcome }) => outcome === "adopted").length;
       }
     }
-    const isNothingWaiting = store.count("queued") + store.count("in_doubt") === 0;
-    if (isNothingWaiting && limiter.pauses.get("restored")) await limiter.lift("restored");
+    // A queued submit may have been withdrawn since the backup, and a token may have been revoked.
+    const needsPerson = store.count("queued") + store.count("in_doubt") > 0 || deps.hasTokens();
+    if (!needsPerson && limiter.pauses.get("restored")) await limiter.lift("restored");
     if (store.restored) await store.clearRestored();
     await store.commit(new Change().delete(GAP));
     const wasRead = isWanted();

@@ -40,8 +40,8 @@ export const ORDERED_CAUSES: Record<OrderedScope, Failure> = {
   ),
   restored: failure(
     "paused",
-    "The store was restored from a backup, so what is queued may have been withdrawn since. " +
-      "Check it, then send DELETE /pauses/restored.",
+    "The store was restored from a backup, so what is queued may have been withdrawn since, and " +
+      "a token may have been revoked. Check both, then send DELETE /pauses/restored.",
   ),
   catch_up: failure(
     "paused",

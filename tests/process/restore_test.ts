@@ -1,6 +1,6 @@
 // A real backup is put back, after Sume has made jobs that it lacks and has forgotten their keys.
 import { cli } from "../cli/run_cli.ts";
-import { assert, BODY, type Json, PAID_PATH, type Rig, startRig } from "../support/mod.ts";
+import { assert, BODY, type Json, PAID_PATH, type Rig, startRig, until } from "../support/mod.ts";
 
 const ROUTER = "/v1/video-router/generate";
 
@@ -119,4 +119,33 @@ Deno.test("after a restore, a message id in another spelling is not paid for aga
   assert.deepEqual([...during, ...after], jobs);
   await send("m-4");
   assert.equal(sume.charges().length, spellings.length + 1);
+});
+
+Deno.test("after a restore, tokens wait until the owner has checked them", async () => {
+  await using rig = await startRig({ env: { ONCE_TOKEN: "the-owners-token-for-tests" } });
+  const { sume, sidecar } = rig;
+  const make = async (tenant: string) => {
+    const { json } = await sidecar.call("/tokens", { body: { name: "a", role: "submit", tenant } });
+    return { id: json.id, headers: { "x-api-key": json.token, "idempotency-key": "none" } };
+  };
+  const [kept, revoked] = [await make("kept"), await make("revoked")];
+  const revoke = () => sidecar.call(`/tokens/${revoked.id}`, { method: "DELETE" });
+  const restore = await backUp(rig);
+  const jobId = jobIn(await byContent(rig, BODY, kept.headers));
+  await revoke();
+  await restore();
+
+  for (let starts = 0; starts < 2; starts++) {
+    await until(async () => (await sidecar.pauses()).every(({ scope }) => scope !== "catch_up"));
+    const { status, json } = await byContent(rig, BODY, revoked.headers);
+    assert.equal(sume.charges().length, 1);
+    assert.deepEqual([status, json.error.code], [503, "paused"]);
+    assert.equal((await sidecar.call("/submits", revoked)).status, 503);
+    await sidecar.restart();
+  }
+  await revoke();
+  await sidecar.call("/pauses/restored", { method: "DELETE" });
+  assert.equal((await byContent(rig, BODY, revoked.headers)).status, 401);
+  assert.equal(jobIn(await byContent(rig, BODY, kept.headers)), jobId);
+  assert.equal(sume.charges().length, 1);
 });
