@@ -26,8 +26,15 @@ import {
   replacesRequest,
   settle,
 } from "../submits/reconcile_transitions.ts";
+import { hasRoomForCharge } from "../submits/record_size.ts";
 import type { SubmitRepository } from "../submits/repository.ts";
-import { isDoubted, isSending, type StoredRequest, type Submit } from "../submits/submit.ts";
+import {
+  isDoubted,
+  isOpen,
+  isSending,
+  type StoredRequest,
+  type Submit,
+} from "../submits/submit.ts";
 
 export const RECONCILE_OUTCOMES = [
   /** The store had it, at the right cost. */
@@ -85,8 +92,6 @@ interface ReconcilerDeps {
 const DEFAULT_SPAN_MS = 30 * 86_400_000;
 /** One step must answer before its caller gives up. */
 const STEP_MS = 45_000;
-/** A record is one value in the store. Jobs past this many under one key are only reported. */
-const MAX_CHARGES = 100;
 
 /** Compares Sume's list of jobs with the store, and mends the store. It never sends paid work. */
 export class Reconciler {
@@ -190,7 +195,9 @@ export class Reconciler {
     const fits = await this.#fits(submit, listed);
     const relation = relationOf(submit, listed, fits);
     if (relation === "awaited") return ["settled", settle(submit, listed, fits)];
-    if (submit.charges.length >= MAX_CHARGES) return ["unknown", submit];
+    // An open attempt has room kept for its own job, which must be recorded or it is sent again.
+    const isOwn = relation === "unknown" && isOpen(submit) && listed.attempt === submit.attempt;
+    if (!isOwn && !hasRoomForCharge(submit)) return ["unknown", submit];
     if (relation === "extra") return ["extra", addCharge(submit, listed)];
     if (!adopt) return ["unknown", submit];
     if (!replacesRequest(submit, listed, fits)) return ["adopted", adoptInto(submit, listed, fits)];

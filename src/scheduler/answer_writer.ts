@@ -4,6 +4,7 @@ import { readUsd } from "../base/money.ts";
 import type { Change } from "../store/change.ts";
 import { liveCharge } from "../submits/charges.ts";
 import { acceptEarlier } from "../submits/job_transitions.ts";
+import { putFor } from "../submits/record_size.ts";
 import type { Edit } from "../submits/repository.ts";
 import { accept, type Acceptance, cancelSend, setBack } from "../submits/send_transitions.ts";
 import { isSending, type Submit } from "../submits/submit.ts";
@@ -85,7 +86,7 @@ export class AnswerWriter {
       return current;
     }
     const isWanted = reply.bytes.length > 0 && !(current.state === "accepted" && current.receipt);
-    const receipt = isWanted ? await records.payloads.putInline(change, reply.bytes) : null;
+    const receipt = isWanted ? await putFor(current, records.payloads, change, reply.bytes) : null;
     // The job was made from the request that was sent, whatever has taken its place since.
     const isReplaced = current.request.fingerprint !== request.fingerprint &&
       current.state !== "accepted";

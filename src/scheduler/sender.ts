@@ -18,6 +18,7 @@ import {
   type InDoubt,
   isHandedOver,
   isOpen,
+  isSending,
   type Open,
   type Queued,
   type Sending,
@@ -204,7 +205,9 @@ export class Sender {
         assert(body, `The stored body of ${current.key} is missing`);
         return begun = this.#begin(current, quote?.micros ?? null);
       });
-      return begun && stored === begun && body ? await this.#finish(begun, permit, body) : stored;
+      // The repository may have stored a tidied copy of `begun`, which names the same send.
+      const isBegun = isSending(stored) && stored.sending === begun?.sending;
+      return begun && isBegun && body ? await this.#finish(begun, permit, body) : stored;
     } catch (error) {
       if (!(error instanceof OverLimit)) throw error;
       return await refuse(spend.refusalFor(error, tenant, isHandedOver(submit)));

@@ -14,6 +14,7 @@ import { advanceJob } from "./job_transitions.ts";
 import type { Decide } from "./key_window.ts";
 import type { Location } from "./locator.ts";
 import type { Dispatcher, HeadStart } from "./ports.ts";
+import { hasRoom, noRoom, putFor } from "./record_size.ts";
 import type { SubmitRepository } from "./repository.ts";
 import { isHandedOver, isOpen, type Submit } from "./submit.ts";
 import { extend, type Interest, open, unpark } from "./transitions.ts";
@@ -208,7 +209,6 @@ export class Intake {
     const current = request.body === null
       ? draftOfBytes(request.path, request.headers, body)
       : request;
-    const stored = { ...current, body: await records.payloads.putInline(change, body) };
     const before = live && reported?.status
       ? advanceJob(live, { id: reported.id, status: reported.status }, Math.floor(placeInLine))
       : live;
@@ -223,9 +223,11 @@ export class Intake {
       ids: call.ids,
       take: call.take,
       attempt: number,
-      request: stored,
+      request: { ...current, body: null },
       placeInLine,
     });
+    queued.request.body = await putFor(queued, records.payloads, change, body);
+    if (live && !hasRoom(queued)) throw noRoom(live);
     const { seenLink } = round.location;
     if (seenLink) change.expect(seenLink.key, seenLink.versionstamp);
     round.hasCheckedLink = seenLink !== undefined;

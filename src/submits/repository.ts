@@ -14,6 +14,7 @@ import { FollowUps } from "./follow_ups.ts";
 import { type JobLink, KEYS, writeIndexes } from "./indexes.ts";
 import { isStorableKey } from "./keys.ts";
 import { Lines } from "./lines.ts";
+import { fitted } from "./record_size.ts";
 import { isSending, payloadsOf, type Submit, withoutFutureWaits } from "./submit.ts";
 import { addToBatch, addToCounts } from "./tallies.ts";
 
@@ -127,8 +128,10 @@ export class SubmitRepository {
   async update(id: string, edit: Edit): Promise<Submit> {
     const stored = await this.#table.update(id, async (current, change) => {
       const before = existing(current);
-      const after = withoutFutureWaits(before, await edit(before, change));
-      if (after !== before) this.writeAlongside(change, before, after);
+      const edited = await edit(before, change);
+      if (edited === before) return before;
+      const after = fitted(withoutFutureWaits(before, edited));
+      this.writeAlongside(change, before, after);
       return after;
     });
     return existing(stored);

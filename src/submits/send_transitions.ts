@@ -7,6 +7,7 @@ import { idOf, isDead } from "../sume/answer.ts";
 import { jobInError, type Setback, spendsKey } from "../sume/verdict.ts";
 import { type CostedJob, isUnfound, liveCharge, withJob, without } from "./charges.ts";
 import { type DecisionContext, doubtFrom, withClockNoted } from "./key_window.ts";
+import { hasRoomForCharge } from "./record_size.ts";
 import {
   type Accepted,
   type ChargeEntry,
@@ -19,15 +20,12 @@ import {
   type Send,
   type Sending,
   type Submit,
-  withoutFutureWaits,
 } from "./submit.ts";
 import { common, reject, withdraw } from "./transitions.ts";
 
 const SENDS_KEPT = 20;
 /** A request that is turned away this often before it reaches Sume, while others pass, has ended. */
 const MAX_FOREIGN_REFUSALS = 3;
-/** Jobs that fail at once and free their key cost nothing, and get entries only up to this many. */
-const MAX_CHARGES = 60;
 
 /** What is set aside for a send that may make a job. */
 export type Reservation = Pick<ChargeEntry, "micros" | "hour">;
@@ -39,10 +37,7 @@ export function needsReservation(submit: Open): boolean {
 
 export function beginSend(submit: Open, sending: Sending, { micros, hour }: Reservation): InDoubt {
   const doubt = submit.state === "in_doubt" ? submit.doubt : null;
-  const begun = withoutFutureWaits<InDoubt>(
-    submit,
-    { ...submit, state: "in_doubt", sending, doubt, updatedAt: sending.at },
-  );
+  const begun: InDoubt = { ...submit, state: "in_doubt", sending, doubt, updatedAt: sending.at };
   if (!needsReservation(submit)) return begun;
   // A clock that Sume has not confirmed may be ahead by any amount.
   const since = Math.min(sending.at, sending.sumeAt ?? 0);
@@ -183,7 +178,7 @@ function withFreedJob(submit: InDoubt, { error }: Failure, { hour }: ChargeEntry
   const { charges, attempt } = submit;
   if (
     error.code !== "provider_submission_failed" || !job || !isDead(job.status) ||
-    charges.length >= MAX_CHARGES || charges.some((entry) => entry.jobId === job.id)
+    charges.some((entry) => entry.jobId === job.id) || !hasRoomForCharge(submit)
   ) return submit;
   const entry: ChargeEntry = { attempt, jobId: job.id, state: "refunded", micros: null, hour };
   return { ...submit, charges: charges.toSpliced(submit.doubt ? -1 : charges.length, 0, entry) };

@@ -26,8 +26,10 @@ import { sentKey } from "./keys.ts";
 import { listSubmits, type Page, type Query } from "./listing.ts";
 import { Locator } from "./locator.ts";
 import type { Dispatcher, JobPoller } from "./ports.ts";
+import { hasRoom, noRoom } from "./record_size.ts";
 import type { SubmitRepository } from "./repository.ts";
 import { resultFor } from "./results.ts";
+import { needsReservation } from "./send_transitions.ts";
 import type { Stats } from "./stats.ts";
 import type { Stops } from "./stops.ts";
 import {
@@ -191,7 +193,9 @@ export class SubmitService {
     return await this.#change(parked, (current) => {
       const exemptFrom = stops.inForce(current.batch);
       const interest = { deadline: null, owner: records.store.owner, owesEvents, exemptFrom };
-      return resend(mustBeParked(current), interest, decide());
+      const resent = resend(mustBeParked(current), interest, decide());
+      if (needsReservation(resent) && !hasRoom(resent)) throw noRoom(current);
+      return resent;
     });
   }
 

@@ -299,14 +299,15 @@ export function isFromFuture({ updatedAt }: { updatedAt: number }, now: number):
  * Times that were written under a faster clock must not pass for waits once a change has dated the
  * record anew. Returns `after` itself if it has none.
  */
-export function withoutFutureWaits<T extends Submit>(before: Submit, after: T): T {
+export function withoutFutureWaits(before: Submit, after: Submit): Submit {
   const { updatedAt, notBefore } = after;
   if (!isFromFuture(before, updatedAt)) return after;
   const keepsNotBefore = notBefore !== undefined && notBefore === before.notBefore;
   const next = keepsNotBefore ? { ...after, notBefore: undefined } : after;
-  const keepsDueAt = isOpen(before) && isOpen(after) && after.dueAt === before.dueAt &&
-    after.dueAt > updatedAt;
-  return keepsDueAt ? { ...next, dueAt: updatedAt } : next;
+  if (!isOpen(next) || Math.floor(next.dueAt) <= updatedAt) return next;
+  // A submit that has just been opened or unparked takes its `dueAt` from its old `notBefore`.
+  const oldDueAt = isOpen(before) ? before.dueAt : before.notBefore;
+  return next.dueAt === oldDueAt ? { ...next, dueAt: updatedAt } : next;
 }
 
 export function isDue(submit: { dueAt: number; updatedAt: number }, now: number): boolean {

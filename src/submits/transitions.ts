@@ -9,7 +9,6 @@ import {
   failureOf,
   type Held,
   type InDoubt,
-  isFromFuture,
   isHandedOver,
   type Job,
   jobOf,
@@ -48,7 +47,7 @@ export function open(before: Submit | null, opening: Opening): Queued {
   const { attempt, placeInLine, deadline } = opening;
   const now = Math.floor(placeInLine);
   const same = before?.attempt === attempt ? before : null;
-  const notBefore = before && !isFromFuture(before, now) ? before.notBefore : undefined;
+  const notBefore = before?.notBefore;
   const event = !same ? "attempt_started" : same.stopped ? "reopened" : "resubmitted";
   return {
     state: "queued",
@@ -184,7 +183,7 @@ export function unpark(submit: Parked, interest: Interest, now: number): InDoubt
     owesEvents: submit.owesEvents || interest.owesEvents || undefined,
     deadline,
     waiters: deadline === null ? [] : [interest.owner],
-    dueAt: isFromFuture(submit, now) ? now : Math.max(now, submit.notBefore ?? 0),
+    dueAt: Math.max(now, submit.notBefore ?? 0),
     failures: 0,
     failure: submit.failure,
     sending: null,
