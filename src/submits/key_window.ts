@@ -38,9 +38,9 @@ export function decisionContexts(
 
 /** The doubt whose key window begins with this send. */
 export function doubtFrom(
-  { owner, at, sumeAt, credential }: Omit<Sending, "serial">,
+  { owner, at, sumeAt, fromFormat1, credential }: Omit<Sending, "serial">,
 ): Doubt {
-  const datedBy = sumeAt === undefined ? owner : undefined;
+  const datedBy = sumeAt === undefined && !fromFormat1 ? owner : undefined;
   return { since: at, sumeSince: sumeAt, datedBy, credential, streak: 0 };
 }
 

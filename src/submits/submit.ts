@@ -157,6 +157,8 @@ export interface Sending {
   at: number;
   /** The same moment by Sume's clock, if that was known. */
   sumeAt?: number;
+  /** Format 1 never noted Sume's time, so its `at` is believed, as those of its doubts are. */
+  fromFormat1?: true;
   credential: string;
 }
 

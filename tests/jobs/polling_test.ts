@@ -11,8 +11,12 @@ import {
   virtualTest,
 } from "../support/virtual_rig.ts";
 
+/** The read with which a sidecar asks Sume the time is no poll. */
+const ASKS_TIME = "/v1/jobs/none/status";
 const polls = (rig: VirtualRig) =>
-  rig.sume.sends({ method: "GET" }).filter(({ path }) => path.endsWith("/status"));
+  rig.sume.sends({ method: "GET" }).filter(({ path }) =>
+    path.endsWith("/status") && path !== ASKS_TIME
+  );
 const finished = (rig: VirtualRig, seconds: number) =>
   rig.call("/submits/k?until=finished", undefined, { prefer: `wait=${seconds}` });
 

@@ -28,7 +28,8 @@ export function convertRecord(old: OldSubmit, facts: ConversionFacts): Submit {
       return { ...common, state, dueAt, failures, failure, waiters: [] };
     }
     case "in_doubt": {
-      const { state, dueAt, failures, failure, sending } = old;
+      const { state, dueAt, failures, failure } = old;
+      const sending = old.sending && { ...old.sending, fromFormat1: true as const };
       const doubt = old.doubt && doubtOf(old, old.doubt);
       const halt = old.stop === "refusal" ? "refused" : undefined;
       return { ...common, state, dueAt, failures, failure, waiters: [], sending, doubt, halt };
