@@ -28,6 +28,7 @@ import { Callers } from "./submits/callers.ts";
 import { CatchUp } from "./scheduler/catch_up.ts";
 import { Reconciler } from "./jobs/reconciler.ts";
 import { ContentIndex } from "./submits/content_index.ts";
+import { FoundJobs } from "./submits/found_jobs.ts";
 import { decisionContexts } from "./submits/key_window.ts";
 import { SubmitService } from "./submits/service.ts";
 import { Stops } from "./submits/stops.ts";
@@ -102,13 +103,17 @@ export async function createSidecar(
   const catchUp = await CatchUp.open(context, { store, limiter }, config.keyWindowMs);
   const stops = await Stops.open(store);
   const stats = new Stats(context, records);
-  const decide = decisionContexts(context, config.keyWindowMs, pauses.credential);
+  const decide = decisionContexts(context, config.keyWindowMs, {
+    owner: store.owner,
+    credential: pauses.credential,
+  });
 
   const lookUp = new LookUp(context, jobs, payloads);
   const poller = new Poller(context, records, jobs);
   const jobEvents = new JobEvents(context, records, outbox);
   const tracker = new Tracker(context, { records, poller, lookUp, jobEvents });
-  const reconciler = new Reconciler(context, { records, jobs, lookUp, spend });
+  const found = await FoundJobs.open(records, config.repeatWindowMs);
+  const reconciler = new Reconciler(context, { records, jobs, lookUp, spend, found });
   const searcher = new Searcher(context, records, lookUp, decide);
 
   const core = { records, spend, stops, stats, jobs, decide, callers: new Callers() };
@@ -119,7 +124,8 @@ export async function createSidecar(
     ...core,
     dispatcher: workers,
     poller,
-    contents: await ContentIndex.open(store, config.repeatWindowMs),
+    contents: await ContentIndex.open(records, config.repeatWindowMs),
+    found,
     owesEvents: outbox.isOn,
     whyBehind: () => limiter.pauses.get("catch_up")?.cause,
   });
@@ -132,11 +138,15 @@ export async function createSidecar(
     isAccountPaused: () => pauses.get("account") !== undefined,
   });
 
+  const tokens = await Tokens.open(context, store, {
+    ownerHasToken: config.token !== undefined,
+    isUnchecked: () => pauses.get("restored") !== undefined,
+  });
   const intake = new Semaphore(LIMITS.intakeBytes);
   const services: Services = {
     ...context,
     config,
-    tokens: await Tokens.open(context, store, config.token !== undefined),
+    tokens,
     records,
     submits,
     bulk,
@@ -165,7 +175,7 @@ export async function createSidecar(
       }
       bulk.start();
       watchAccount(context, limiter, relay);
-      catchUp.start({ records, jobs, reconciler }, () => {
+      catchUp.start({ records, jobs, reconciler, hasTokens: () => tokens.size > 0 }, () => {
         backlog.start();
         startRetention(records, jobs, config.retentionMs);
       });

@@ -11,6 +11,7 @@ import { Change } from "../store/change.ts";
 import { fits as isStorable } from "../sume/answer.ts";
 import type { JobReader, SumeJob } from "../sume/job_reader.ts";
 import { withCost } from "../submits/charges.ts";
+import type { FoundJobs } from "../submits/found_jobs.ts";
 import { givenKey, type Identity, lookAlikeKey, withHashOf } from "../submits/keys.ts";
 import { keysOf } from "../submits/locator.ts";
 import {
@@ -25,8 +26,15 @@ import {
   replacesRequest,
   settle,
 } from "../submits/reconcile_transitions.ts";
+import { hasRoomForCharge } from "../submits/record_size.ts";
 import type { SubmitRepository } from "../submits/repository.ts";
-import { isDoubted, isSending, type StoredRequest, type Submit } from "../submits/submit.ts";
+import {
+  isDoubted,
+  isOpen,
+  isSending,
+  type StoredRequest,
+  type Submit,
+} from "../submits/submit.ts";
 
 export const RECONCILE_OUTCOMES = [
   /** The store had it, at the right cost. */
@@ -78,13 +86,12 @@ interface ReconcilerDeps {
   jobs: JobReader;
   lookUp: LookUp;
   spend: Spend;
+  found: FoundJobs;
 }
 
 const DEFAULT_SPAN_MS = 30 * 86_400_000;
 /** One step must answer before its caller gives up. */
 const STEP_MS = 45_000;
-/** A record is one value in the store. Jobs past this many under one key are only reported. */
-const MAX_CHARGES = 100;
 
 /** Compares Sume's list of jobs with the store, and mends the store. It never sends paid work. */
 export class Reconciler {
@@ -148,6 +155,7 @@ export class Reconciler {
     const change = new Change();
     const request = await this.#requestOf(job, change);
     const submit = adoptNew(records.newId(), identity.key, listed, request);
+    await this.deps.found.add(change, submit, job);
     const keys = await this.#keysFor(submit);
     if (await records.create(submit, keys, change)) return { job, outcome: "adopted" };
     return await this.#compare(job, options);
@@ -187,10 +195,13 @@ export class Reconciler {
     const fits = await this.#fits(submit, listed);
     const relation = relationOf(submit, listed, fits);
     if (relation === "awaited") return ["settled", settle(submit, listed, fits)];
-    if (submit.charges.length >= MAX_CHARGES) return ["unknown", submit];
+    // An open attempt has room kept for its own job, which must be recorded or it is sent again.
+    const isOwn = relation === "unknown" && isOpen(submit) && listed.attempt === submit.attempt;
+    if (!isOwn && !hasRoomForCharge(submit)) return ["unknown", submit];
     if (relation === "extra") return ["extra", addCharge(submit, listed)];
     if (!adopt) return ["unknown", submit];
     if (!replacesRequest(submit, listed, fits)) return ["adopted", adoptInto(submit, listed, fits)];
+    await this.deps.found.add(change, submit, listed.job);
     return ["adopted", adoptOver(submit, listed, await this.#requestOf(listed.job, change))];
   }
 

@@ -18,6 +18,7 @@ import {
   type InDoubt,
   isHandedOver,
   isOpen,
+  isSending,
   type Open,
   type Queued,
   type Sending,
@@ -53,8 +54,6 @@ const STALE_MS = 5000;
 /** Makes one send: reserves its price, stores `in_doubt`, calls Sume, and stores what came of it. */
 export class Sender {
   readonly answers: AnswerWriter;
-  /** The submits whose first send this process began before Sume had answered it at all. */
-  readonly beganUnheard = new Set<string>();
   #serial = 0;
   #underWay = new Set<number>();
   #memory = new Semaphore(LIMITS.sendingBytes);
@@ -98,8 +97,6 @@ export class Sender {
     const { records, spend, decide } = this.deps;
     const { now, sumeNow, credential } = decide();
     const serial = ++this.#serial;
-    if (this.context.clock.hasHeardSume) this.beganUnheard.clear();
-    else if (submit.state === "queued") this.beganUnheard.add(submit.id);
     this.#underWay.add(serial);
     this.context.tasks.enter();
     const sumeAt = sumeNow === null ? undefined : Math.floor(sumeNow);
@@ -208,7 +205,9 @@ export class Sender {
         assert(body, `The stored body of ${current.key} is missing`);
         return begun = this.#begin(current, quote?.micros ?? null);
       });
-      return begun && stored === begun && body ? await this.#finish(begun, permit, body) : stored;
+      // The repository may have stored a tidied copy of `begun`, which names the same send.
+      const isBegun = isSending(stored) && stored.sending === begun?.sending;
+      return begun && isBegun && body ? await this.#finish(begun, permit, body) : stored;
     } catch (error) {
       if (!(error instanceof OverLimit)) throw error;
       return await refuse(spend.refusalFor(error, tenant, isHandedOver(submit)));

@@ -18,6 +18,7 @@ import type { Callers } from "./callers.ts";
 import type { ContentIndex } from "./content_index.ts";
 import { conflict } from "./draft.ts";
 import { isSameId } from "./filter.ts";
+import type { FoundJobs } from "./found_jobs.ts";
 import { Intake, type Taken } from "./intake.ts";
 import { adopt, advanceJob } from "./job_transitions.ts";
 import type { Decide } from "./key_window.ts";
@@ -25,8 +26,10 @@ import { sentKey } from "./keys.ts";
 import { listSubmits, type Page, type Query } from "./listing.ts";
 import { Locator } from "./locator.ts";
 import type { Dispatcher, JobPoller } from "./ports.ts";
+import { hasRoom, noRoom } from "./record_size.ts";
 import type { SubmitRepository } from "./repository.ts";
 import { resultFor } from "./results.ts";
+import { needsReservation } from "./send_transitions.ts";
 import type { Stats } from "./stats.ts";
 import type { Stops } from "./stops.ts";
 import {
@@ -54,6 +57,7 @@ export interface ServiceDeps {
   /** Set while a restored store is catching up. */
   whyBehind(): Failure | undefined;
   contents: ContentIndex;
+  found: FoundJobs;
   /** Whether this sidecar has somewhere to post events. */
   owesEvents: boolean;
 }
@@ -81,7 +85,7 @@ export class SubmitService {
   #intake: Intake;
 
   constructor(private readonly context: Context, private readonly deps: ServiceDeps) {
-    const locator = new Locator(context, deps.records, deps.contents);
+    const locator = new Locator(deps.records, deps.contents, deps.found);
     this.#admitter = new Admitter(context, { ...deps, locator });
     this.#intake = new Intake(context, { ...deps, admitter: this.#admitter });
   }
@@ -189,7 +193,9 @@ export class SubmitService {
     return await this.#change(parked, (current) => {
       const exemptFrom = stops.inForce(current.batch);
       const interest = { deadline: null, owner: records.store.owner, owesEvents, exemptFrom };
-      return resend(mustBeParked(current), interest, decide());
+      const resent = resend(mustBeParked(current), interest, decide());
+      if (needsReservation(resent) && !hasRoom(resent)) throw noRoom(current);
+      return resent;
     });
   }
 

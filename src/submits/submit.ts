@@ -2,6 +2,7 @@
 import { CLOCK_SLACK_MS } from "../base/clock.ts";
 import type { Failure } from "../base/errors.ts";
 import type { Charge } from "../spend/charge.ts";
+import { shownFor } from "../spend/standing.ts";
 import type { Payload } from "../store/payloads.ts";
 import { isDead, type JobSighting } from "../sume/answer.ts";
 import { spendsKey } from "../sume/verdict.ts";
@@ -29,6 +30,8 @@ export interface Lasting {
   tenant?: string;
   batch?: string;
   ids?: GivenIds;
+  /** Which deliberate job for the same content it is, if its call said. The default is 1. */
+  take?: number;
   /** Set if a sidecar with an events URL took it. Whoever sees it end then stores its event. */
   owesEvents?: true;
   earlier: EarlierAttempt[];
@@ -77,7 +80,7 @@ export interface StoredRequest {
 }
 
 export interface ChargeEntry extends Charge {
-  /** While its job is unknown: the earliest time at which that job can have been made. */
+  /** While its job is unknown: the earliest time at which it can have been made, or 0 for any. */
   since?: number;
 }
 
@@ -154,6 +157,8 @@ export interface Sending {
   at: number;
   /** The same moment by Sume's clock, if that was known. */
   sumeAt?: number;
+  /** Format 1 never noted Sume's time, so its `at` is believed, as those of its doubts are. */
+  fromFormat1?: true;
   credential: string;
 }
 
@@ -162,7 +167,9 @@ export interface Doubt {
   since: number;
   /** The same moment by Sume's clock, once that is known. */
   sumeSince?: number;
-  /** Set once the clock has been seen to go back past `since`, which leaves its age unknown. */
+  /** The process that dated it before it knew Sume's time. No other can tell how wrong it was. */
+  datedBy?: string;
+  /** Set once it is clear that no clock can tell the age of `since`. */
   ageUnknown?: true;
   /** A short salted hash of the Sume key that was used then. */
   credential: string;
@@ -294,14 +301,15 @@ export function isFromFuture({ updatedAt }: { updatedAt: number }, now: number):
  * Times that were written under a faster clock must not pass for waits once a change has dated the
  * record anew. Returns `after` itself if it has none.
  */
-export function withoutFutureWaits<T extends Submit>(before: Submit, after: T): T {
+export function withoutFutureWaits(before: Submit, after: Submit): Submit {
   const { updatedAt, notBefore } = after;
   if (!isFromFuture(before, updatedAt)) return after;
   const keepsNotBefore = notBefore !== undefined && notBefore === before.notBefore;
   const next = keepsNotBefore ? { ...after, notBefore: undefined } : after;
-  const keepsDueAt = isOpen(before) && isOpen(after) && after.dueAt === before.dueAt &&
-    after.dueAt > updatedAt;
-  return keepsDueAt ? { ...next, dueAt: updatedAt } : next;
+  if (!isOpen(next) || Math.floor(next.dueAt) <= updatedAt) return next;
+  // A submit that has just been opened or unparked takes its `dueAt` from its old `notBefore`.
+  const oldDueAt = isOpen(before) ? before.dueAt : before.notBefore;
+  return next.dueAt === oldDueAt ? { ...next, dueAt: updatedAt } : next;
 }
 
 export function isDue(submit: { dueAt: number; updatedAt: number }, now: number): boolean {
@@ -320,9 +328,11 @@ export function jobsOf(submit: Submit): Job[] {
   return live ? jobs.concat(live) : jobs;
 }
 
+/** What refused the submit or last held it up, as its callers may see it. */
 export function failureOf(submit: Submit): Failure | undefined {
-  if (submit.state === "withdrawn") return submit.held?.cause;
-  return submit.state === "accepted" ? undefined : submit.failure;
+  if (submit.state === "accepted") return undefined;
+  const stored = submit.state === "withdrawn" ? submit.held?.cause : submit.failure;
+  return stored && shownFor(submit.tenant, stored);
 }
 
 /** The error code that says how the live attempt went wrong, if it has. */

@@ -2,14 +2,13 @@
 // What a send does is in send_transitions.ts, and what news of a job does in job_transitions.ts.
 import type { Failure } from "../base/errors.ts";
 import { withHistory } from "./history.ts";
-import { type DecisionContext, whyKeyIsUnsafe, withClockNoted } from "./key_window.ts";
+import { type DecisionContext, doubtFrom, whyKeyIsUnsafe, withClockNoted } from "./key_window.ts";
 import {
   type Common,
   type EarlierAttempt,
   failureOf,
   type Held,
   type InDoubt,
-  isFromFuture,
   isHandedOver,
   type Job,
   jobOf,
@@ -36,7 +35,7 @@ export interface Interest {
 
 /** All that a call gives to the attempt that it opens. */
 export interface Opening
-  extends Interest, Pick<Lasting, "id" | "key" | "tenant" | "batch" | "ids"> {
+  extends Interest, Pick<Lasting, "id" | "key" | "tenant" | "batch" | "ids" | "take"> {
   attempt: number;
   request: StoredRequest;
   /** The time, with a fraction that keeps the submits of one millisecond in order. */
@@ -48,7 +47,7 @@ export function open(before: Submit | null, opening: Opening): Queued {
   const { attempt, placeInLine, deadline } = opening;
   const now = Math.floor(placeInLine);
   const same = before?.attempt === attempt ? before : null;
-  const notBefore = before && !isFromFuture(before, now) ? before.notBefore : undefined;
+  const notBefore = before?.notBefore;
   const event = !same ? "attempt_started" : same.stopped ? "reopened" : "resubmitted";
   return {
     state: "queued",
@@ -57,6 +56,7 @@ export function open(before: Submit | null, opening: Opening): Queued {
     tenant: before?.tenant ?? opening.tenant,
     batch: before?.batch ?? opening.batch,
     ids: before?.ids ?? opening.ids,
+    take: before?.take ?? opening.take,
     owesEvents: before?.owesEvents || opening.owesEvents || undefined,
     earlier: before && !same ? [...before.earlier, asEarlier(before)] : before?.earlier ?? [],
     charges: before?.charges ?? [],
@@ -183,7 +183,7 @@ export function unpark(submit: Parked, interest: Interest, now: number): InDoubt
     owesEvents: submit.owesEvents || interest.owesEvents || undefined,
     deadline,
     waiters: deadline === null ? [] : [interest.owner],
-    dueAt: isFromFuture(submit, now) ? now : Math.max(now, submit.notBefore ?? 0),
+    dueAt: Math.max(now, submit.notBefore ?? 0),
     failures: 0,
     failure: submit.failure,
     sending: null,
@@ -196,18 +196,15 @@ export function unpark(submit: Parked, interest: Interest, now: number): InDoubt
  * second job, so it starts a new key window and needs a reservation of its own.
  */
 export function resend(submit: Parked, interest: Interest, context: DecisionContext): InDoubt {
-  const { now, sumeNow, credential } = context;
+  const { now, sumeNow, owner, credential } = context;
   const unparked = {
     ...unpark(submit, { ...interest, deadline: null }, now),
     exemptFrom: interest.exemptFrom,
     history: withHistory(submit, "resent", now, "on_request"),
   };
   if (!whyKeyIsUnsafe(submit.doubt, context)) return unparked;
-  const sumeSince = sumeNow ?? undefined;
-  return {
-    ...unparked,
-    doubt: { since: now, sumeSince, credential, streak: 0, resend: "ordered" },
-  };
+  const doubt = doubtFrom({ owner, at: now, sumeAt: sumeNow ?? undefined, credential });
+  return { ...unparked, doubt: { ...doubt, resend: "ordered" } };
 }
 
 /** Retention: what is left is enough to recognise the request and name its job. */
@@ -252,6 +249,7 @@ export function common(submit: Common, updatedAt: number): Common {
     tenant: submit.tenant,
     batch: submit.batch,
     ids: submit.ids,
+    take: submit.take,
     owesEvents: submit.owesEvents,
     earlier: submit.earlier,
     charges: submit.charges,
