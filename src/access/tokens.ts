@@ -29,8 +29,6 @@ const ID_BYTES = 8;
 const SECRET_BYTES = 32;
 /** A token is `once_`, its id and its secret. The id finds its row, and is no secret. */
 const TOKEN = /once_([0-9a-f]{16})_[0-9a-f]{64}/;
-/** Other replicas hear of a change within this time. */
-const SPREAD_MS = 1000;
 
 const UNCHECKED = failure(
   "paused",
@@ -86,7 +84,7 @@ export class Tokens {
     const createdAt = this.context.runtime.now();
     const token = { id, name, role, tenant: tenant && normaliseId(tenant), createdAt };
     await this.registry.set(id, { ...token, hash: sha256(secret) });
-    await this.#spread();
+    await this.store.registries.untilSpread();
     return { token, secret };
   }
 
@@ -101,7 +99,7 @@ export class Tokens {
     const token = this.registry.get(id);
     if (!token) throw refuse("not_found", "No token has this id. GET /tokens lists them.");
     await this.registry.delete(id);
-    await this.#spread();
+    await this.store.registries.untilSpread();
     return token;
   }
 
@@ -111,10 +109,5 @@ export class Tokens {
     if (!token || !isSecret(sha256(credential), token.hash)) return undefined;
     if (this.options.isUnchecked()) throw new Refusal(UNCHECKED);
     return token;
-  }
-
-  async #spread(): Promise<void> {
-    const { tasks, runtime } = this.context;
-    if (this.store.shared) await tasks.sleep(runtime.now() + SPREAD_MS);
   }
 }

@@ -1,6 +1,6 @@
 import type { Context } from "../base/context.ts";
 import { draining } from "../base/errors.ts";
-import { Registry } from "../store/registry.ts";
+import { Registry, SPREAD_MS } from "../store/registry.ts";
 import type { Store } from "../store/store.ts";
 import { type Account, WORKSPACE } from "./account.ts";
 import { type Period, PERIODS } from "./calendar.ts";
@@ -27,9 +27,6 @@ export interface Limit {
   period: Period;
   micros: number;
 }
-
-/** Other replicas hear of a change within a second. The rest is for their commits under way. */
-const SPREAD_MS = 1500;
 
 export function kindOf(id: BudgetId): BudgetKind {
   return id === WORKSPACE || id === DEFAULT ? id : "tenant";
@@ -80,7 +77,7 @@ export class Budgets {
   /** Sets a budget, or with null removes it. When this resolves, it binds on every replica. */
   async put(id: BudgetId, budget: Budget | null): Promise<void> {
     await (budget ? this.registry.set(id, budget) : this.registry.delete(id));
-    if (this.store.shared) await this.context.tasks.sleep(this.context.runtime.now() + SPREAD_MS);
+    await this.store.registries.untilSpread();
     await this.#catchUp(id);
   }
 

@@ -6,6 +6,8 @@ import type { Store } from "./store.ts";
 /** Every write to any registry moves this row, so one read tells whether anything has changed. */
 const VERSION: Key = ["guard", "registries"];
 const POLL_MS = 500;
+/** Other sidecars hear of a change within a second. The rest is for their commits under way. */
+export const SPREAD_MS = 1500;
 
 /** `value` is undefined if the entry was deleted. */
 type Listener<T> = (id: string, value: T | undefined) => void;
@@ -100,6 +102,12 @@ export class RegistryWatch {
   async add(reload: () => Promise<void>): Promise<void> {
     if (this.#reloads.push(reload) === 1) this.#start();
     await reload();
+  }
+
+  /** Resolves once a change that was stored at `since` binds in every sidecar. */
+  async untilSpread(since = Infinity): Promise<void> {
+    const { shared, context: { runtime, tasks } } = this.store;
+    if (shared) await tasks.sleep(Math.min(since, runtime.now()) + SPREAD_MS);
   }
 
   #start(): void {

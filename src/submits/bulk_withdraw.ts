@@ -9,8 +9,6 @@ import { type Filter, matches } from "./filter.ts";
 import { hasNoJobComing, isOpen, type Submit } from "./submit.ts";
 import { stopSending } from "./transitions.ts";
 
-/** Another sidecar has seen a stored withdrawal after this long. */
-const SPREAD_MS = 1000;
 /** On a shared store, a withdrawal that is unfinished at two looks this far apart is taken over. */
 const TAKE_OVER_MS = 60_000;
 
@@ -81,7 +79,7 @@ export class BulkWithdrawals {
   /** Marks every submit that the stored withdrawal `id` covers, and then ends that withdrawal. */
   async #mark(id: string, filter: Filter, report: BulkReport, startedAt = Infinity): Promise<void> {
     const { records, stops } = this.deps;
-    const { tasks, runtime } = records.store.context;
+    const { tasks } = records.store.context;
     const count = (before: Submit, submit: Submit): void => {
       const isNew = before.state === "queued" ||
         (submit.state === "withdrawn" && submit.settledAt > startedAt);
@@ -97,7 +95,7 @@ export class BulkWithdrawals {
         filter,
         (seen, submit) => matches(filter, submit) && count(seen, submit),
       );
-      if (records.store.shared) await tasks.sleep(Math.min(startedAt, runtime.now()) + SPREAD_MS);
+      await records.store.registries.untilSpread(startedAt);
       if (tasks.stopping) throw draining();
       // A send that had just begun may come back unsent, and so be queued again.
       const isQueued = filter.state === "queued";

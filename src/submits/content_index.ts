@@ -3,7 +3,7 @@ import { draining } from "../base/errors.ts";
 import { risingId } from "../base/rising_ids.ts";
 import { Change, type Key } from "../store/change.ts";
 import { nameOfKey } from "../store/keys.ts";
-import { Registry } from "../store/registry.ts";
+import { Registry, SPREAD_MS } from "../store/registry.ts";
 import type { Store } from "../store/store.ts";
 import { type Content, isRepeat } from "./content.ts";
 import { type ContentLink, KEYS } from "./indexes.ts";
@@ -14,7 +14,8 @@ import { isOpen, type State, type Submit } from "./submit.ts";
 /** What a look at the index showed. A commit can be made to depend on it. */
 export interface SeenLink {
   key: Key;
-  link: ContentLink | undefined;
+  /** From the content's own row, and then from the one that calls with keys write. */
+  links: ContentLink[];
   versionstamp: string | null;
 }
 
@@ -22,8 +23,11 @@ export interface SeenLink {
 const COUNT_DIGITS = 9;
 const FIRST_USE = "first_use";
 const FILLED = "filled";
-/** Other sidecars learn of a registry's entry within this time. */
-const SPREAD_MS = 1500;
+/**
+ * Ends the key of the row that is written by calls which are not matched by content. They do not
+ * look first, so in one row they could displace a submit that will be repeated by content.
+ */
+const BY_KEY = "by_key";
 const FILLED_AT_ONCE = 256;
 /** A submit can move while these are read, so the short lists are read before and after the queue. */
 const UNSETTLED: State[] = ["in_doubt", "parked", "queued", "in_doubt", "parked"];
@@ -62,11 +66,14 @@ export class ContentIndex {
   }
 
   /** The submit that a link names, if a call with this content is a repeat of it. */
-  async repeated({ link }: SeenLink, { fingerprint }: Content): Promise<Submit | null> {
-    const match = link && await this.records.get(link.id);
-    if (!link || match?.request.fingerprint !== fingerprint) return null;
-    // The window runs from the end of sending, since a caller may go on repeating until then.
-    return isRepeat(match, Math.max(link.at, match.updatedAt), this.windowStart()) ? match : null;
+  async repeated({ links }: SeenLink, { fingerprint }: Content): Promise<Submit | null> {
+    for (const link of links) {
+      const match = await this.records.get(link.id);
+      if (match.request.fingerprint !== fingerprint) continue;
+      // The window runs from the end of sending, since a caller may go on repeating until then.
+      if (isRepeat(match, Math.max(link.at, match.updatedAt), this.windowStart())) return match;
+    }
+    return null;
   }
 
   /**
@@ -97,27 +104,36 @@ export class ContentIndex {
   }
 
   /** Makes `change` name a new record as the one for its content. */
-  addNew(change: Change, submit: Submit): void {
-    if (this.times.size > 0) this.add(change, submit);
+  addNew(change: Change, submit: Submit, seen: SeenLink | undefined): void {
+    if (this.times.size > 0) this.add(change, submit, seen);
   }
 
-  /** For a record that is opened again, which always gets a row. */
-  add(change: Change, submit: Submit, at = this.store.context.runtime.now()): void {
-    change.set(keyOf(contentIn(submit)), { id: submit.id, at } satisfies ContentLink);
+  /** For a record that is opened again, which always gets a row. `seen` is the call's look, if any. */
+  add(
+    change: Change,
+    submit: Submit,
+    seen: SeenLink | undefined,
+    at = this.store.context.runtime.now(),
+  ): void {
+    const key = keyOf(contentIn(submit));
+    change.set(seen ? key : [...key, BY_KEY], { id: submit.id, at } satisfies ContentLink);
   }
 
   async #read(content: Content): Promise<SeenLink> {
     const key = keyOf(content);
-    const entry = await this.store.get<ContentLink>(key);
-    return { key, link: entry?.value, versionstamp: entry?.versionstamp ?? null };
+    const rows = await Promise.all(
+      [key, [...key, BY_KEY]].map((each) => this.store.get<ContentLink>(each)),
+    );
+    const links = rows.flatMap((row) => row?.value ?? []);
+    return { key, links, versionstamp: rows[0]?.versionstamp ?? null };
   }
 
   /** Turns the index on, and fills in the older submits. It is safe to repeat, on any replica. */
   async #fill(): Promise<void> {
-    const { runtime, tasks } = this.store.context;
+    const { runtime } = this.store.context;
     const firstUse = this.times.get(FIRST_USE) ?? runtime.now();
     if (this.times.size === 0) await this.times.set(FIRST_USE, firstUse);
-    if (this.store.shared) await tasks.sleep(Math.min(firstUse, runtime.now()) + SPREAD_MS);
+    await this.store.registries.untilSpread(firstUse);
     await pMap(this.#repeatableIds(), (id) => this.#fillIn(id), { concurrency: FILLED_AT_ONCE });
     await this.times.set(FILLED, runtime.now());
   }
@@ -146,13 +162,13 @@ export class ContentIndex {
     const content = contentIn(submit);
     if (content.fingerprint === "") return;
     const seen = await this.#read(content);
-    if (seen.link?.id === id) return;
+    if (seen.links.some((link) => link.id === id)) return;
     const holder = await this.repeated(seen, content);
     const outlasts = !holder || (isRepeat(submit, submit.updatedAt, this.windowStart()) &&
       !isOpen(holder) && (isOpen(submit) || submit.updatedAt > holder.updatedAt));
     if (!outlasts) return;
     const change = new Change().expect(seen.key, seen.versionstamp);
-    this.add(change, submit, submit.createdAt);
+    this.add(change, submit, seen, submit.createdAt);
     if (await this.store.commit(change) === null) await this.#fillIn(id);
   }
 }

@@ -28,8 +28,6 @@ const FOUND: Key = ["found"];
 const HAS_MESSAGES = "has_messages";
 const MAX_MARKS = 16;
 const MARK_CHARS = 8;
-/** Other sidecars learn of a registry's entry within this time. */
-const SPREAD_MS = 1000;
 
 /**
  * The jobs that were adopted from Sume's list without their requests, as after a restore. Such a
@@ -53,10 +51,10 @@ export class FoundJobs {
 
   /** Adds to `change`, which adopts `job` as the live attempt of `submit`, the row that finds it. */
   async add(change: Change, { id, key }: Submit, job: SumeJob): Promise<void> {
-    const { shared, context: { clock, runtime, tasks } } = this.records.store;
+    const { registries, context: { clock, runtime } } = this.records.store;
     if (!this.hasMessages && mayBeMessageKey(key)) {
       await this.facts.set(HAS_MESSAGES, true);
-      if (shared) await tasks.sleep(runtime.now() + SPREAD_MS);
+      await registries.untilSpread();
     }
     const madeAt = job.createdAt || runtime.now();
     // A key that the sidecar made from the content finds its job exactly.

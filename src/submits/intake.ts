@@ -184,7 +184,7 @@ export class Intake {
           : live;
       case "resubmit": {
         const interest = this.#attend(round, live.id, live);
-        this.deps.contents.add(change, live);
+        this.deps.contents.add(change, live, round.location.seenLink);
         return open(live, { ...live, ...interest, placeInLine: this.#placeInLine() });
       }
       case "open":
@@ -231,8 +231,8 @@ export class Intake {
     const { seenLink } = round.location;
     if (seenLink) change.expect(seenLink.key, seenLink.versionstamp);
     round.hasCheckedLink = seenLink !== undefined;
-    if (live) contents.add(change, queued);
-    else contents.addNew(change, queued);
+    if (live) contents.add(change, queued, seenLink);
+    else contents.addNew(change, queued, seenLink);
     // A crash would turn a send that was begun for a caller who has hung up into a resend.
     const isAwaited = !isHandedOver(queued) && !round.wait.signal?.aborted;
     round.headStart = isAwaited ? dispatcher.headStart(queued, body) : null;

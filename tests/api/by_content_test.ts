@@ -36,6 +36,13 @@ Deno.test("/by-content", async (t) => {
       ),
   );
 
+  await costs(1, "a keyed submit of the same content that fails hides no earlier job", async () => {
+    const first = await order("shadowed", randomKey());
+    sume.addFaults({ kind: "error", code: "invalid_request", key: "shadow" });
+    assert.equal((await post("shadowed", { "idempotency-key": "shadow" }, PAID_PATH)).status, 400);
+    return [first, await order("shadowed", randomKey()), await order("shadowed")];
+  });
+
   await costs(1, "a random key in the body is no part of the content", async () => {
     const send = async () =>
       (await sidecar.call(PATH, {
