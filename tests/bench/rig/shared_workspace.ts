@@ -16,6 +16,8 @@ export interface Workspace {
   othersShare?: number;
   /** The batch's size; by default, enough to outlast the run. */
   rows?: number;
+  /** Chooses other times for the calls. The default is 0. */
+  seed?: number;
 }
 
 /** Times are in job lengths, from the call to the job's end. Shares are percentages. */
@@ -75,7 +77,7 @@ export async function shareWorkspace(
 }
 
 async function runLoad(rig: VirtualRig, sender: Contender, workspace: Workspace): Promise<Figures> {
-  const { places, jobMs, lengths, othersShare = 0 } = workspace;
+  const { places, jobMs, lengths, othersShare = 0, seed = 0 } = workspace;
   const rows = workspace.rows ?? places * (WARM_UP_LENGTHS + lengths + COOL_DOWN_LENGTHS + 10);
   for (let row = 0; row < rows; row += HAND_OVERS_AT_ONCE) {
     const length = Math.min(HAND_OVERS_AT_ONCE, rows - row);
@@ -86,7 +88,7 @@ async function runLoad(rig: VirtualRig, sender: Contender, workspace: Workspace)
 
   /** Makes calls at random times, which are the same for each contender. */
   const arrivals = async <T>(name: string, share: number, call: (key: string) => Promise<T>) => {
-    const random = seeded(name.length);
+    const random = seeded(name.length + 100 * seed);
     const calls: Promise<{ key: string; at: number; result: T }>[] = [];
     while (share > 0) {
       const gapMs = -Math.log(random()) * jobMs / (places * share);
