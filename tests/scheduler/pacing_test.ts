@@ -54,6 +54,21 @@ virtualTest("an answer with no rate-limit headers does not make the pacing forge
   assert.deepEqual(refusals(rig), []);
 }, { sume: { ...QUIET, writeBudget: 30 } });
 
+virtualTest("sends that wait for a connection do not leave once a pause has begun", async (rig) => {
+  const keys = keysOf("k", 4);
+  rig.connectMs = 5 * SECOND;
+  await rig.handOver(...keys);
+  await rig.clock.sleep(SECOND);
+  assert.equal((await rig.show("k-3")).state, "in_doubt");
+  await rig.call("/pauses/manual", undefined, {}, "PUT");
+  await rig.clock.sleep(MINUTE);
+  assert.deepEqual(rig.sends(), []);
+  assert.equal((await rig.show("k-3")).state, "queued");
+
+  await rig.call("/pauses/manual", undefined, {}, "DELETE");
+  await allAccepted(rig, keys);
+}, { sume: QUIET });
+
 virtualTest("replays use none of the rate limit", async (rig) => {
   await rig.submit("k");
   await rig.restart();

@@ -11,13 +11,19 @@ export type FetchInit = RequestInit & {
 export const refusedConnection = () =>
   new NotSent("connect ECONNREFUSED", { cause: new Error("connect ECONNREFUSED") });
 
-/** A `Runtime.http` whose calls go to a fetch-like function, which must obey `init.signal`. */
+/**
+ * A `Runtime.http` whose calls go to a fetch-like function, which must obey `init.signal`. A call
+ * first waits for the promise that `connect` returns, if it returns one.
+ */
 export function httpOverFetch(
   fetch: (url: string, init: FetchInit) => Response | Promise<Response>,
+  connect?: () => Promise<void> | null,
 ): (request: HttpRequest) => HttpCall {
   return ({ origin, path, method, headers, body, mayLeave }) => {
     const controller = new AbortController();
     const respond = async () => {
+      const connecting = connect?.();
+      if (connecting) await connecting;
       if (mayLeave?.() === false) throw new NotSent("held back");
       const response = await fetch(origin + path, {
         method,

@@ -100,6 +100,8 @@ export class VirtualRig {
   readonly sume: Simulator;
   /** While set, connections to Sume are refused, and their times are kept here. */
   refused: number[] | null = null;
+  /** How long each call waits for its connection, before its first byte leaves. */
+  connectMs = 0;
   /** What was posted to `EVENTS_URL`, and the status that it got. */
   readonly events: { at: number; json: Json; id: string | null; status: number }[] = [];
   answerEvent: (json: Json) => number | Promise<number> = () => 200;
@@ -152,7 +154,10 @@ export class VirtualRig {
       monotonic: () => clock.now,
       random: this.#random,
       timer: clock.timer,
-      http: httpOverFetch((url, init) => this.#fetch(url, init)),
+      http: httpOverFetch(
+        (url, init) => this.#fetch(url, init),
+        () => this.connectMs > 0 ? clock.sleep(this.connectMs) : null,
+      ),
     };
     const config = readConfig({
       SUME_API_KEY: "first-key",
