@@ -3,6 +3,8 @@ import { Rota } from "./rota.ts";
 
 /** A batch with more models than this is not sent strictly oldest first. */
 const MODELS_COMPARED = 32;
+/** So many new tenants may go ahead between two ordinary turns. Any more join at the back. */
+const NEWCOMERS_AHEAD = 3;
 
 /** The queued submits of one tenant, batch and model, oldest first. */
 export interface Line {
@@ -20,7 +22,6 @@ interface Batch<L> {
 interface Tenant<L> {
   batches: Map<string, Batch<L>>;
   rota: Rota<Batch<L>>;
-  hasHadTurn: boolean;
 }
 
 /** What can keep a line from being sent. */
@@ -36,12 +37,13 @@ export type Choice<L> =
   | { kind: "nothing" };
 
 /**
- * Decides what goes next, and changes nothing. Tenants take turns; within a tenant, its batches and
- * its other submits take turns; within those, the oldest goes first. A line that cannot go is to be
- * set aside, so that it costs nothing until it can. The work does not grow with the backlog.
+ * Decides what goes next, and changes nothing. Tenants take turns, newcomers first; within a
+ * tenant, its batches and its other submits take turns; within those, the oldest goes first. A line
+ * that cannot go is to be set aside, so that it costs nothing until it can. The work does not grow
+ * with the backlog.
  */
 export function chooseNext<L extends Line>(turns: Turns<L>, obstacles: Obstacles): Choice<L> {
-  const lines = turns.rota.first?.rota.first?.lines;
+  const lines = turns.first?.rota.first?.lines;
   if (!lines) return { kind: "nothing" };
   const line = lines.values().take(MODELS_COMPARED).reduce((a, b) => b.place < a.place ? b : a);
 
@@ -59,24 +61,28 @@ export function chooseNext<L extends Line>(turns: Turns<L>, obstacles: Obstacles
 
 /** The lines that are waiting for a turn, grouped by tenant and batch. */
 export class Turns<L extends Line> {
-  readonly rota = new Rota<Tenant<L>>();
+  private readonly rota = new Rota<Tenant<L>>();
+  /** Tenants that had nothing waiting, and get their first turn ahead of the rota. Oldest first. */
+  #newcomers = new Set<Tenant<L>>();
+  #newcomersSinceTurn = 0;
   #tenants = new Map<string, Tenant<L>>();
-  #lastWasRepeat = false;
 
-  /** Whether the next turn is a tenant's first, after one that was another's second or later. */
+  /** The tenant whose turn is next. */
+  get first(): Tenant<L> | undefined {
+    return this.#newcomers.values().next().value ?? this.rota.first;
+  }
+
+  /** Whether the next turn is that of a tenant that has gone ahead of the rota. */
   get isNewcomerNext(): boolean {
-    return this.#lastWasRepeat && this.rota.first?.hasHadTurn === false;
+    return this.#newcomers.size > 0;
   }
 
   add(line: L): void {
-    const tenant = this.#tenants.get(line.tenant) ??
-      { batches: new Map(), rota: new Rota(), hasHadTurn: false };
+    const tenant = this.#tenants.get(line.tenant) ?? this.#addTenant(line.tenant);
     const batch = tenant.batches.get(line.batch) ?? { lines: new Set() };
     batch.lines.add(line);
     tenant.batches.set(line.batch, batch);
     tenant.rota.add(batch);
-    this.#tenants.set(line.tenant, tenant);
-    this.rota.add(tenant);
   }
 
   delete(line: L): void {
@@ -87,6 +93,7 @@ export class Turns<L extends Line> {
     tenant.rota.delete(batch);
     if (tenant.batches.size > 0) return;
     this.#tenants.delete(line.tenant);
+    this.#newcomers.delete(tenant);
     this.rota.delete(tenant);
   }
 
@@ -95,9 +102,19 @@ export class Turns<L extends Line> {
     const tenant = this.#tenants.get(line.tenant);
     const batch = tenant?.batches.get(line.batch);
     if (!tenant || !batch) return;
-    this.#lastWasRepeat = tenant.hasHadTurn;
-    tenant.hasHadTurn = true;
+    if (this.#newcomers.delete(tenant)) this.rota.add(tenant);
+    else this.#newcomersSinceTurn = 0;
     tenant.rota.served(batch);
     this.rota.served(tenant);
+  }
+
+  #addTenant(name: string): Tenant<L> {
+    const tenant: Tenant<L> = { batches: new Map(), rota: new Rota() };
+    this.#tenants.set(name, tenant);
+    if (this.#newcomersSinceTurn < NEWCOMERS_AHEAD) {
+      this.#newcomersSinceTurn++;
+      this.#newcomers.add(tenant);
+    } else this.rota.add(tenant);
+    return tenant;
   }
 }

@@ -35,11 +35,39 @@ Deno.test("within a batch the oldest goes first, whatever its model", () => {
   assert.deepEqual(serve(turnsOf(line("a/x/late", 9), line("a/x/early", 3)), 1), ["a/x/early"]);
 });
 
-Deno.test("a new tenant goes before the one that has just had a turn, and after the rest", () => {
+Deno.test("three new tenants go first, and a fourth before the one that has just had a turn", () => {
   const turns = turnsOf(line("a"), line("b"));
-  serve(turns, 1);
-  turns.add(line("new"));
-  assert.deepEqual(serve(turns, 3), ["b", "new", "a"]);
+  serve(turns, 3);
+  for (const name of ["n1", "n2", "n3", "n4"]) turns.add(line(name));
+  assert(turns.isNewcomerNext);
+  assert.deepEqual(serve(turns, 3), ["n1", "n2", "n3"]);
+  assert(!turns.isNewcomerNext);
+  assert.deepEqual(serve(turns, 3), ["b", "n4", "a"]);
+});
+
+Deno.test("an endless stream of new tenants leaves a batch one turn in four", () => {
+  const turns = turnsOf(line("batch"));
+  serve(turns, 2);
+  const served = Array.from({ length: 100 }, (_, index) => {
+    const lone = line(`lone-${index}`);
+    turns.add(lone);
+    const [name] = serve(turns, 1);
+    turns.delete(lone);
+    return name;
+  });
+  assert.equal(served.filter((name) => name === "batch").length, 25);
+});
+
+Deno.test("a choice among 10,000 tenants looks at one line", () => {
+  const seen = new Set<string>();
+  const watched = (tenant: string) =>
+    new Proxy(line(tenant), { get: (target, key) => (seen.add(tenant), Reflect.get(target, key)) });
+  const turns = turnsOf(...Array.from({ length: 10_000 }, (_, index) => watched(`t${index}`)));
+  for (let index = 0; index < 10_000; index++) {
+    seen.clear();
+    serve(turns, 1);
+    assert.deepEqual([...seen], [`t${index}`]);
+  }
 });
 
 Deno.test("a line that cannot go is set aside, with the reason and the wait", () => {
