@@ -43,6 +43,7 @@ export class Backlog {
   #lineUp: LineUp;
   #models: ModelHealth;
   #underWay = 0;
+  #lastSendAt = -Infinity;
   #lastMissed: string | undefined;
   #hadError = false;
 
@@ -51,7 +52,12 @@ export class Backlog {
     this.#wakeup = new Wakeup(context.runtime);
     this.#lineUp = new LineUp(context.runtime, records.lines, this.#wakeup.wake);
     this.#models = new ModelHealth(context.runtime);
-    this.waits = new WaitReasons(context, { ...deps, lineUp: this.#lineUp, models: this.#models });
+    this.waits = new WaitReasons(context, {
+      ...deps,
+      lineUp: this.#lineUp,
+      models: this.#models,
+      hasRoom: () => this.#waitForRoomMs() === 0,
+    });
     records.onChange((before, after) => {
       this.#noteLine(after);
       this.#noteModel(before, after);
@@ -89,9 +95,10 @@ export class Backlog {
     const { runtime, tasks } = this.context;
     const { limiter, capacity, records: { store } } = this.deps;
     while (!tasks.stopping && await this.#lineUp.next(this.#obstacles)) {
-      if (!this.#hasRoom()) {
+      const waitMs = this.#waitForRoomMs();
+      if (waitMs > 0) {
         const checkMs = ROOM_CHECK_MS[store.shared ? "shared" : "alone"];
-        return runtime.now() + Math.min(capacity.queue.look(this.#wakeup), checkMs);
+        return runtime.now() + Math.ceil(Math.min(waitMs, capacity.look(this.#wakeup), checkMs));
       }
       if (this.#hadError) {
         await tasks.sleep(runtime.now() + REST_AFTER_ERROR_MS);
@@ -110,7 +117,7 @@ export class Backlog {
       limiter.release(permit);
       throw error;
     });
-    if (!line?.isRead || !this.#hasRoom()) return limiter.release(permit);
+    if (!line?.isRead || this.#waitForRoomMs() > 0) return limiter.release(permit);
     this.#models.trying(line.model);
     this.context.tasks.track("backlog", this.#send(line, this.#lineUp.take(line), permit));
   }
@@ -119,6 +126,7 @@ export class Backlog {
     const { runtime, tasks, log } = this.context;
     let mustRest = false;
     this.#underWay++;
+    this.#lastSendAt = runtime.monotonic();
     try {
       await this.deps.workers.sendQueued(id, permit);
     } catch (error) {
@@ -136,8 +144,14 @@ export class Backlog {
     this.#lineUp.putBack(line, id);
   }
 
-  #hasRoom(): boolean {
-    return this.deps.capacity.room(this.#lineUp.isNewcomerNext) > this.#underWay;
+  #waitForRoomMs(): number {
+    const { capacity, limiter } = this.deps;
+    return capacity.waitMs({
+      underWay: this.#underWay,
+      callersUnderWay: limiter.awaitedSends,
+      sinceLastMs: this.context.runtime.monotonic() - this.#lastSendAt,
+      isNewcomerNext: this.#lineUp.isNewcomerNext,
+    });
   }
 
   readonly #obstacles = (): Obstacles => {
@@ -176,7 +190,8 @@ export class Backlog {
     // A job that was found or recovered has an older place in Sume's queue than its last send.
     const send = after.state === "accepted" && after.origin === "created" && after.sends.at(-1);
     if (send && was?.id !== job.id) {
-      capacity.queue.add({ id: job.id, statusPath: job.statusPath, sentAt: send.at });
+      const model = after.request.model ?? after.request.path;
+      capacity.queue.add({ id: job.id, statusPath: job.statusPath, model, sentAt: send.at });
     }
     capacity.queue.note(job);
     if (capacity.isLimited) this.#wakeup.wake();

@@ -10,7 +10,7 @@ import type { Permit } from "../sume/traffic.ts";
 import type { Verdict } from "../sume/verdict.ts";
 import { CallLog } from "./call_log.ts";
 import { SENDS_BEFORE_BACKLOG } from "./rate_limiter.ts";
-import { roomAtSume } from "./room.ts";
+import { type Load, type Sends, waitForRoomMs } from "./room.ts";
 import { SumeQueue } from "./sume_queue.ts";
 
 const MINUTE_MS = 60_000;
@@ -38,9 +38,10 @@ interface KnownLimit {
 
 /** Learns how much work Sume can run, and says how much room that leaves for the backlog. */
 export class Capacity {
+  readonly queue: SumeQueue;
   #limit: KnownLimit | undefined;
   /** The workspace's jobs, as Sume's latest answer counted them. */
-  #stated = { others: 0, queued: 0 };
+  #stated: Pick<Load, "others" | "statedQueue"> = { others: 0, statedQueue: null };
   #ceiling = NO_CEILING;
   #lastProcessing = 0;
   #accepted = new CallLog();
@@ -50,10 +51,11 @@ export class Capacity {
   private constructor(
     private readonly context: Context,
     private readonly store: Store,
-    readonly queue: SumeQueue,
+    relay: Relay,
     private readonly limits: Registry<KnownLimit>,
     private readonly credential: string,
   ) {
+    this.queue = new SumeQueue(context, relay, () => this.#statedPlaces());
     this.#limit = limits.get(credential);
     limits.onChange((id, limit) => {
       if (id !== credential) return;
@@ -66,7 +68,7 @@ export class Capacity {
   static async open(store: Store, relay: Relay, credential: string): Promise<Capacity> {
     const { context } = store;
     const limits = await Registry.open<KnownLimit>(store, "capacity");
-    return new Capacity(context, store, new SumeQueue(context, relay), limits, credential);
+    return new Capacity(context, store, relay, limits, credential);
   }
 
   start(): void {
@@ -80,26 +82,31 @@ export class Capacity {
     return this.#currentLimit() !== undefined;
   }
 
-  /** How many of the backlog's sends may be under way now. */
-  room(isNewcomerNext = false): number {
+  /** How long the backlog's next send must wait for room; Infinity if that takes news of a job. */
+  waitMs(sends: Sends): number {
     const limit = this.#currentLimit();
-    if (!limit) return Infinity;
+    if (!limit) return 0;
     // Replicas that each kept a few jobs in Sume's queue would make it longer together.
-    if (!this.store.leads) return 0;
+    if (!this.store.leads) return Infinity;
     const now = this.context.runtime.monotonic();
-    const sendsPerMs = this.#accepted.countAfter(now - MINUTE_MS) / MINUTE_MS;
-    return roomAtSume({
+    return waitForRoomMs({
+      ...sends,
+      ...this.#stated,
       places: limit.places,
       unfinished: this.store.count(RUNNING_JOBS),
-      others: this.#stated.others,
-      statedQueue: this.#stated.queued,
       queued: this.queue.size,
       stalledMs: this.queue.stalledMs,
-      usuallyUnderWay: sendsPerMs * this.#answerMs,
+      sendsPerMs: this.#accepted.countAfter(now - MINUTE_MS) / MINUTE_MS,
+      answerMs: this.#answerMs,
       ceiling: now < this.#ceiling.until ? this.#ceiling.jobs : Infinity,
-      isNewcomerNext,
+      isEveryEndFar: this.queue.isEveryEndFar(this.#answerMs),
       isOverdue: this.#jobsAheadOfBacklog >= SENDS_BEFORE_BACKLOG,
     });
+  }
+
+  /** Asks Sume whether room has come, if that is due. Returns how soon to call again. */
+  look(wakeup: Wakeup): number {
+    return this.store.leads ? this.queue.look(wakeup) : Infinity;
   }
 
   /** Takes the verdict on a paid send, before that is stored. */
@@ -117,10 +124,10 @@ export class Capacity {
     const own = this.store.count(RUNNING_JOBS) + Math.max(0, this.store.count("in_doubt") - 1);
     if (verdict.kind === "accepted") this.#noteAccepted(permit);
     if (isFull && own > 0) this.#lowerCeiling(own, stated?.places ?? 1);
-    const unfinished = stated?.unfinished ?? 0;
+    const unfinished = stated?.unfinished ?? null;
     this.#stated = {
-      others: Math.max(0, unfinished - own - (isFull ? 0 : 1)),
-      queued: Math.max(0, unfinished - limit.places),
+      others: Math.max(0, (unfinished ?? 0) - own - (isFull ? 0 : 1)),
+      statedQueue: unfinished === null ? null : unfinished - limit.places,
     };
   }
 
@@ -141,6 +148,10 @@ export class Capacity {
     if (limit?.guessedAt === undefined) return Infinity;
     if (places > limit.places && this.store.leads) this.#setLimit({ ...limit, places });
     return runtime.now() + SAMPLE_MS;
+  }
+
+  #statedPlaces(): number | undefined {
+    return this.#limit?.guessedAt === undefined ? this.#limit?.places : undefined;
   }
 
   #currentLimit(): KnownLimit | undefined {

@@ -53,12 +53,18 @@ export class RateLimiter implements Limiter {
   #cancelTimer: (() => void) | null = null;
   #lastAcceptedAt = -Infinity;
   #sendsAheadOfBacklog = 0;
+  #awaitedSends = 0;
   #liftListeners: ((scope: Scope) => void)[] = [];
 
   constructor(private readonly context: Context, readonly pauses: Pauses) {
     this.balanceWanted = new Wakeup(context.runtime);
     this.#probes = new Probes(pauses);
     this.#rules = new PauseRules(context.runtime, pauses);
+  }
+
+  /** How many paid sends are under way for waiting callers. */
+  get awaitedSends(): number {
+    return this.#awaitedSends;
   }
 
   /** Takes up the stored pauses, and on a shared store follows those of the other sidecars. */
@@ -259,6 +265,7 @@ export class RateLimiter implements Limiter {
     };
     this.#ramps[rateLimit].begin(background, monotonic);
     this.#probes.begin(permit);
+    if (paid && !background) this.#awaitedSends++;
     if (traffic === "backlog") this.#sendsAheadOfBacklog = 0;
     else if (paid && this.#waiting.has("backlog")) this.#sendsAheadOfBacklog++;
     return permit;
@@ -267,8 +274,9 @@ export class RateLimiter implements Limiter {
   #close(permit: Permit): void {
     if (!permit.open) return;
     permit.open = false;
-    const { rateLimit, background } = TRAFFIC[permit.traffic];
+    const { rateLimit, background, paid } = TRAFFIC[permit.traffic];
     this.#ramps[rateLimit].end(background);
+    if (paid && !background) this.#awaitedSends--;
     this.#probes.end(permit);
   }
 

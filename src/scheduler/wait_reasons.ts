@@ -4,7 +4,6 @@ import { type LineName, lineOf } from "../submits/indexes.ts";
 import type { SubmitRepository } from "../submits/repository.ts";
 import { isHandedOver, type Submit } from "../submits/submit.ts";
 import type { WaitReason } from "../sume/traffic.ts";
-import type { Capacity } from "./capacity.ts";
 import type { LineUp } from "./line_up.ts";
 import type { ModelHealth } from "./model_health.ts";
 import type { RateLimiter } from "./rate_limiter.ts";
@@ -13,9 +12,10 @@ export interface WaitReasonsDeps {
   records: SubmitRepository;
   limiter: RateLimiter;
   spend: Spend;
-  capacity: Capacity;
   lineUp: LineUp;
   models: ModelHealth;
+  /** Whether Sume has room for the backlog's next send. */
+  hasRoom(): boolean;
 }
 
 type Counts = Record<WaitReason, number>;
@@ -52,8 +52,8 @@ export class WaitReasons {
   }
 
   #ofBacklog(): WaitReason {
-    const { limiter, capacity } = this.deps;
-    return limiter.blocker("backlog")?.reason ?? (capacity.room() > 0 ? "turn" : "capacity");
+    const { limiter, hasRoom } = this.deps;
+    return limiter.blocker("backlog")?.reason ?? (hasRoom() ? "turn" : "capacity");
   }
 
   #blockedCounts(): Promise<Counts> {

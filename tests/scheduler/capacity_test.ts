@@ -1,4 +1,5 @@
-import { shareWorkspace } from "../bench/rig/shared_workspace.ts";
+import type { SettingsInput } from "../../src/simulator/settings.ts";
+import { shareWorkspace, type Workspace } from "../bench/rig/shared_workspace.ts";
 import { assert, assertOneCharge } from "../support/mod.ts";
 import {
   HOUR,
@@ -25,13 +26,17 @@ const pause = (rig: VirtualRig, method: "PUT" | "DELETE") =>
   rig.call("/pauses/manual", undefined, {}, method);
 
 for (
-  const [name, variant] of Object.entries({
-    "its limits stated": {},
-    "no limits stated": { sume: { generationLimits: false } },
-    "answers as slow as its jobs": { sume: { submitMs: 10 * SECOND } },
-    "another program at work": { othersShare: 0.25 },
-    "three replicas": { replicas: 3 },
-  })
+  const [name, variant] of Object.entries(
+    {
+      "its limits stated": {},
+      "no limits stated": { sume: { generationLimits: false } },
+      "answers as slow as its jobs": { sume: { submitMs: 10 * SECOND } },
+      "another program at work": { othersShare: 0.25 },
+      "three replicas": { replicas: 3 },
+      "answers of 10 to 30 s": { sume: { submitMs: [10 * SECOND, 30 * SECOND] } },
+      "two places and another program": { places: 2, lengths: 150, othersShare: 0.25 },
+    } satisfies Record<string, Partial<Workspace>>,
+  )
 ) {
   Deno.test(`a batch keeps Sume busy and delays nobody much, with ${name}`, async () => {
     const got = await shareWorkspace("sidecar", {
@@ -45,6 +50,78 @@ for (
     assert(isMet, JSON.stringify(got));
   });
 }
+
+/** The shares of the next `seconds` in which both places are taken, and in which a job is queued. */
+async function sampleLoad(rig: VirtualRig, seconds: number) {
+  let [full, withQueue] = [0, 0];
+  for (let second = 0; second < seconds; second++) {
+    await rig.clock.sleep(SECOND);
+    const { running, queued } = rig.sume.load();
+    if (running === 2) full++;
+    if (queued > 0) withQueue++;
+  }
+  return { full: full / seconds, withQueue: withQueue / seconds };
+}
+
+const MINUTE_JOBS: { sume: SettingsInput } = {
+  sume: { runningPlaces: 2, jobMs: [55 * SECOND, 65 * SECOND], pollSeconds: 300 },
+};
+
+virtualTest("once job lengths are known, Sume's queue is mostly left empty", async (rig) => {
+  await rig.handOver(...keysOf("k", 50));
+  await rig.clock.sleep(5 * MINUTE);
+  const readsBefore = rig.sume.sends({ method: "GET" }).length;
+  const { full, withQueue } = await sampleLoad(rig, 600);
+  assert(full > 0.95 && withQueue < 0.2, JSON.stringify({ full, withQueue }));
+  const reads = rig.sume.sends({ method: "GET" }).length - readsBefore;
+  assert(reads < 4 * 600, `${reads} reads`);
+}, MINUTE_JOBS);
+
+virtualTest("a job that Sume is slow to take is sent before its place is free", async (rig) => {
+  rig.sume.addFaults({ kind: "delay", ms: 15 * SECOND, method: "POST", times: "always" });
+  await rig.handOver(...keysOf("k", 50));
+  await rig.clock.sleep(5 * MINUTE);
+  const { full } = await sampleLoad(rig, 600);
+  assert(full > 0.95, `${full}`);
+}, MINUTE_JOBS);
+
+virtualTest("jobs that end far sooner than foreseen leave no place empty for long", async (rig) => {
+  await rig.handOver(...keysOf("k", 100));
+  await rig.clock.sleep(5 * MINUTE);
+  rig.sume.configure({ jobMs: 10 * SECOND });
+  const { full } = await sampleLoad(rig, 300);
+  assert(full > 0.9, `${full}`);
+}, MINUTE_JOBS);
+
+virtualTest("a running job that cannot be read gets a successor in Sume's queue", async (rig) => {
+  await rig.handOver(...keysOf("k", 50));
+  await rig.clock.sleep(5 * MINUTE);
+  for (const { jobId } of rig.sume.charges()) rig.sume.finishJob(jobId);
+  await rig.clock.sleep(10 * SECOND);
+  assert.deepEqual(rig.sume.load(), { running: 2, queued: 0 });
+  rig.sume.addFaults({ kind: "error", code: "not_found", path: "/v1/jobs/*" });
+  await rig.clock.sleep(3 * SECOND);
+  assert.deepEqual(rig.sume.load(), { running: 2, queued: 1 });
+}, MINUTE_JOBS);
+
+virtualTest("lone orders join Sume's queue at once, three for each ordinary turn", async (rig) => {
+  await handOver(rig, keysOf("row", 20), { tenant: "bulk" });
+  await rig.clock.sleep(10 * SECOND);
+  rig.sume.finishJob(rig.sume.charges()[0].jobId);
+  await rig.clock.sleep(SECOND);
+  const before = rig.sume.charges().length;
+  for (const key of keysOf("order", 6)) await handOver(rig, [key], { tenant: key });
+  await rig.clock.sleep(SECOND);
+  assert.deepEqual(rig.sume.charges().slice(before).map(({ key }) => key), keysOf("order", 3));
+}, HELD_JOBS);
+
+virtualTest("a submit that only its own back-off holds waits for its turn", async (rig) => {
+  rig.sume.addFaults({ kind: "error", code: "provider_capacity_exceeded" });
+  await rig.handOver("k");
+  await rig.clock.sleep(50);
+  assert.equal((await rig.show("k")).waiting_for, "turn");
+  assert.match((await rig.call("/metrics")).text, /^once_waiting\{reason="turn"\} 1$/m);
+});
 
 virtualTest("tenants take equal turns, as do a tenant's batches, across a restart", async (rig) => {
   await pause(rig, "PUT");
@@ -83,7 +160,8 @@ virtualTest("a job that ends frees its place long before its next poll", async (
   await rig.clock.sleep(10 * SECOND);
   for (const { jobId } of rig.sume.charges().slice(0, 4)) rig.sume.finishJob(jobId);
   await rig.clock.sleep(SECOND / 2);
-  assert.deepEqual(rig.sume.load(), { running: 4, queued: 1 });
+  // The jobs' length is now known, so no spare one is queued behind those that have just started.
+  assert.deepEqual(rig.sume.load(), { running: 4, queued: 0 });
 }, HELD_JOBS);
 
 virtualTest("long jobs cost few reads, and add little to Sume's queue", async (rig) => {
@@ -158,6 +236,10 @@ for (const code of ["provider_capacity_exceeded", "provider_submission_failed"] 
     const keys = keysOf("k", 1000);
     rig.sume.addFaults({ kind: "error", code, model: "down", times: "always" });
     await handOver(rig, keys, withModel("down"));
+    await handOver(rig, ["just-behind"], withModel("up"));
+    await rig.clock.sleep(SECOND);
+    assertOneCharge(rig.sume, "just-behind", await rig.show("just-behind"));
+
     await rig.clock.sleep(10 * MINUTE);
     assert.deepEqual(await rig.scopes(), []);
     assert(rig.sends().length < 60, `${rig.sends().length} sends`);
