@@ -9,6 +9,13 @@ const VARIANTS: Record<string, Partial<Workspace>> = {
   "Open's 400": { sume: { generationLimits: false, queueFullCode: "concurrency_limit_reached" } },
   "another program": { othersShare: 0.25 },
   "three replicas": { replicas: 3 },
+  "answers of 10 to 30 s": { sume: { submitMs: [10 * SECOND, 30 * SECOND] } },
+};
+
+/** These are run with short jobs only, where an answer takes as long as its job. */
+const SHORT_JOB_VARIANTS: Record<string, Partial<Workspace>> = {
+  "answers of 10 s": { sume: { submitMs: 10 * SECOND } },
+  "answers of 10 s, no limits stated": { sume: { submitMs: 10 * SECOND, generationLimits: false } },
 };
 
 /** Each case measures at least this many jobs, and this many job lengths. */
@@ -18,8 +25,8 @@ const LENGTHS = 20;
 /** How Sume's running places are shared while one tenant's batch runs. Time is virtual. */
 export async function capacity(options: Options): Promise<void> {
   const cases: [string, Workspace][] = [];
-  for (const [variant, settings] of Object.entries(VARIANTS)) {
-    for (const jobMs of [10 * SECOND, 2 * MINUTE]) {
+  for (const [variant, settings] of Object.entries({ ...VARIANTS, ...SHORT_JOB_VARIANTS })) {
+    for (const jobMs of variant in VARIANTS ? [10 * SECOND, 2 * MINUTE] : [10 * SECOND]) {
       for (const places of options.places) {
         const lengths = Math.max(LENGTHS, JOBS / places);
         cases.push([variant, { places, jobMs, lengths, ...settings }]);
