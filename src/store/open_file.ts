@@ -3,6 +3,7 @@ import { lockFile, PRIVATE_FILE } from "./file_lock.ts";
 import { META } from "./meta.ts";
 import type { Kv, OpenKv } from "./open_kv.ts";
 import { tuneFile } from "./tune_file.ts";
+import { watchFiles } from "./watch_files.ts";
 
 const PRIVATE_FOLDER = 0o700;
 const READABLE_BY_ALL = 0o004;
@@ -40,29 +41,4 @@ async function hideFromOthers(path: string): Promise<void> {
   const { mode } = await Deno.stat(path);
   // It fails for a file that belongs to someone else, whose choice it then is.
   if ((mode ?? 0) & READABLE_BY_ALL) await Deno.chmod(path, PRIVATE_FILE).catch(() => {});
-}
-
-/**
- * Returns a function that throws unless each path still names the file that it names now. SQLite
- * goes on writing to a file that has been deleted or replaced, and all of that is lost at the exit.
- */
-function watchFiles(paths: string[]): () => void {
-  const identities = paths.map(identityOf);
-  return () => {
-    const lost = paths.find((path, index) => identityOf(path) !== identities[index]);
-    if (lost === undefined) return;
-    throw new Error(
-      `${lost} was deleted, moved or replaced while in use, so nothing more is stored or sent. ` +
-        `Put it back, or stop the sidecar and restore a backup.`,
-    );
-  };
-}
-
-function identityOf(path: string): string | null {
-  try {
-    const { dev, ino } = Deno.statSync(path);
-    return `${dev} ${ino}`;
-  } catch {
-    return null;
-  }
 }
