@@ -17,6 +17,7 @@ export function toText(bytes: Uint8Array): string | null {
 }
 
 export function concat(parts: Uint8Array[]): Bytes {
+  if (parts.length === 1) return parts[0] as Bytes;
   const whole = new Uint8Array(parts.reduce((size, part) => size + part.length, 0));
   let offset = 0;
   for (const part of parts) {

@@ -34,7 +34,7 @@ interface Read {
 /** Reads from KV within a time limit. Reads that arrive together share their round trips. */
 export class Reader {
   #waiting: Read[] = [];
-  #busy = false;
+  #underWay = 0;
 
   constructor(private readonly kv: Kv, private readonly runtime: Runtime) {}
 
@@ -53,7 +53,7 @@ export class Reader {
     if (sizeOfKey(key) > MAX_KEY_BYTES) return Promise.resolve(null);
     return new Promise((resolve, reject) => {
       this.#waiting.push({ key, resolve, reject });
-      if (!this.#busy) this.#drain();
+      this.#dispatch();
     });
   }
 
@@ -67,23 +67,22 @@ export class Reader {
     return (await this.#bounded(Array.fromAsync(entries))).map(decode<T>);
   }
 
-  async #drain(): Promise<void> {
-    this.#busy = true;
-    while (this.#waiting.length > 0) {
-      const reads = this.#waiting.splice(0);
-      try {
-        const groups: Promise<Deno.KvEntryMaybe<unknown>[]>[] = [];
-        for (let at = 0; at < reads.length; at += KEYS_IN_ONE_READ) {
-          groups.push(this.kv.getMany(reads.slice(at, at + KEYS_IN_ONE_READ).map((r) => r.key)));
-        }
-        (await this.#bounded(Promise.all(groups))).flat().forEach((entry, index) =>
-          reads[index].resolve(entry.versionstamp === null ? null : entry)
-        );
-      } catch (error) {
-        for (const read of [...reads, ...this.#waiting.splice(0)]) read.reject(error);
-      }
+  /** A full set of keys goes at once. Fewer wait for company, unless KV has nothing to do. */
+  #dispatch(): void {
+    const least = this.#underWay === 0 ? 1 : KEYS_IN_ONE_READ;
+    if (this.#waiting.length >= least) this.#readTogether(this.#waiting.splice(0));
+  }
+
+  async #readTogether(reads: Read[]): Promise<void> {
+    this.#underWay++;
+    try {
+      const entries = await this.#bounded(this.kv.getMany(reads.map(({ key }) => key)));
+      entries.forEach((entry, at) => reads[at].resolve(entry.versionstamp === null ? null : entry));
+    } catch (error) {
+      for (const read of [...reads, ...this.#waiting.splice(0)]) read.reject(error);
     }
-    this.#busy = false;
+    this.#underWay--;
+    this.#dispatch();
   }
 
   #bounded<T>(read: Promise<T>): Promise<T> {
