@@ -92,6 +92,8 @@ export class Committer {
 
   /** Takes the longest run of pending changes that can share one commit, and at least one. */
   #takeGroup(): Pending[] {
+    // Unless the sidecar is busy, each change is alone and there is nothing to weigh.
+    if (this.#pending.length === 1 && this.#pendingWithLimits === 0) return this.#pending.splice(0);
     const group: Pending[] = [];
     const passedOver: Pending[] = [];
     const size = new CommitSize();
