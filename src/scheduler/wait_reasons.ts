@@ -1,4 +1,5 @@
 import type { Context } from "../base/context.ts";
+import { within } from "../base/runtime.ts";
 import type { Spend } from "../spend/spend.ts";
 import { type LineName, lineOf } from "../submits/indexes.ts";
 import type { SubmitRepository } from "../submits/repository.ts";
@@ -22,10 +23,13 @@ type Counts = Record<WaitReason, number>;
 
 /** Counting long lines is slow, so a count is kept for this many times as long as it took. */
 const KEEP_FACTOR = 100;
+/** A page or a scrape waits this long for a new count, and otherwise gets the one before. */
+const COUNT_MS = 40;
 
 /** Says why queued submits have not been sent. It changes nothing. */
 export class WaitReasons {
   #blocked: { counts: Promise<Counts>; keptUntil: number } | undefined;
+  #lastCounts = noCounts();
 
   constructor(private readonly context: Context, private readonly deps: WaitReasonsDeps) {}
 
@@ -38,7 +42,17 @@ export class WaitReasons {
 
   /** How many queued submits wait for this reason. */
   async count(reason: WaitReason): Promise<number> {
-    const blocked = await this.#blockedCounts();
+    return this.#among(await this.#countBlockedLines(), reason);
+  }
+
+  /** The same for a page or a metric. It is quick, and so may be old while long lines are blocked. */
+  async recentCount(reason: WaitReason): Promise<number> {
+    const { runtime } = this.context;
+    const blocked = await within(runtime, COUNT_MS, this.#blockedCounts(), () => this.#lastCounts);
+    return this.#among(blocked, reason);
+  }
+
+  #among(blocked: Counts, reason: WaitReason): number {
     const others = this.deps.records.store.count("queued") - blocked.budget - blocked.capacity;
     return blocked[reason] + (reason === this.#ofBacklog() ? Math.max(0, others) : 0);
   }
@@ -69,11 +83,15 @@ export class WaitReasons {
   }
 
   async #countBlockedLines(): Promise<Counts> {
-    const counts = { turn: 0, capacity: 0, pause: 0, budget: 0 };
+    const counts = noCounts();
     for (const line of [...this.deps.lineUp.all()]) {
       const reason = this.#ofLine(line);
       if (reason) counts[reason] += await this.deps.records.lines.count(line);
     }
-    return counts;
+    return this.#lastCounts = counts;
   }
+}
+
+function noCounts(): Counts {
+  return { turn: 0, capacity: 0, pause: 0, budget: 0 };
 }

@@ -91,7 +91,12 @@ const program = new Command("deno task bench")
   )
   .option("-c, --contenders <list>", "compare: whom to run", contenders, [...CONTENDERS])
   // Restate's handler gains a fifth in speed between 5 s and 15 s of load.
-  .option("-w, --warmup <seconds>", "compare, agents: load before the timing starts", whole, 15)
+  .option(
+    "-w, --warmup <seconds>",
+    "compare, agents, shared: load before the timing starts",
+    whole,
+    15,
+  )
   .option(
     "--against <commit>",
     "compare: also run the sidecar as it was at this git commit; release 0.1.0 is de3d66c",

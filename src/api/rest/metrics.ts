@@ -99,7 +99,7 @@ export function createMetrics(services: Services): Registry {
     "Queued submits, by what they wait for.",
     "reason",
     WAIT_REASONS,
-    (reason) => services.waits.count(reason).catch(() => NaN),
+    (reason) => services.waits.recentCount(reason).catch(() => NaN),
   );
   single(
     "once_backlog_oldest_age_seconds",

@@ -29,7 +29,7 @@ export async function needsAPerson(services: Services): Promise<JSX.Element> {
     submits.list({ state: "parked", limit: SHOWN }),
     problemGroups(records, CAUSES_SHOWN),
     outbox.page({ limit: EVENTS_READ }),
-    waits.count("budget"),
+    waits.recentCount("budget"),
   ]);
   const failing = events.filter(({ value }) => value.failures > 0).slice(0, SHOWN);
   const suspects = stats.suspects.filter(({ at }) => at > runtime.now() - NEWS_MS).slice(0, SHOWN);

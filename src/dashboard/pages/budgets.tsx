@@ -20,7 +20,7 @@ const PRESENT = { hour: "this hour", day: "today", month: "this month" };
 export async function budgetsPage({ spend, waits }: Services, query: Fields): Promise<JSX.Element> {
   const { tenant } = query;
   const service = new BudgetService(spend);
-  const [budgets, waiting] = await Promise.all([service.list(tenant), waits.count("budget")]);
+  const [budgets, waiting] = await Promise.all([service.list(tenant), waits.recentCount("budget")]);
   const skipped = Math.max(Math.floor(Number(query.skip)) || 0, 0);
   const end = skipped + PAGE_SIZE;
   const none = tenant === undefined

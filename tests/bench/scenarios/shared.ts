@@ -37,7 +37,7 @@ async function measure(sidecars: number, options: Options): Promise<Figures> {
   const calls = started.map(({ url }) => submitCall(url));
   const connections = Math.round(CONNECTIONS / sidecars);
 
-  await warmUp(rig, upstream, calls);
+  await warmUp(rig, upstream, calls, options.warmup);
   const { medianMs, p99Ms } = await loadSending(rig, upstream, calls[0], { connections: 1 });
   const fresh = (await loadSending(rig, upstream, calls, { connections })).perSecond;
   // Every sidecar replays what the first one stored.
