@@ -97,5 +97,6 @@ Deno.test("start imports none of the other commands", async () => {
   const { modules } = JSON.parse((await info.ended()).stdout);
   const names: string[] = modules.map(({ specifier }: { specifier: string }) => specifier);
   assert(names.some((name) => name.endsWith("/serve.ts")));
-  assert.deepEqual(names.filter((name) => /commander|progress|simulator|sqlite/.test(name)), []);
+  const ofOtherCommands = /commander|progress|simulator|backup|compact|copy_file/;
+  assert.deepEqual(names.filter((name) => ofOtherCommands.test(name)), []);
 });

@@ -58,7 +58,8 @@ virtualTest("sends that wait for a connection do not leave once a pause has begu
   const keys = keysOf("k", 4);
   rig.connectMs = 5 * SECOND;
   await rig.handOver(...keys);
-  await rig.clock.sleep(SECOND);
+  // The sidecar first waits two seconds for Sume's time.
+  await rig.clock.sleep(3 * SECOND);
   assert.equal((await rig.show("k-3")).state, "in_doubt");
   await rig.call("/pauses/manual", undefined, {}, "PUT");
   await rig.clock.sleep(MINUTE);
