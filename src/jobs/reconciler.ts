@@ -10,7 +10,7 @@ import type { Spend } from "../spend/spend.ts";
 import { Change } from "../store/change.ts";
 import { fits as isStorable } from "../sume/answer.ts";
 import type { JobReader, SumeJob } from "../sume/job_reader.ts";
-import { withCost } from "../submits/charges.ts";
+import { unfoundCharges, withCost } from "../submits/charges.ts";
 import type { FoundJobs } from "../submits/found_jobs.ts";
 import { givenKey, type Identity, lookAlikeKey, withHashOf } from "../submits/keys.ts";
 import { keysOf } from "../submits/locator.ts";
@@ -29,6 +29,7 @@ import {
 import { hasRoomForCharge } from "../submits/record_size.ts";
 import type { SubmitRepository } from "../submits/repository.ts";
 import {
+  hasNoJobComing,
   isDoubted,
   isOpen,
   isSending,
@@ -210,7 +211,10 @@ export class Reconciler {
     if (attempt !== submit.attempt) return true;
     // Sume has said that another job holds this key. After doubt, that may be the submit's own.
     if (submit.keyOwner && !isDoubted(submit)) return false;
-    return !submit.request.body || await this.deps.lookUp.belongsTo(submit, job);
+    if (submit.request.body) return await this.deps.lookUp.belongsTo(submit, job);
+    // With no body to compare, only a send that may have made a job speaks for it.
+    return !hasNoJobComing(submit) ||
+      unfoundCharges(submit).some((entry) => entry.attempt === attempt);
   }
 
   #listed(job: SumeJob, attempt: number, source: CompareOptions["source"]): ListedJob {

@@ -100,6 +100,7 @@ export class Backlog {
         const checkMs = ROOM_CHECK_MS[store.shared ? "shared" : "alone"];
         return runtime.now() + Math.ceil(Math.min(waitMs, capacity.look(this.#wakeup), checkMs));
       }
+      await this.deps.workers.untilReadyToSend();
       if (this.#hadError) {
         await tasks.sleep(runtime.now() + REST_AFTER_ERROR_MS);
         this.#hadError = false;

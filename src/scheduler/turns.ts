@@ -1,3 +1,4 @@
+import { LRUCache } from "lru-cache";
 import type { WaitReason } from "../sume/traffic.ts";
 import { Rota } from "./rota.ts";
 
@@ -5,6 +6,7 @@ import { Rota } from "./rota.ts";
 const MODELS_COMPARED = 32;
 /** So many new tenants may go ahead between two ordinary turns. Any more join at the back. */
 const NEWCOMERS_AHEAD = 3;
+const TENANTS_REMEMBERED = 1000;
 
 /** The queued submits of one tenant, batch and model, oldest first. */
 export interface Line {
@@ -65,6 +67,9 @@ export class Turns<L extends Line> {
   /** Tenants that had nothing waiting, and get their first turn ahead of the rota. Oldest first. */
   #newcomers = new Set<Tenant<L>>();
   #newcomersSinceTurn = 0;
+  #ordinaryTurns = 0;
+  /** For a tenant that has had a turn, the count of ordinary turns at which all others have too. */
+  #mayGoAheadAt = new LRUCache<string, number>({ max: TENANTS_REMEMBERED });
   #tenants = new Map<string, Tenant<L>>();
 
   /** The tenant whose turn is next. */
@@ -103,7 +108,11 @@ export class Turns<L extends Line> {
     const batch = tenant?.batches.get(line.batch);
     if (!tenant || !batch) return;
     if (this.#newcomers.delete(tenant)) this.rota.add(tenant);
-    else this.#newcomersSinceTurn = 0;
+    else {
+      this.#newcomersSinceTurn = 0;
+      this.#ordinaryTurns++;
+    }
+    this.#mayGoAheadAt.set(line.tenant, this.#ordinaryTurns + this.rota.size - 1);
     tenant.rota.served(batch);
     this.rota.served(tenant);
   }
@@ -111,7 +120,8 @@ export class Turns<L extends Line> {
   #addTenant(name: string): Tenant<L> {
     const tenant: Tenant<L> = { batches: new Map(), rota: new Rota() };
     this.#tenants.set(name, tenant);
-    if (this.#newcomersSinceTurn < NEWCOMERS_AHEAD) {
+    const hasWaitedRound = (this.#mayGoAheadAt.get(name) ?? 0) <= this.#ordinaryTurns;
+    if (hasWaitedRound && this.#newcomersSinceTurn < NEWCOMERS_AHEAD) {
       this.#newcomersSinceTurn++;
       this.#newcomers.add(tenant);
     } else this.rota.add(tenant);

@@ -4,6 +4,7 @@ import { within } from "../base/runtime.ts";
 import type { Bytes } from "../base/text.ts";
 import { Wakeup } from "../base/wakeup.ts";
 import type { LookUp } from "../jobs/look_up.ts";
+import { absentWaiters } from "../submits/callers.ts";
 import { liveCharge } from "../submits/charges.ts";
 import { adopt, hasSentSince } from "../submits/job_transitions.ts";
 import { nextStep, type Step } from "../submits/next_step.ts";
@@ -96,10 +97,14 @@ export class Workers implements Dispatcher {
     );
   }
 
+  /** The backlog waits for this before it chooses, so that no choice grows old meanwhile. */
+  async untilReadyToSend(): Promise<void> {
+    if (this.#mustAskTime()) await this.#askTime();
+  }
+
   /** Uses the permit for a submit of the backlog, unless it has left the backlog since it was chosen. */
   async sendQueued(id: string, permit: Permit): Promise<void> {
     try {
-      if (this.#mustAskTime()) await this.#askTime();
       const submit = await this.#applyStops(await this.deps.records.get(id));
       const isInBacklog = (current: Submit): current is Open =>
         current.state === "queued" && isHandedOver(current) && this.#maySend(current);
@@ -119,7 +124,7 @@ export class Workers implements Dispatcher {
     const { records } = this.deps;
     return records.update(id, async (current) => {
       if (current.state !== "queued" || isHandedOver(current)) return current;
-      const gone = this.#hasCaller(current) ? [] : await this.#absentWaiters(current);
+      const gone = this.#hasCaller(current) ? [] : await absentWaiters(current, records.store);
       const wanted = withoutWaiters(current, gone);
       const step = this.#stepFor(wanted, awaitedTraffic(wanted));
       return step?.kind === "withdraw"
@@ -263,15 +268,6 @@ export class Workers implements Dispatcher {
     const { stops, records } = this.deps;
     if (stops.apply(submit) === submit) return submit;
     return await records.update(submit.id, (current) => stops.apply(current));
-  }
-
-  /** The sidecars named as having a caller that are dead, and this one, which has none. */
-  async #absentWaiters({ waiters }: Open): Promise<string[]> {
-    const { store } = this.deps.records;
-    const present = await Promise.all(
-      waiters.map((owner) => owner !== store.owner && store.isAlive(owner)),
-    );
-    return waiters.filter((_, index) => !present[index]);
   }
 
   #hasCaller({ id }: Submit): boolean {

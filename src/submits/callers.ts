@@ -1,4 +1,6 @@
+import type { Store } from "../store/store.ts";
 import type { Wait } from "./call.ts";
+import type { Open } from "./submit.ts";
 
 /** The callers who are waiting in this process, by the id of the submit that each waits for. */
 export class Callers {
@@ -27,4 +29,12 @@ export class Callers {
     }
     return longest;
   }
+}
+
+/** The sidecars named as having a caller that are dead, and this one, which must have none. */
+export async function absentWaiters({ waiters }: Open, store: Store): Promise<string[]> {
+  const present = await Promise.all(
+    waiters.map((owner) => owner !== store.owner && store.isAlive(owner)),
+  );
+  return waiters.filter((_, index) => !present[index]);
 }

@@ -14,7 +14,7 @@ import {
   type SubmitResult,
   type Wait,
 } from "./call.ts";
-import type { Callers } from "./callers.ts";
+import { absentWaiters, type Callers } from "./callers.ts";
 import type { ContentIndex } from "./content_index.ts";
 import { conflict } from "./draft.ts";
 import { isSameId } from "./filter.ts";
@@ -265,11 +265,10 @@ export class SubmitService {
 
   #noteHangUp(id: string): Promise<unknown> {
     const { records, callers } = this.deps;
-    return records.update(id, (current) => {
-      const isLast = callers.until(id) <= this.context.runtime.now();
-      return current.state === "in_doubt" && isLast
-        ? hangUp(current, records.store.owner)
-        : current;
+    return records.update(id, async (current) => {
+      if (current.state !== "in_doubt") return current;
+      const gone = await absentWaiters(current, records.store);
+      return callers.until(id) <= this.context.runtime.now() ? hangUp(current, gone) : current;
     });
   }
 

@@ -113,9 +113,9 @@ export function withoutWaiters(submit: Open, gone: string[]): Open {
   return waiters.length === submit.waiters.length ? submit : { ...submit, waiters };
 }
 
-/** The last caller in the sidecar `owner` has hung up on a submit that is in doubt. */
-export function hangUp(submit: InDoubt, owner: string): Open {
-  const next = withoutWaiters(submit, [owner]);
+/** A caller has hung up on a submit that is in doubt, and none is left in the sidecars `gone`. */
+export function hangUp(submit: InDoubt, gone: string[]): Open {
+  const next = withoutWaiters(submit, gone);
   if (isHandedOver(next) || next.waiters.length > 0 || submit.halt) return next;
   return { ...submit, waiters: [], halt: "caller_left" };
 }

@@ -154,6 +154,11 @@ export class Checker {
     }
   }
 
+  /** A sidecar asks Sume what a body would cost. */
+  pricing(body: string): void {
+    this.#turns.pricing(this.#historyOfBody(body));
+  }
+
   /** A paid request leaves a sidecar. */
   sending(process: Process, key: string, path: string, body: string): Send {
     const { world } = this;

@@ -81,6 +81,7 @@ export class Network {
     const label = `${process.name} ${key ?? `${method} ${path}`}`;
     journal.note(`-> ${label}`);
     const send = key === null ? null : this.checker.sending(process, key, path, body);
+    if (path.endsWith("/estimate")) this.checker.pricing(body);
     this.checker.pauses.check({ process, method, key });
     if (send) {
       headers.set(SEND_HEADER, String(send.number));

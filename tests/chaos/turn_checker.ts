@@ -3,7 +3,7 @@
 //
 // What the rule allows:
 // - Sends that were chosen together can begin in any order, and each sidecar keeps its own turns
-//   from its start.
+//   from its start. A submit whose price has been asked for has had its turn, and waits for that.
 // - A tenant or a model that has met a refusal may be passed over.
 import type { Submit } from "../../src/submits/submit.ts";
 import type { History } from "./history.ts";
@@ -17,8 +17,14 @@ export class TurnChecker {
   #passedBy = new Map<string | undefined, (string | undefined)[]>();
   #lastTurnAt = 0;
   #refusedModels = new Set<string>();
+  /** The records, as they stood, whose price has been asked for. */
+  #priced = new WeakSet<Submit>();
 
   constructor(private readonly world: World, private readonly histories: History[]) {}
+
+  pricing({ record }: History): void {
+    if (record) this.#priced.add(record);
+  }
 
   changed({ record, calls }: History, before: Submit | null, process: Process): void {
     const after = record!;
@@ -42,7 +48,7 @@ export class TurnChecker {
       const isReady = own.every((record) => !record.failure) &&
         own.some((record) =>
           record.dueAt <= clock.now - this.world.clockSpreadMs &&
-          !this.#refusedModels.has(modelOf(record))
+          !this.#refusedModels.has(modelOf(record)) && !this.#priced.has(record)
         );
       const passedBy = isReady ? [...this.#passedBy.get(tenant) ?? [], after.tenant] : [];
       if (tenant === after.tenant) continue;

@@ -58,6 +58,19 @@ Deno.test("an endless stream of new tenants leaves a batch one turn in four", ()
   assert.equal(served.filter((name) => name === "batch").length, 25);
 });
 
+Deno.test("a tenant that hands over one order at a time gets no more turns than the others", () => {
+  const turns = turnsOf(line("a"), line("b"), line("c"));
+  serve(turns, 6);
+  const lone = line("lone");
+  const served = Array.from({ length: 100 }, () => {
+    turns.add(lone);
+    const [name] = serve(turns, 1);
+    if (name === "lone") turns.delete(lone);
+    return name;
+  });
+  assert(served.filter((name) => name === "lone").length <= 26, served.join());
+});
+
 Deno.test("a choice among 10,000 tenants looks at one line", () => {
   const seen = new Set<string>();
   const watched = (tenant: string) =>

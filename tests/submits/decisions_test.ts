@@ -161,10 +161,10 @@ Deno.test("nextStep", async (t) => {
     ["a hand-over outlasts anything", handedOver, later(HOUR), blocker(Infinity), "send"],
     ["doubt is resent", doubted, later(60_000), null, "send"],
     ["not long after its callers went", doubted, later(345_000), null, "deadline_passed"],
-    ["not after a hang-up", hangUp(doubted, "me"), context, null, "caller_left"],
+    ["not after a hang-up", hangUp(doubted, ["me"]), context, null, "caller_left"],
     [
       "but again after a repeat",
-      extend(hangUp(doubted, "me"), interest, NOW),
+      extend(hangUp(doubted, ["me"]), interest, NOW),
       context,
       null,
       "send",
