@@ -12,8 +12,10 @@ const GUARD: Key = ["guard", "journal"];
 const PAGE = 200;
 /** This many keys of the greatest length fit one commit. */
 const DROPS_IN_COMMIT = 32;
-/** A fold stops taking rows once it fills this much of a commit, which leaves room for one more. */
-const FOLD_SHARE = 0.4;
+/** A fold fills this much of a commit, which leaves room for its guards. */
+const FOLD_SHARE = 0.95;
+/** A fold that needs more commits than this is being outrun, so new additions wait for its end. */
+const COMMITS_TO_KEEP_UP = 40;
 /** How long additions gather in the journal before they are folded. */
 const FOLD_DELAY_MS = 1000;
 
@@ -29,6 +31,8 @@ export class Totals {
   #oneFold = new Semaphore(1);
   /** The fold that has been asked for and has not begun. Later callers share it. */
   #nextFold: Promise<void> | null = null;
+  /** Set while additions must wait, or the journal would grow for as long as the load lasts. */
+  #lagging: PromiseWithResolvers<void> | null = null;
   /** Whether this process knows of journal rows that no fold has taken. */
   #isBehind = true;
   /** The guard's version when it was last seen. If that is out of date, a fold fails its check. */
@@ -90,7 +94,7 @@ export class Totals {
     if (change.additions.values().every(({ limits }) => limits)) return commit();
     // It comes first, so that a total read by one of the other effects includes this change.
     change.effects.unshift(this.foldSoon);
-    const committing = commit();
+    const committing = this.#lagging?.promise.then(commit) ?? commit();
     const forget = (): boolean => this.#committing.delete(committing);
     this.#committing.add(committing);
     committing.then(forget, forget);
@@ -108,33 +112,46 @@ export class Totals {
       } catch (error) {
         this.foldSoon();
         throw error;
+      } finally {
+        this.#lagging?.resolve();
+        this.#lagging = null;
       }
     });
   }
 
   async #foldJournal(): Promise<void> {
     let start: Key | undefined;
-    while (true) {
+    for (let commits = 0;;) {
       const rows = await this.store.list<JournalRow>({ prefix: JOURNAL, start, limit: PAGE });
-      if (rows.length === 0) return;
-      const folded = await this.#foldSome(rows);
-      if (folded === rows.length && rows.length < PAGE) return;
-      if (folded > 0) start = after(rows[folded - 1].key);
+      const isLastPage = rows.length < PAGE;
+      while (rows.length > 0) {
+        if (++commits > COMMITS_TO_KEEP_UP) this.#lagging ??= Promise.withResolvers();
+        const folded = await this.#foldSome(rows);
+        if (folded === 0) break;
+        start = after(rows.splice(0, folded)[folded - 1].key);
+      }
+      if (isLastPage && rows.length === 0) return;
     }
   }
 
   /** Folds as many of `rows` as fit one commit. Returns how many, or 0 if another fold came first. */
   async #foldSome(rows: Entry<JournalRow>[]): Promise<number> {
     const change = new Change().expect(GUARD, this.#guardVersion).set(GUARD);
+    const size = new CommitSize();
     let taken = 0;
-    for (const { key, value } of rows) {
-      if (new CommitSize().add(change).share > FOLD_SHARE) break;
-      change.delete(key);
-      for (const [total, amounts] of value) change.addTo(total, amounts, {});
+    for (const row of rows) {
+      if (size.add(addRow(new Change(), row)).share > FOLD_SHARE && taken > 0) break;
+      addRow(change, row);
       taken++;
     }
     const committed = await this.store.commit(change);
     this.#guardVersion = committed ?? (await this.store.get(GUARD))?.versionstamp ?? null;
     return committed === null ? 0 : taken;
   }
+}
+
+/** Makes `change` move a journal row's amounts to their totals. */
+function addRow(change: Change, { key, value }: Entry<JournalRow>): Change {
+  for (const [total, amounts] of value) change.addTo(total, amounts, {});
+  return change.delete(key);
 }

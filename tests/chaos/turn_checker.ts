@@ -23,7 +23,9 @@ export class TurnChecker {
   constructor(private readonly world: World, private readonly histories: History[]) {}
 
   pricing({ record }: History): void {
-    if (record) this.#priced.add(record);
+    if (!record || !isInBacklog(record)) return;
+    this.#priced.add(record);
+    this.#passedBy.delete(record.tenant);
   }
 
   changed({ record, calls }: History, before: Submit | null, process: Process): void {

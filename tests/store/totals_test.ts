@@ -93,3 +93,29 @@ Deno.test("a fold waits for the changes under way, and dropped totals are gone",
   const left = await store.totals.list({ prefix: ["spend"], limit: 10 });
   assert.deepEqual(left.map(({ key, value }) => [key[1], value]), [[99, { a: 1 }]]);
 });
+
+Deno.test("a load that adds to ever more totals cannot outrun the fold", async () => {
+  await using file = await tempKv();
+  await using store = await openStore(file.kv);
+  let added = 0;
+  const add = async () => {
+    const change = new Change();
+    for (const _ of range(60)) change.addTo(["spend", added++], { jobs: 1 });
+    await store.commit(change);
+  };
+  await Promise.all(range(450).map(add));
+
+  // Each of these commits adds more rows than a fold's commit can take.
+  let isFolded = false;
+  const load = Promise.all(
+    range(16).map(async () => {
+      while (!isFolded && added < 120_000) await add();
+    }),
+  );
+  await store.totals.get(["spend", 0]);
+  const addedMeanwhile = added;
+  isFolded = true;
+  await load;
+  assert(addedMeanwhile < 120_000, "The fold ended only when the load did");
+  assert.deepEqual(await store.totals.get(["spend", added - 1]), { jobs: 1 });
+});

@@ -8,7 +8,7 @@ import { ARTIFACTS, job, receipt } from "./receipt.ts";
  * An upstream that costs almost no CPU. Every create gets a 1 KB receipt. Its job id is the key if
  * that starts with `job_`, and otherwise random. Every job reads as completed. Reads of the random
  * ones are not counted as sends, because the sidecar follows every job after five minutes at most.
- * Nor are estimates.
+ * Nor are estimates, or the read with which a sidecar learns the time.
  */
 export async function startNginx(rig: Rig, pollSeconds?: number): Promise<Upstream> {
   const address = freeAddress();
@@ -40,7 +40,7 @@ function configuration(address: string, pollSeconds?: number): string {
     pid nginx.pid;
     events { worker_connections 8192; }
     http {
-      map $uri $counted { /ready 0; /v1/open/estimate 0; "~^/v1/jobs/job_[0-9a-f]{32}" 0; default 1; }
+      map $uri $counted { /ready 0; /v1/open/estimate 0; /v1/jobs/none/status 0; "~^/v1/jobs/job_[0-9a-f]{32}" 0; default 1; }
       log_format empty_line "";
       access_log sends.log empty_line if=$counted;
       keepalive_requests 1000000000;
