@@ -65,7 +65,7 @@ export class Checker {
     this.pauses = new PauseChecker(world);
     this.budgets = new BudgetChecker(world, this.histories);
     this.bulkStops = new BulkStops(world, this.histories);
-    this.#turns = new TurnChecker(world, this.histories);
+    this.#turns = new TurnChecker(world, this.histories, this.budgets);
   }
 
   historyOf(order: Order): History {

@@ -3,24 +3,32 @@
 //
 // What the rule allows:
 // - Sends that were chosen together can begin in any order, and each sidecar keeps its own turns
-//   from its start. A submit whose price has been asked for has had its turn, and waits for that.
+//   from its start.
+// - A turn is seen only when its send begins. One that needs a price first reads its budgets, and
+//   may wait for Sume's estimate, while sends that were chosen after it go.
 // - A tenant or a model that has met a refusal may be passed over.
 import type { Submit } from "../../src/submits/submit.ts";
+import type { BudgetChecker } from "./budget_checker.ts";
 import type { History } from "./history.ts";
 import type { Process } from "./process.ts";
 import type { World } from "./world.ts";
 
 const MOST_IN_A_ROW = 4;
+const PRICING_MS = 100;
 
 export class TurnChecker {
   /** For each tenant that is waiting, the first sends that each other tenant has had meanwhile. */
-  #passedBy = new Map<string | undefined, (string | undefined)[]>();
+  #passedBy = new Map<string | undefined, { by: string | undefined; at: number }[]>();
   #lastTurnAt = 0;
   #refusedModels = new Set<string>();
   /** The records, as they stood, whose price has been asked for. */
   #priced = new WeakSet<Submit>();
 
-  constructor(private readonly world: World, private readonly histories: History[]) {}
+  constructor(
+    private readonly world: World,
+    private readonly histories: History[],
+    private readonly budgets: BudgetChecker,
+  ) {}
 
   pricing({ record }: History): void {
     if (!record || !isInBacklog(record)) return;
@@ -52,17 +60,24 @@ export class TurnChecker {
           record.dueAt <= clock.now - this.world.clockSpreadMs &&
           !this.#refusedModels.has(modelOf(record)) && !this.#priced.has(record)
         );
-      const passedBy = isReady ? [...this.#passedBy.get(tenant) ?? [], after.tenant] : [];
+      const pass = { by: after.tenant, at: clock.now };
+      const passes = isReady ? [...this.#passedBy.get(tenant) ?? [], pass] : [];
       if (tenant === after.tenant) continue;
-      this.#passedBy.set(tenant, passedBy);
+      this.#passedBy.set(tenant, passes);
       if (isReady) journal.count("turn: taken while another tenant was ready");
-      if (
-        passedBy.filter((other) => other === after.tenant).length >
-          MOST_IN_A_ROW * scenario.sidecars
-      ) {
+      const mayBeUnderWay = own.some((record) => this.#needsPrice(record)) &&
+        clock.now - passes[0]?.at < PRICING_MS;
+      const count = passes.filter(({ by }) => by === after.tenant).length;
+      if (count > MOST_IN_A_ROW * scenario.sidecars && !mayBeUnderWay) {
         journal.fail("fairness", `tenant ${tenant} waits while ${after.tenant} sends on and on`);
       }
     }
+  }
+
+  #needsPrice({ tenant, maxSpendMicros }: Submit): boolean {
+    const names = ["workspace", "default", `tenants/${tenant}`];
+    return maxSpendMicros !== undefined ||
+      this.budgets.settings.some(({ name }) => names.includes(name));
   }
 }
 
