@@ -128,12 +128,14 @@ export class Tracker {
       : null;
   }
 
-  async #targetOf(jobId: string, { recordId, statusPath }: Follow): Promise<Target> {
+  async #targetOf(jobId: string, { recordId, statusPath, refusedSince }: Follow): Promise<Target> {
     const { records } = this.deps;
     const id = recordId ?? (await records.linkOf(jobId))?.id;
-    if (recordId !== undefined || id === undefined) return { jobId, recordId, statusPath };
+    // If Sume refuses to show the job, a later receipt may have told the record where it is.
+    const isPlaceKnown = recordId !== undefined && refusedSince === undefined;
+    if (isPlaceKnown || id === undefined) return { jobId, recordId, statusPath };
     const job = jobsOf(await records.get(id)).find((job) => job.id === jobId);
-    return { jobId, recordId: id, statusPath: job?.statusPath };
+    return { jobId, recordId: id, statusPath: job?.statusPath ?? statusPath };
   }
 
   /** A poll showed nothing. Returns whether the job is to be asked after again. */

@@ -253,6 +253,11 @@ export class Checker {
       }
     }
     history.jobs.push(job);
+    // The submit has adopted someone else's older job, whose key has since run out. The audit counts it.
+    const shown = history.stored.jobs.get(attemptOfKey(send.key));
+    if (shown && !history.jobs.some(({ charge }) => charge.jobId === shown)) {
+      history.mayHaveUnbookedJobs = true;
+    }
     this.#checkNotDenied(history);
     checkEntries(this.world, history);
     this.budgets.charged(history, job);
