@@ -1,5 +1,6 @@
 import { Refusal, refuse } from "../base/errors.ts";
 import { isObject, type JsonObject, objectOf } from "../base/json.ts";
+import { MICROS_IN_CENT } from "../base/money.ts";
 import { dataOf, idOf, isTerminal, type JobSighting, type JobStatus, statusOf } from "./answer.ts";
 import { jobPath } from "./paths.ts";
 import { AnswerTooLarge, type Relay } from "./relay.ts";
@@ -45,7 +46,6 @@ const MAX_POLL_MS = 15 * 60_000;
 const PAGE_SIZE = 100;
 /** Jobs echo their input, so a page can be huge. One past this size is asked for again in parts. */
 const PAGE_BYTES = 16 * 1024 * 1024;
-const MICROS_IN_CENT = 10_000;
 const JOB_READ = /^\/v1\/jobs\/([^/?]+)(\/status)?(\?|$)/;
 
 /** Reads jobs from Sume. Each method throws a `Refusal` if Sume cannot be read by `until`. */
