@@ -27,6 +27,8 @@ async function copyStore(rig: VirtualRig, { marked }: { marked: boolean }) {
 async function loseWrites(rig: VirtualRig, { marked, laterMs }: Json): Promise<void> {
   rig.sume.addFaults({ kind: "error", code: "rate_limited", scope: "write", retryAfter: 600 });
   for (const key of keysOf("queued", 200)) await handOver(rig, key, { tenant: "acme" });
+  await rig.clock.sleep(SECOND);
+  assert.deepEqual(await rig.scopes(), ["write"]);
   const putBack = await copyStore(rig, { marked });
   await rig.call("/submits/queued-100/withdraw", undefined, {}, "POST");
   await rig.clock.sleep(20 * MINUTE);
