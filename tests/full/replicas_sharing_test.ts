@@ -86,12 +86,12 @@ Deno.test("a pause learned by one sidecar holds all within a second, and any can
   sume.addFaults({ kind: "error", code: "rate_limited", scope: "write", retryAfter: 600 });
   assert.equal((await a.ask("proxy", "first")).status, 429);
 
-  await until(() => Date.now() >= sume.sends()[0].answer!.at + 1000);
+  await until(() => Date.now() >= sume.sends({ paid: true })[0].answer!.at + 1000);
   for (const sidecar of [b, c, await cluster.join()]) {
     assert.equal((await sidecar.ask("proxy", "held")).status, 429);
   }
   assert.equal((await b.submit({ key: "later" }, HAND_OVER)).status, 202);
-  assert.equal(sume.sends().length, 1);
+  assert.equal(sume.sends({ paid: true }).length, 1);
 
   assert.equal((await c.call("/pauses/write", { method: "DELETE" })).status, 200);
   assertOneCharge(sume, "later", await a.untilState("later", "accepted"));

@@ -41,7 +41,7 @@ Deno.test("while the store is down for 40 s nothing is sent, and then work resum
   await Promise.all(sidecars.map((sidecar) => assertRefusesPromptly(sidecar, "early")));
   await until(() => Date.now() >= backAt, 2 * LONG_ABSENCE_MS);
   await Promise.all(sidecars.map((sidecar) => assertRefusesPromptly(sidecar, "late")));
-  assert.equal(sume.sends().length, 2);
+  assert.equal(sume.sends({ paid: true }).length, 2);
 
   await denokv.start();
   const startedAt = Date.now();

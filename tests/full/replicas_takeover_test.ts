@@ -67,12 +67,12 @@ Deno.test("a slow send of a living sidecar is not taken over, even while it drai
   const { sume, sidecars: [a, b] } = cluster;
   sume.addFaults({ kind: "delay", ms: TAKEOVER_MS });
   const first = a.ask("proxy", "k");
-  await until(() => sume.sends().length);
+  await until(() => sume.sends({ paid: true }).length);
   const stopped = a.terminate();
   assertOneCharge(sume, "k", await b.ask("proxy", "k"));
   assertOneCharge(sume, "k", await first);
   assert.equal((await stopped).code, 0);
-  assert.equal(sume.sends().length, 1);
+  assert.equal(sume.sends({ paid: true }).length, 1);
 });
 
 Deno.test("a frozen sidecar does no harm when it wakes", async () => {
