@@ -2,6 +2,7 @@
 import {
   assert,
   assertOneCharge,
+  DOORS,
   PAID_PATH,
   Sidecar,
   startSimulator,
@@ -46,3 +47,18 @@ Deno.test("a crash during a process's first send is still recovered by a resend"
   for (const key of ["a", "b"]) await sidecar.submit({ key });
   assert.equal(sume.sends().filter(({ path }) => path.includes("/none/")).length, asked);
 });
+
+for (const door of DOORS) {
+  Deno.test(`SIGTERM during the read of Sume's time answers the caller at the ${door}`, async () => {
+    await using sume = await startSimulator({ jobMs: null });
+    await using sidecar = await new Sidecar(sume.url).start();
+    sume.addFaults({ kind: "delay", ms: 500, path: "/v1/jobs/none/status" });
+    const asked = sidecar.ask(door, "k");
+    await until(() => sume.sends().length === 1);
+    const [answer, exit] = await Promise.all([asked, sidecar.terminate()]);
+    assert.deepEqual([answer.status, answer.json.error.retryable, exit.code], [503, true, 0]);
+    assert.deepEqual(sume.sends({ paid: true }), []);
+    await sidecar.start();
+    assertOneCharge(sume, "k", await sidecar.ask(door, "k"));
+  });
+}
