@@ -127,6 +127,8 @@ Deno.test("a frozen sidecar does no harm when it wakes", async () => {
 Deno.test("a sidecar frozen between storing a send and making it never makes it", async () => {
   await using cluster = await startCluster(2, { relayed: true });
   const { sume, relay, sidecars: [sleeper, peer] } = cluster;
+  // Once it has heard Sume's time, a submit's first commit already begins its send.
+  await sleeper.call("/v1/jobs");
   relay.fate = (text) => writes(text, "k") && relay.met.mute === 0 ? "mute" : "pass";
   const asked = sleeper.ask("proxy", "k");
   await until(() => relay.met.mute);

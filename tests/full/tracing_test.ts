@@ -63,6 +63,15 @@ Deno.test("with OTEL_DENO=true", async (t) => {
     );
   };
 
+  await t.step("the first call's trace also shows the read of Sume's time", async () => {
+    const traceId = crypto.randomUUID().replaceAll("-", "");
+    const headers = { traceparent: `00-${traceId}-${CALLER_SPAN}-01` };
+    assertOneCharge(sume, "first", await sidecar.ask("proxy", "first", { headers }));
+    await until(() => spansOf(traceId).length === 3);
+    const calls = spansOf(traceId).filter(({ kind }) => kind === CLIENT);
+    assert.deepEqual(calls.map(({ name }) => name), ["GET", "POST"]);
+  });
+
   await t.step("a submit is one trace, from its caller to Sume, through either door", async () => {
     for (const door of DOORS) await assertTraced(door, 1, door);
   });
