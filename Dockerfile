@@ -16,4 +16,4 @@ EXPOSE 7863 7864
 HEALTHCHECK --interval=10s --timeout=10s --start-period=20s \
   CMD ["deno", "run", "--cached-only", "--allow-net", "--allow-env", "--allow-read=.env", "main.ts", "health"]
 # The network is open because the settings name the hosts: Sume, the app and a shared store.
-CMD ["deno", "run", "--v8-flags=--max-semi-space-size=8,--heap-growing-percent=50,--no-allocation-site-pretenuring", "--cached-only", "--allow-net", "--allow-env", "--allow-read=.env,/data", "--allow-write=/data", "main.ts", "start"]
+CMD ["deno", "run", "--v8-flags=--max-semi-space-size=8,--heap-growing-percent=50,--no-allocation-site-pretenuring,--no-maglev", "--cached-only", "--allow-net", "--allow-env", "--allow-read=.env,/data", "--allow-write=/data", "main.ts", "start"]
