@@ -195,10 +195,14 @@ export class SubmitRepository {
     for (const watcher of this.#watchers.get(id) ?? []) watcher(fresh);
   }
 
-  /** When a watcher that began at `since` should read again, if nothing wakes it first. */
-  nextLook(since: number): number {
+  /** When a watcher that began at `since` and last saw `seen` should read again, unless it is woken. */
+  nextLook(since: number, seen?: Submit): number {
     if (!this.store.shared) return Infinity;
     const now = this.store.context.runtime.now();
+    // The answer to this process's own send wakes the watcher, and a peer rarely gets there first.
+    if (seen && isSending(seen) && seen.sending.owner === this.store.owner) {
+      return now + SLOWEST_LOOK_MS;
+    }
     return now + Math.min(FIRST_LOOK_MS + Math.max(now - since, 0) / 4, SLOWEST_LOOK_MS);
   }
 }

@@ -33,7 +33,7 @@ export function waitFor(records: SubmitRepository, first: Submit, watch: Watch):
         // A stop lets the send under way finish, and its caller gets the answer.
         if (tasks.stopping && !isSending(submit)) break;
         const prodAt = prod?.(submit, wakeup.wake) ?? Infinity;
-        await wakeup.wait(Math.min(until, prodAt, records.nextLook(since)));
+        await wakeup.wait(Math.min(until, prodAt, records.nextLook(since, submit)));
         wakeup.reset();
         // The submit lives on whether or not the store can be read just now.
         if (!fresh) submit = await records.get(first.id).catch(() => submit);
