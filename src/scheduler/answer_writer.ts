@@ -80,7 +80,9 @@ export class AnswerWriter {
     const { records } = this.deps;
     const { attempt, request } = begun;
     const entry = liveCharge(begun);
-    if (current.attempt !== attempt) return acceptEarlier(current, acceptance, entry);
+    if (current.attempt !== attempt) {
+      return acceptEarlier(current, acceptance, entry, this.context.runtime.now());
+    }
     // An earlier try at this commit was unconfirmed, but applied.
     if (current.state === "accepted" && current.sends.at(-1)?.at === begun.sending.at) {
       return current;

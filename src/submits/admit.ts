@@ -1,4 +1,4 @@
-import type { Failure } from "../base/errors.ts";
+import { type Failure, failure } from "../base/errors.ts";
 import { LIMITS } from "../base/limits.ts";
 import { isDead, type JobStatus } from "../sume/answer.ts";
 import { type DecisionContext, whyKeyIsUnsafe } from "./key_window.ts";
@@ -47,6 +47,14 @@ export interface Report {
   status: JobStatus | null;
 }
 
+const OR_FORCE = "To pay for another job all the same, add force: true.";
+/** Rejects a queued attempt when an earlier one, which was thought to have no job, has one. */
+export const NEEDLESS = failure(
+  "attempt_not_allowed",
+  `An earlier attempt turned out to have a job, so the latest was not sent. ${OR_FORCE}`,
+);
+const NEEDS_FORCE: Admission = { kind: "not_allowed", why: NEEDLESS.error.message };
+
 export function admit(
   live: Submit | null,
   claim: Claim,
@@ -56,6 +64,7 @@ export function admit(
   const attempt = claim.attempt ?? 1;
   if (!live) return { kind: "open", attempt };
   if (attempt > live.attempt) return admitNewAttempt(live, attempt, claim, reported);
+  if (attempt === live.attempt && isNeedless(live) && !claim.force) return NEEDS_FORCE;
 
   const namesLive = attempt === live.attempt;
   const isLive = claim.fingerprint === live.request.fingerprint;
@@ -83,6 +92,10 @@ export function admit(
 
   if (live.state !== "parked") return { kind: "join" };
   return { kind: whyKeyIsUnsafe(live.doubt, context) ? "watch" : "unpark" };
+}
+
+function isNeedless(live: Submit): boolean {
+  return live.state === "rejected" && live.failure.error.code === NEEDLESS.error.code;
 }
 
 /** Whether a superseded attempt had this request, or was found at Sume and may have had any. */
@@ -119,8 +132,8 @@ export function admitNewAttempt(
   if (live.earlier.length + 1 >= LIMITS.attemptsKept) {
     return no(`A key takes at most ${LIMITS.attemptsKept} attempts. Use a new key.`);
   }
+  if (!claim.force && isNeedless(live)) return NEEDS_FORCE;
   if (!claim.force && (live.state === "accepted" || live.keyOwner)) {
-    const orForce = "To pay for another job all the same, add force: true.";
     const job = jobOf(live);
     const jobId = job?.id ?? live.keyOwner?.jobId;
     const other = live.charges.find((entry) =>
@@ -129,13 +142,13 @@ export function admitNewAttempt(
     );
     if (jobId && other) {
       return no(
-        `${last}'s key also has job ${other.jobId}, which has not been refunded. ${orForce}`,
+        `${last}'s key also has job ${other.jobId}, which has not been refunded. ${OR_FORCE}`,
       );
     }
-    if (!jobId) return no(`${last}'s key has a job that Sume did not name. ${orForce}`);
+    if (!jobId) return no(`${last}'s key has a job that Sume did not name. ${OR_FORCE}`);
     if (reported?.id !== jobId) return { kind: "ask", jobId };
     if (reported.status === null || !isDead(reported.status)) {
-      return no(`${last}'s job ${jobId} is ${reported.status ?? "unknown to Sume"}. ${orForce}`);
+      return no(`${last}'s job ${jobId} is ${reported.status ?? "unknown to Sume"}. ${OR_FORCE}`);
     }
   }
   return { kind: "open", attempt };

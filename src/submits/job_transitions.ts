@@ -1,7 +1,8 @@
 // Pure functions from one record to the next, for jobs that are found and for news of known ones.
 import { objectOf } from "../base/json.ts";
 import type { Payload } from "../store/payloads.ts";
-import { idOf, isTerminal, JOB_STATUSES } from "../sume/answer.ts";
+import { idOf, isDead, isTerminal, JOB_STATUSES } from "../sume/answer.ts";
+import { earlierWithJob, NEEDLESS } from "./admit.ts";
 import { type CostedJob, liveCharge, withCost, withJob } from "./charges.ts";
 import { withHistory } from "./history.ts";
 import { accept, type Acceptance, chargesWithJob } from "./send_transitions.ts";
@@ -15,6 +16,7 @@ import {
   jobsOf,
   type Submit,
 } from "./submit.ts";
+import { reject } from "./transitions.ts";
 
 /** How a job that no receipt named came to be known. The history keeps it. */
 export type Source = "look_up" | "webhook" | "operator" | "reconcile" | "restore";
@@ -55,14 +57,11 @@ export function recordJob(
 ): Submit {
   const { attempt } = entry;
   const acceptance = { job: { id: job.id, status: job.status }, receipt: null, hit: true };
+  const history = withHistory({ history: submit.history, attempt }, "adopted", now, source);
   const next = attempt === submit.attempt
-    ? accept(submit, acceptance, entry, now)
-    : acceptEarlier(submit, acceptance, entry);
-  return {
-    ...next,
-    charges: withCost(next.charges, job),
-    history: withHistory({ history: submit.history, attempt }, "adopted", now, source),
-  };
+    ? { ...accept(submit, acceptance, entry, now), history }
+    : acceptEarlier({ ...submit, history }, acceptance, entry, now);
+  return { ...next, charges: withCost(next.charges, job) };
 }
 
 /** Says which job an unfound entry stands for, where that job is not this request's result. */
@@ -70,8 +69,16 @@ export function nameCharge(submit: Submit, entry: ChargeEntry, job: CostedJob): 
   return { ...submit, charges: withJob(submit.charges, entry, job) };
 }
 
-/** Sume has the job of an attempt that has been superseded. */
-export function acceptEarlier(submit: Submit, acceptance: Acceptance, entry: ChargeEntry): Submit {
+/**
+ * Sume has the job of an attempt that has been superseded. If the live attempt was asked for in the
+ * belief that there was no such job, and has not been sent yet, it is rejected.
+ */
+export function acceptEarlier(
+  submit: Submit,
+  acceptance: Acceptance,
+  entry: ChargeEntry,
+  now: number,
+): Submit {
   const job = acceptance.job && { ...acceptance.job, statusPath: undefined };
   if (job && submit.charges.some(({ jobId }) => jobId === job.id)) return submit;
   const earlier = submit.earlier.map((old) =>
@@ -79,7 +86,11 @@ export function acceptEarlier(submit: Submit, acceptance: Acceptance, entry: Cha
       ? { ...old, state: "accepted" as const, job }
       : old
   );
-  return { ...submit, earlier, charges: chargesWithJob(submit, entry, acceptance) };
+  const next = { ...submit, earlier, charges: chargesWithJob(submit, entry, acceptance) };
+  const suspect = earlierWithJob(submit);
+  const isSurprise = !suspect || (suspect.abandoned && suspect.state !== "accepted");
+  const isNeedless = next.state === "queued" && isSurprise && job !== null && !isDead(job.status);
+  return isNeedless ? reject(next, NEEDLESS, now, null) : next;
 }
 
 /** Whether the submit has this job and has yet to store how it ended. */

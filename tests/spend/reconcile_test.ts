@@ -135,6 +135,20 @@ virtualTest("a refused request's key is adopted for the request that Sume did ru
   assert.equal((await buy(rig, "a")).json.job.id, jobId);
 }, OPTIONS);
 
+virtualTest("a queued attempt is not sent once an earlier one's job is adopted", async (rig) => {
+  rig.sume.addFaults({ kind: "error", code: "invalid_request", key: "a" });
+  await buy(rig, "a");
+  const jobId = await buyElsewhere(rig, "a");
+  await rig.call("/pauses/manual", {}, {}, "PUT");
+  await handOver(rig, "a", { attempt: 2 });
+  assert.deepEqual(await reconcile(rig, { adopt: true }), ["adopted a"]);
+  await rig.call("/pauses/manual", undefined, {}, "DELETE");
+  await rig.clock.sleep(MINUTE);
+  assert.equal((await rig.show("a")).error.code, "attempt_not_allowed");
+  assert.equal((await buy(rig, "a")).json.job.id, jobId);
+  assert.equal(rig.sume.charges().length, 1);
+}, OPTIONS);
+
 virtualTest("reconciling among live sends counts each job once", async (rig) => {
   rig.sume.configure({ submitMs: [0, 2000] });
   const buying = Promise.all(Array.from({ length: 40 }, async (_, index) => {

@@ -148,6 +148,41 @@ virtualTest(
   { sume: { jobMs: 5 * SECOND } },
 );
 
+for (
+  const [ending, state, jobs] of [["completed", "rejected", 1], ["failed", "accepted", 2]] as const
+) {
+  virtualTest(
+    `a queued attempt is ${state} if the abandoned one turns out to have a ${ending} job`,
+    async (rig) => {
+      rig.sume.addFaults(UNSEEN_JOB, NO_LIST);
+      await rig.submit("k");
+      const [{ jobId }] = rig.sume.charges();
+      rig.sume.finishJob(jobId, ending);
+      await rig.call("/submits/k/resolve", { abandon: true });
+      await rig.call("/pauses/manual", {}, {}, "PUT");
+      assert.equal((await rig.submit("k", { attempt: 2 }, "respond-async")).status, 202);
+      await rig.clock.sleep(15 * MINUTE);
+      await rig.call("/pauses/manual", undefined, {}, "DELETE");
+      await rig.clock.sleep(MINUTE);
+      assert.equal((await rig.show("k")).state, state);
+      assert.equal(rig.sume.charges().length, jobs);
+      if (state === "accepted") return;
+
+      assert.equal((await rig.show("k")).error.code, "attempt_not_allowed");
+      assert.equal((await rig.submit("k")).json.job.id, jobId);
+      for (const attempt of [2, 3]) {
+        assert.equal((await rig.submit("k", { attempt })).json.error.code, "attempt_not_allowed");
+      }
+      const retried = await rig.call("/bulk/retry", { state: "rejected", attempt: 3 });
+      assert.equal(retried.json.counts.refused, 1);
+      assert.equal(rig.sume.charges().length, 1);
+      assert.equal((await rig.submit("k", { attempt: 2, force: true })).status, 200);
+      assert.equal(rig.sume.charges().length, 2);
+    },
+    { sume: { jobMs: null } },
+  );
+}
+
 for (const [keyTtlMs, jobs] of [[MINUTE, 2], [null, 1]] as const) {
   virtualTest(
     `a resend past the key window that leaves ${jobs} jobs shows ${jobs}`,
