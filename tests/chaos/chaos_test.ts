@@ -9,7 +9,7 @@ import { simulate } from "./simulate.ts";
 const seeds = (count: number) => Array.from({ length: count }, (_, index) => index + 1);
 
 /** Seeds that reach rare cases, such as an unconfirmed commit or a job that an operator adopts. */
-const RARE_CASES = [413, 482, 485, 537, 920, 2724, 5262, 6842, 8304, 9126];
+const RARE_CASES = [333, 413, 482, 485, 537, 920, 2724, 5262, 6842, 8304, 9126];
 
 /** What the fixed seeds must reach, or they prove little. */
 const MUST_REACH = {
