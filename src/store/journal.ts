@@ -8,6 +8,8 @@ export type JournalRow = [key: Key, amounts: Amounts][];
 /** With keys of the greatest length, one row still fits a value, and its totals fit one commit. */
 const MAX_ROW_CHARS = 6000;
 const MAX_ROW_ENTRIES = 60;
+/** One addition can have a field for each sum on each day of a month. */
+const MAX_ROW_FIELDS = 600;
 
 /**
  * The journal rows for a group's additions that have no limits, or null if it has none. `commitId`
@@ -27,15 +29,18 @@ export function journalFor(changes: Change[], commitId: Key): Change | null {
 
   const journal = new Change();
   let row: JournalRow = [];
-  let chars = 0;
+  let [chars, fields] = [0, 0];
   const endRow = (): void => {
     journal.set([...JOURNAL, ...commitId, journal.writes.length], row);
-    [row, chars] = [[], 0];
+    [row, chars, fields] = [[], 0, 0];
   };
   for (const [name, sum] of sums) {
-    if (chars > MAX_ROW_CHARS || row.length === MAX_ROW_ENTRIES) endRow();
+    if (chars > MAX_ROW_CHARS || fields > MAX_ROW_FIELDS || row.length === MAX_ROW_ENTRIES) {
+      endRow();
+    }
     row.push(sum);
     chars += name.length;
+    fields += Object.keys(sum[1]).length;
   }
   endRow();
   return journal;

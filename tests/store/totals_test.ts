@@ -119,3 +119,13 @@ Deno.test("a load that adds to ever more totals cannot outrun the fold", async (
   assert(addedMeanwhile < 120_000, "The fold ended only when the load did");
   assert.deepEqual(await store.totals.get(["spend", added - 1]), { jobs: 1 });
 });
+
+Deno.test("additions with many fields are spread over journal rows that fit a value", async () => {
+  await using file = await tempKv();
+  await using store = await openStore(file.kv);
+  const month = Object.fromEntries(range(150).map((n) => [`field_${n}`, 12_400_000]));
+  await store.commit(
+    range(60).reduce((change, n) => change.addTo(["spend", n], month), new Change()),
+  );
+  for (const n of range(60)) assert.deepEqual(await store.totals.get(["spend", n]), month);
+});
