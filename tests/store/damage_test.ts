@@ -53,7 +53,12 @@ Deno.test("a damaged store is refused, or fails its calls, and never causes a se
       await sidecar.start({ ONCE_KV: path });
       const outcomes = new Set();
       for (const key of keys) {
-        const answer = await sidecar.ask("proxy", key);
+        // Reads share their trips to the store, so a background read of a ruined record can fail the
+        // one that would confirm this call. It is then told to repeat itself.
+        const answer = await until(async () => {
+          const answer = await sidecar.ask("proxy", key);
+          return answer.code !== "outcome_unknown" && answer;
+        });
         outcomes.add(answer.code ?? answer.replayed);
       }
       assert.deepEqual(outcomes, new Set([true, "store_unavailable"]));
