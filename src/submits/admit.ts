@@ -49,11 +49,11 @@ export interface Report {
 
 const OR_FORCE = "To pay for another job all the same, add force: true.";
 /** Rejects a queued attempt when an earlier one, which was thought to have no job, has one. */
-export const NEEDLESS = failure(
+export const EARLIER_JOB_FOUND = failure(
   "attempt_not_allowed",
   `An earlier attempt turned out to have a job, so the latest was not sent. ${OR_FORCE}`,
 );
-const NEEDS_FORCE: Admission = { kind: "not_allowed", why: NEEDLESS.error.message };
+const NEEDS_FORCE: Admission = { kind: "not_allowed", why: EARLIER_JOB_FOUND.error.message };
 
 export function admit(
   live: Submit | null,
@@ -64,7 +64,9 @@ export function admit(
   const attempt = claim.attempt ?? 1;
   if (!live) return { kind: "open", attempt };
   if (attempt > live.attempt) return admitNewAttempt(live, attempt, claim, reported);
-  if (attempt === live.attempt && isNeedless(live) && !claim.force) return NEEDS_FORCE;
+  if (attempt === live.attempt && wasRejectedForEarlierJob(live) && !claim.force) {
+    return NEEDS_FORCE;
+  }
 
   const namesLive = attempt === live.attempt;
   const isLive = claim.fingerprint === live.request.fingerprint;
@@ -94,8 +96,8 @@ export function admit(
   return { kind: whyKeyIsUnsafe(live.doubt, context) ? "watch" : "unpark" };
 }
 
-function isNeedless(live: Submit): boolean {
-  return live.state === "rejected" && live.failure.error.code === NEEDLESS.error.code;
+function wasRejectedForEarlierJob(live: Submit): boolean {
+  return live.state === "rejected" && live.failure.error.code === EARLIER_JOB_FOUND.error.code;
 }
 
 /** Whether a superseded attempt had this request, or was found at Sume and may have had any. */
@@ -132,7 +134,7 @@ export function admitNewAttempt(
   if (live.earlier.length + 1 >= LIMITS.attemptsKept) {
     return no(`A key takes at most ${LIMITS.attemptsKept} attempts. Use a new key.`);
   }
-  if (!claim.force && isNeedless(live)) return NEEDS_FORCE;
+  if (!claim.force && wasRejectedForEarlierJob(live)) return NEEDS_FORCE;
   if (!claim.force && (live.state === "accepted" || live.keyOwner)) {
     const job = jobOf(live);
     const jobId = job?.id ?? live.keyOwner?.jobId;

@@ -2,7 +2,7 @@
 import { objectOf } from "../base/json.ts";
 import type { Payload } from "../store/payloads.ts";
 import { idOf, isDead, isTerminal, JOB_STATUSES } from "../sume/answer.ts";
-import { earlierWithJob, NEEDLESS } from "./admit.ts";
+import { EARLIER_JOB_FOUND, earlierWithJob } from "./admit.ts";
 import { type CostedJob, liveCharge, withCost, withJob } from "./charges.ts";
 import { withHistory } from "./history.ts";
 import { accept, type Acceptance, chargesWithJob } from "./send_transitions.ts";
@@ -87,10 +87,12 @@ export function acceptEarlier(
       : old
   );
   const next = { ...submit, earlier, charges: chargesWithJob(submit, entry, acceptance) };
-  const suspect = earlierWithJob(submit);
-  const isSurprise = !suspect || (suspect.abandoned && suspect.state !== "accepted");
-  const isNeedless = next.state === "queued" && isSurprise && job !== null && !isDead(job.status);
-  return isNeedless ? reject(next, NEEDLESS, now, null) : next;
+  // An abandoned attempt counts as one that may have a job, but a person vouched that it has none.
+  const known = earlierWithJob(submit);
+  const wasThoughtToHaveNoJob = !known || (known.abandoned && known.state !== "accepted");
+  const wouldPayTwice = next.state === "queued" && wasThoughtToHaveNoJob && job !== null &&
+    !isDead(job.status);
+  return wouldPayTwice ? reject(next, EARLIER_JOB_FOUND, now, null) : next;
 }
 
 /** Whether the submit has this job and has yet to store how it ended. */
