@@ -6,7 +6,7 @@ import { StartError } from "./base/errors.ts";
 import { isLoopback } from "./base/is_loopback.ts";
 import { LIMITS } from "./base/limits.ts";
 import { LOG_LEVELS, type LogLevel } from "./base/log.ts";
-import { isTimeZone } from "./spend/calendar.ts";
+import { isTimeZone } from "./model/calendar.ts";
 import { exactUsd, USD_RULE } from "./base/money.ts";
 import { isRemote } from "./store/open_kv.ts";
 

@@ -1,9 +1,9 @@
 // The shapes of what the sidecar answers and posts. The views, the command line and the OpenAPI
 // document take their types from here. Nothing is validated against them at run time.
 import * as v from "valibot";
-import { CHARGE_STATES } from "../spend/charge.ts";
-import { CANCEL_OUTCOMES } from "../submits/service.ts";
-import { HISTORY_EVENTS, PARK_REASONS, STATES } from "../submits/submit.ts";
+import { CHARGE_STATES } from "../model/charge.ts";
+import { CANCEL_OUTCOMES } from "../intake/service.ts";
+import { HISTORY_EVENTS, PARK_REASONS, STATES } from "../model/submit.ts";
 import { JOB_STATUSES } from "../sume/answer.ts";
 import { SCOPES, WAIT_REASONS } from "../sume/traffic.ts";
 import { about, named } from "./schemas.ts";

@@ -1,7 +1,7 @@
 import type { IncomingMessage } from "node:http";
 import { Hono } from "hono";
 import { getPathNoStrict } from "hono/utils/url";
-import { NOBODY } from "../access/permissions.ts";
+import { NOBODY } from "../rules/permissions.ts";
 import { failure } from "../base/errors.ts";
 import { meantPath } from "./base_url.ts";
 import { guard } from "./guard.ts";

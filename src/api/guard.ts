@@ -1,5 +1,5 @@
 import { Buffer } from "node:buffer";
-import { type Caller, OWNER } from "../access/permissions.ts";
+import { type Caller, OWNER } from "../rules/permissions.ts";
 import { isSecret } from "../base/crypto.ts";
 import { refuse } from "../base/errors.ts";
 import { isLoopback } from "../base/is_loopback.ts";

@@ -1,7 +1,7 @@
 // The headers that a call addresses to the sidecar itself.
 import { invalid } from "../base/errors.ts";
 import { parseUsd } from "../base/money.ts";
-import type { Given } from "../submits/identity.ts";
+import type { Given } from "../model/identity.ts";
 import { singleValue } from "./single_value.ts";
 
 const TENANT = "Once-Tenant";

@@ -1,11 +1,11 @@
-import { actAs } from "../access/act_as.ts";
+import { actAs } from "../rules/act_as.ts";
 import { makeWay } from "../base/runtime.ts";
 import type { Bytes } from "../base/text.ts";
 import { StoreUnavailable, StoreUnconfirmed } from "../store/errors.ts";
-import type { Call, DryRun, SubmitResult, Wait } from "../submits/call.ts";
-import { type JobResult, readResult } from "../submits/job_result.ts";
-import { failureFor } from "../submits/results.ts";
-import { type Accepted, isOpen, type Submit } from "../submits/submit.ts";
+import type { Call, DryRun, SubmitResult, Wait } from "../model/call.ts";
+import { type JobResult, readResult } from "../records/job_result.ts";
+import { failureFor } from "../model/results.ts";
+import { type Accepted, isOpen, type Submit } from "../model/submit.ts";
 import { withBody } from "./body.ts";
 import { FROM_PAID, fromSume, toSume } from "./headers.ts";
 import { readPrefer } from "./prefer.ts";

@@ -1,10 +1,10 @@
 // Turns JSON Lines into calls. The command line checks a file by the same rules.
-import { actAs } from "../access/act_as.ts";
-import type { Caller } from "../access/permissions.ts";
+import { actAs } from "../rules/act_as.ts";
+import type { Caller } from "../rules/permissions.ts";
 import { invalid, Refusal, refuse } from "../base/errors.ts";
 import { LIMITS } from "../base/limits.ts";
 import { type Bytes, toText } from "../base/text.ts";
-import type { Call } from "../submits/call.ts";
+import type { Call } from "../model/call.ts";
 import { type CallHeaders, readEnvelope } from "./read_call.ts";
 
 const NEWLINE = 0x0a;

@@ -1,8 +1,8 @@
 import { errorView } from "../base/error_view.ts";
 import { type Failure, failure, Refusal } from "../base/errors.ts";
 import type { Log } from "../base/log.ts";
-import { SubmitRefusal } from "../submits/call.ts";
-import type { Submit } from "../submits/submit.ts";
+import { SubmitRefusal } from "../model/call.ts";
+import type { Submit } from "../model/submit.ts";
 import { submitView } from "./views.ts";
 
 /** RFC 7240 §2: an answer that `Prefer` can change must say so, whether or not it was sent. */

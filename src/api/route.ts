@@ -2,7 +2,7 @@
 // all come from that declaration.
 import type { Hono } from "hono";
 import * as v from "valibot";
-import { type Caller, type Permission, permit } from "../access/permissions.ts";
+import { type Caller, type Permission, permit } from "../rules/permissions.ts";
 import { refuse } from "../base/errors.ts";
 import type { JsonObject } from "../base/json.ts";
 import { LIMITS } from "../base/limits.ts";

@@ -3,8 +3,8 @@ import * as v from "valibot";
 import { invalid } from "../base/errors.ts";
 import { isObject } from "../base/json.ts";
 import { LIMITS } from "../base/limits.ts";
-import type { Filter } from "../submits/filter.ts";
-import { STATES } from "../submits/submit.ts";
+import type { Filter } from "../model/filter.ts";
+import { STATES } from "../model/submit.ts";
 import { JOB_STATUSES } from "../sume/answer.ts";
 
 const MAX_ATTEMPT = 999_999_999;

@@ -1,14 +1,14 @@
 // Records as callers see them.
 import { errorView } from "../base/error_view.ts";
 import { isoTime } from "../base/text.ts";
-import { isTimed, type Pause } from "../scheduler/pause.ts";
+import { isTimed, type Pause } from "../rules/pause.ts";
 import { toUsd } from "../base/money.ts";
 import type { Payloads } from "../store/payloads.ts";
-import type { DryRun, Snapshot } from "../submits/call.ts";
-import { factsOf } from "../submits/facts.ts";
-import { type JobResult, readResult } from "../submits/job_result.ts";
-import { sentKey } from "../submits/keys.ts";
-import { failureOf, type Job, jobOf, nextAttempt, type Submit } from "../submits/submit.ts";
+import type { DryRun, Snapshot } from "../model/call.ts";
+import { factsOf } from "../model/facts.ts";
+import { type JobResult, readResult } from "../records/job_result.ts";
+import { sentKey } from "../model/keys.ts";
+import { failureOf, type Job, jobOf, nextAttempt, type Submit } from "../model/submit.ts";
 import type { DetailView, DryRunView, HistoryView, PauseView, SubmitView } from "./answers.ts";
 import type { Services } from "./services.ts";
 

@@ -37,7 +37,7 @@ export const LIMITS = {
   forwardedHeaderChars: 4096,
   bodySilenceMs: 30_000,
   queuedSubmits: 1_000_000,
-  /** A record that fills its 64 KiB value takes fewer, as submits/record_size.ts decides. */
+  /** A record that fills its 64 KiB value takes fewer, as model/record_size.ts decides. */
   attemptsKept: 50,
   waitSeconds: 300,
   linesInOneCall: 1000,

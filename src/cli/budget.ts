@@ -1,5 +1,5 @@
 import type { BudgetList, BudgetRemoval, BudgetView } from "../api/rest/spend_answers.ts";
-import { PERIODS } from "../spend/calendar.ts";
+import { PERIODS } from "../model/calendar.ts";
 import { shortTime } from "./describe.ts";
 import { badInput, CommandError, EXIT, type ExitCode } from "./exit.ts";
 import { NO_TENANT, printTable } from "./money_table.ts";

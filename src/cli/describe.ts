@@ -1,7 +1,7 @@
 // Submits and pauses in words.
 import type { BatchView } from "../api/rest/bulk_answers.ts";
 import { objectOf } from "../base/json.ts";
-import { PARK_REASONS, type ParkReason } from "../submits/submit.ts";
+import { PARK_REASONS, type ParkReason } from "../model/submit.ts";
 import { count, describeCounts } from "./output.ts";
 import type { DetailView, PauseView, SubmitDetail } from "../api/answers.ts";
 

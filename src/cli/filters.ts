@@ -1,6 +1,6 @@
 // The flags that choose submits. `list`, `withdraw`, `retry` and `erase` all take the same ones.
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { STATES } from "../submits/submit.ts";
+import { STATES } from "../model/submit.ts";
 import { JOB_STATUSES } from "../sume/answer.ts";
 
 /** The API's name for each filter, and its flag. */

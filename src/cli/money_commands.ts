@@ -1,7 +1,7 @@
 // The commands about money: their flags, and nothing that is slow to load.
 import { Command, InvalidArgumentError, Option } from "commander";
 import { messageOf } from "../base/errors.ts";
-import { readDate } from "../spend/calendar.ts";
+import { readDate } from "../model/calendar.ts";
 import { parseUsd } from "../base/money.ts";
 import { readGroupings } from "../spend/report.ts";
 import { parseName } from "./filters.ts";

@@ -1,7 +1,7 @@
 // The commands that show, send and stop submits: their flags, and nothing that is slow to load.
 import { Argument, type Command, InvalidArgumentError, Option } from "commander";
 import { messageOf } from "../base/errors.ts";
-import { givenKey } from "../submits/keys.ts";
+import { givenKey } from "../model/keys.ts";
 import { SCOPES } from "../sume/traffic.ts";
 import { parseName, withFilters } from "./filters.ts";
 import { type Helpers, integer, YES } from "./flags.ts";

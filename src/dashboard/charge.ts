@@ -1,6 +1,6 @@
 // The answer to "was it charged?" in a person's words. It is made from `charges` and nothing else.
-import type { Charge } from "../spend/charge.ts";
-import type { Submit } from "../submits/submit.ts";
+import type { Charge } from "../model/charge.ts";
+import type { Submit } from "../model/submit.ts";
 import { capitalised, counted, dollars } from "./format.ts";
 
 export interface ChargeWords {

@@ -1,5 +1,5 @@
 // Keys and names go in the query string, because a path cannot hold "." or "..".
-import type { Filter } from "../submits/filter.ts";
+import type { Filter } from "../model/filter.ts";
 
 export const PATHS = {
   overview: "/",

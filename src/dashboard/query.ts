@@ -2,7 +2,7 @@
 import * as v from "valibot";
 import { check, filterOf, FILTERS, Text } from "../api/schemas.ts";
 import { invalid } from "../base/errors.ts";
-import type { Filter } from "../submits/filter.ts";
+import type { Filter } from "../model/filter.ts";
 
 export type Fields = Record<string, string | undefined>;
 

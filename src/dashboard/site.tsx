@@ -1,7 +1,7 @@
 import { Hono } from "hono";
 import type { JSX } from "hono/jsx/jsx-runtime";
 import { secureHeaders } from "hono/secure-headers";
-import { permit } from "../access/permissions.ts";
+import { permit } from "../rules/permissions.ts";
 import type { Guarded } from "../api/route.ts";
 import type { Services } from "../api/services.ts";
 import { failure, Refusal, refuse } from "../base/errors.ts";

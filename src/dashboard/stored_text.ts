@@ -1,7 +1,7 @@
 import { LIMITS } from "../base/limits.ts";
 import { toText } from "../base/text.ts";
-import type { SubmitService } from "../submits/service.ts";
-import type { Submit } from "../submits/submit.ts";
+import type { SubmitService } from "../intake/service.ts";
+import type { Submit } from "../model/submit.ts";
 
 /** The request's body, or null if it has been dropped, is not text, or is too large for a page. */
 export async function bodyText(submits: SubmitService, submit: Submit): Promise<string | null> {

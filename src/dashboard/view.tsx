@@ -3,7 +3,7 @@ import type { Context } from "hono";
 import { html } from "hono/html";
 import { type Child, createContext, useContext } from "hono/jsx";
 import type { ContentfulStatusCode } from "hono/utils/http-status";
-import { may } from "../access/permissions.ts";
+import { may } from "../rules/permissions.ts";
 import type { Guarded } from "../api/route.ts";
 import type { Services } from "../api/services.ts";
 import { type Notice, noticeFor } from "./notice.ts";

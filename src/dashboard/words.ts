@@ -1,8 +1,8 @@
 // What things are called on the pages. The API's own messages speak to programs, and these to people.
 import type { Code, Failure } from "../base/errors.ts";
-import type { Filter } from "../submits/filter.ts";
-import { causeOf } from "../submits/problem.ts";
-import type { Outcome, State } from "../submits/submit.ts";
+import type { Filter } from "../model/filter.ts";
+import { causeOf } from "../model/problem.ts";
+import type { Outcome, State } from "../model/submit.ts";
 import type { Scope, WaitReason } from "../sume/traffic.ts";
 
 export type Tone = "good" | "warn" | "bad" | "busy" | "plain";

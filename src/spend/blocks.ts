@@ -1,6 +1,6 @@
 import type { Context } from "../base/context.ts";
 import { Wakeup } from "../base/wakeup.ts";
-import { type Account, WORKSPACE } from "./account.ts";
+import { type Account, WORKSPACE } from "../model/account.ts";
 import type { Standings } from "./standings.ts";
 
 interface Block {

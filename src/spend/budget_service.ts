@@ -1,9 +1,9 @@
 import { invalid } from "../base/errors.ts";
 import { normaliseId } from "../base/ids.ts";
 import { LIMITS } from "../base/limits.ts";
-import { accountOf, WORKSPACE } from "./account.ts";
-import { type Budget, type BudgetId, type BudgetKind, DEFAULT, kindOf } from "./budgets.ts";
-import { type Period, PERIODS } from "./calendar.ts";
+import { accountOf, WORKSPACE } from "../model/account.ts";
+import { type Budget, type BudgetId, type BudgetKind, DEFAULT, kindOf } from "../rules/budgets.ts";
+import { type Period, PERIODS } from "../model/calendar.ts";
 import { parseUsd } from "../base/money.ts";
 import type { Spend } from "./spend.ts";
 import type { Standing } from "./standing.ts";

@@ -4,9 +4,9 @@ import { normaliseId } from "../base/ids.ts";
 import { isoTime } from "../base/text.ts";
 import { Change, type Key } from "../store/change.ts";
 import type { Store } from "../store/store.ts";
-import { type Account, accountOf, TENANT_PREFIX, WORKSPACE } from "./account.ts";
-import { type Period, periodOf } from "./calendar.ts";
-import type { Charge } from "./charge.ts";
+import { type Account, accountOf, TENANT_PREFIX, WORKSPACE } from "../model/account.ts";
+import { type Period, periodOf } from "../model/calendar.ts";
+import type { Charge } from "../model/charge.ts";
 
 /** What some charges add up to. Amounts are millionths of a dollar. */
 export interface Sums {

@@ -5,7 +5,7 @@ import { Wakeup } from "../base/wakeup.ts";
 import { Change, type Key } from "../store/change.ts";
 import type { Store } from "../store/store.ts";
 import { TaskQueue } from "../store/task_queue.ts";
-import type { Account } from "./account.ts";
+import type { Account } from "../model/account.ts";
 import { toUsd } from "../base/money.ts";
 import { type Standing, standingView } from "./standing.ts";
 import type { Standings } from "./standings.ts";

@@ -1,6 +1,6 @@
 import { invalid, refuse } from "../base/errors.ts";
-import { type Account, accountOf, WORKSPACE } from "./account.ts";
-import { periodOf, readDate } from "./calendar.ts";
+import { type Account, accountOf, WORKSPACE } from "../model/account.ts";
+import { periodOf, readDate } from "../model/calendar.ts";
 import { addSums, type Ledger, noSums, type Sums } from "./ledger.ts";
 
 export const GROUPINGS = ["tenant", "day", "month"] as const;

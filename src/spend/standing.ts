@@ -1,7 +1,7 @@
 import { type Failure, failure, retryableIn } from "../base/errors.ts";
 import { isoTime } from "../base/text.ts";
-import type { BudgetKind, Limit } from "./budgets.ts";
-import type { Period } from "./calendar.ts";
+import type { BudgetKind, Limit } from "../rules/budgets.ts";
+import type { Period } from "../model/calendar.ts";
 import type { Use } from "./ledger.ts";
 import { toUsd } from "../base/money.ts";
 

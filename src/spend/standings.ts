@@ -1,7 +1,7 @@
 import type { Context } from "../base/context.ts";
-import { type Account, WORKSPACE } from "./account.ts";
-import { type Budgets, DEFAULT, type Limit } from "./budgets.ts";
-import { type Calendar, periodOf } from "./calendar.ts";
+import { type Account, WORKSPACE } from "../model/account.ts";
+import { type Budgets, DEFAULT, type Limit } from "../rules/budgets.ts";
+import { type Calendar, periodOf } from "../model/calendar.ts";
 import type { Ledger, UseByPeriod } from "./ledger.ts";
 import type { Standing } from "./standing.ts";
 

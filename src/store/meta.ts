@@ -18,7 +18,7 @@ export interface Meta {
   salt: string;
   /**
    * "running" while records of format 1 remain. After that a shared store is "watching" for old
-   * sidecars. See submits/migration.
+   * sidecars. See records/older_formats.
    */
   migration?: "running" | "watching";
   /** Set while `move` is filling this store. */

@@ -1,4 +1,4 @@
-// The terms on which a call may go to Sume. scheduler/rate_limiter.ts enforces them.
+// The terms on which a call may go to Sume. send/rate_limiter.ts enforces them.
 import type { Failure } from "../base/errors.ts";
 import type { ReplyHeaders } from "../base/http.ts";
 import type { Wakeup } from "../base/wakeup.ts";

@@ -1,8 +1,8 @@
 // What must hold once the faults have stopped and the work has ended.
 import { Change } from "../../src/store/change.ts";
 import type { Payload } from "../../src/store/payloads.ts";
-import { writeIndexes } from "../../src/submits/indexes.ts";
-import type { Submit } from "../../src/submits/submit.ts";
+import { writeIndexes } from "../../src/records/indexes.ts";
+import type { Submit } from "../../src/model/submit.ts";
 import type { App } from "./app.ts";
 import { unfoundJob } from "./books.ts";
 import type { History } from "./history.ts";

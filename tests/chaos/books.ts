@@ -8,7 +8,7 @@
 // - Sume's list does not say whose a job is, so one that was adopted from it may have no tenant.
 // - The books miss a job that the first promise waives because nobody could know of it.
 import type { Simulator } from "../../src/simulator/simulator.ts";
-import type { Submit } from "../../src/submits/submit.ts";
+import type { Submit } from "../../src/model/submit.ts";
 import type { History } from "./history.ts";
 import { attemptOfKey, keyOfAttempt } from "./order.ts";
 import { isListed } from "./scenario.ts";

@@ -13,7 +13,7 @@
 //   A call that overlaps it may have resubmitted, and a caller that hung up was told nothing.
 // - A job that someone made at Sume directly, under the same key, is not the sidecar's charge.
 import type { Simulator } from "../../src/simulator/simulator.ts";
-import type { Submit } from "../../src/submits/submit.ts";
+import type { Submit } from "../../src/model/submit.ts";
 import { checkEntries } from "./books.ts";
 import { BudgetChecker } from "./budget_checker.ts";
 import { BulkStops } from "./bulk_stops.ts";

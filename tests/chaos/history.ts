@@ -1,5 +1,5 @@
 import type { Charge } from "../../src/simulator/ledger.ts";
-import type { Submit } from "../../src/submits/submit.ts";
+import type { Submit } from "../../src/model/submit.ts";
 import type { Order } from "./order.ts";
 import type { Process } from "./process.ts";
 import { isListed, type Scenario } from "./scenario.ts";

@@ -1,4 +1,4 @@
-import type { Pause } from "../../src/scheduler/pause.ts";
+import type { Pause } from "../../src/rules/pause.ts";
 import type { SpendRow } from "./books.ts";
 import { type Limits, periods } from "./budget_checker.ts";
 import type { Checker } from "./checker.ts";

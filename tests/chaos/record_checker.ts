@@ -1,5 +1,5 @@
 // What each change to a stored record means, and which changes the promises forbid.
-import type { Submit } from "../../src/submits/submit.ts";
+import type { Submit } from "../../src/model/submit.ts";
 import type { Call, History, Waiver } from "./history.ts";
 import { keyOfAttempt } from "./order.ts";
 import type { Process } from "./process.ts";

@@ -7,7 +7,7 @@
 // - A turn is seen only when its send begins. One that needs a price first reads its budgets, and
 //   may wait for Sume's estimate, while sends that were chosen after it go.
 // - A tenant or a model that has met a refusal may be passed over.
-import type { Submit } from "../../src/submits/submit.ts";
+import type { Submit } from "../../src/model/submit.ts";
 import type { BudgetChecker } from "./budget_checker.ts";
 import type { History } from "./history.ts";
 import type { Process } from "./process.ts";

@@ -1,5 +1,5 @@
 import * as fc from "fast-check";
-import { chooseNext, type Line, type Obstacles, Turns } from "../../src/scheduler/turns.ts";
+import { chooseNext, type Line, type Obstacles, Turns } from "../../src/send/turns.ts";
 import { assert } from "../support/assert.ts";
 
 const CLEAR: Obstacles = { now: 1000, budgetWaitMs: () => 0, modelWaitMs: () => 0 };

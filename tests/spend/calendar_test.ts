@@ -1,4 +1,4 @@
-import { Calendar, periodOf, PERIODS } from "../../src/spend/calendar.ts";
+import { Calendar, periodOf, PERIODS } from "../../src/model/calendar.ts";
 import { assert } from "../support/assert.ts";
 
 const MINUTE = 60_000;

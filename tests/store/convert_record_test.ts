@@ -1,6 +1,6 @@
-import { runKey } from "../../src/submits/keys.ts";
-import { convertRecord } from "../../src/submits/migration/convert_record.ts";
-import { recoverRun } from "../../src/submits/recover_run.ts";
+import { runKey } from "../../src/model/keys.ts";
+import { convertRecord } from "../../src/records/older_formats/convert_record.ts";
+import { recoverRun } from "../../src/model/recover_run.ts";
 import { assert } from "../support/assert.ts";
 import type { Json } from "../support/call.ts";
 

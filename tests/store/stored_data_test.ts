@@ -1,6 +1,6 @@
 import { realEnvironment } from "../../src/simulator/environment.ts";
 import { Simulator } from "../../src/simulator/simulator.ts";
-import { STATES } from "../../src/submits/submit.ts";
+import { STATES } from "../../src/model/submit.ts";
 import { FORMAT_VERSION } from "../../src/store/meta.ts";
 import { EmbeddedSidecar, type Surroundings } from "../fixtures/embedded_sidecar.ts";
 import { bodyOf, DAY_MS, fixturePath, viewOf, WRITTEN_AT } from "../fixtures/stored_data.ts";

@@ -1,6 +1,6 @@
 // Sequences in which two features meet, each of which works alone.
 import { LIMITS } from "../../src/base/limits.ts";
-import { sentKey } from "../../src/submits/keys.ts";
+import { sentKey } from "../../src/model/keys.ts";
 import { assert, assertOneCharge, BODY, type Json, PAID_PATH } from "../support/mod.ts";
 import {
   HOUR,

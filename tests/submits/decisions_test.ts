@@ -1,16 +1,16 @@
 // Tables for the pure decisions: what a call does, what to do next, and what each ending leaves.
 import { failure } from "../../src/base/errors.ts";
-import { admit } from "../../src/submits/admit.ts";
-import { liveCharge } from "../../src/submits/charges.ts";
-import { adopt, advanceJob } from "../../src/submits/job_transitions.ts";
-import { nextStep } from "../../src/submits/next_step.ts";
+import { admit } from "../../src/model/admit.ts";
+import { liveCharge } from "../../src/model/charges.ts";
+import { adopt, advanceJob } from "../../src/model/job_transitions.ts";
+import { nextStep } from "../../src/model/next_step.ts";
 import {
   accept,
   beginSend,
   cancelSend,
   refuseToSend,
   setBack,
-} from "../../src/submits/send_transitions.ts";
+} from "../../src/model/send_transitions.ts";
 import {
   abandon,
   erase,
@@ -24,7 +24,7 @@ import {
   unpark,
   withdraw,
   withoutWaiters,
-} from "../../src/submits/transitions.ts";
+} from "../../src/model/transitions.ts";
 import { assert, type Json } from "../support/mod.ts";
 
 const NOW = 1_000_000_000;

@@ -1,6 +1,6 @@
 import * as fc from "fast-check";
 import { Refusal } from "../../src/base/errors.ts";
-import { givenKey, messageKey, runKey, sentKey } from "../../src/submits/keys.ts";
+import { givenKey, messageKey, runKey, sentKey } from "../../src/model/keys.ts";
 import { assert } from "../support/assert.ts";
 
 const SEEDED = { seed: 7863, numRuns: 1000 };

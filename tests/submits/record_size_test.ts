@@ -1,12 +1,12 @@
 // A record is one value in the store. However large its parts are, Sume's answer must fit in it.
 import { LIMITS } from "../../src/base/limits.ts";
 import { Change } from "../../src/store/change.ts";
-import { liveCharge } from "../../src/submits/charges.ts";
-import { withHistory } from "../../src/submits/history.ts";
-import { advanceJob } from "../../src/submits/job_transitions.ts";
-import { fitted, hasRoom } from "../../src/submits/record_size.ts";
-import { accept, beginSend, setBack } from "../../src/submits/send_transitions.ts";
-import { open } from "../../src/submits/transitions.ts";
+import { liveCharge } from "../../src/model/charges.ts";
+import { withHistory } from "../../src/model/history.ts";
+import { advanceJob } from "../../src/model/job_transitions.ts";
+import { fitted, hasRoom } from "../../src/model/record_size.ts";
+import { accept, beginSend, setBack } from "../../src/model/send_transitions.ts";
+import { open } from "../../src/model/transitions.ts";
 import { assert, type Json, PAID_PATH, Sidecar, startSimulator, until } from "../support/mod.ts";
 
 const LONGEST_SUME_ID = 255;

@@ -1,6 +1,6 @@
 import * as fc from "fast-check";
 import { isDeepStrictEqual } from "node:util";
-import { contradicts, differences, fingerprint, readBody } from "../../src/submits/sameness.ts";
+import { contradicts, differences, fingerprint, readBody } from "../../src/model/sameness.ts";
 import { assert } from "../support/assert.ts";
 import type { Json } from "../support/call.ts";
 

@@ -1,5 +1,5 @@
 import * as v from "valibot";
-import { may } from "../../access/permissions.ts";
+import { may } from "../../rules/permissions.ts";
 import { refuse } from "../../base/errors.ts";
 import { BudgetService } from "../../spend/budget_service.ts";
 import { toUsd } from "../../base/money.ts";

@@ -1,8 +1,8 @@
 import type { CallToolResult } from "@modelcontextprotocol/server";
 import { type Failure, failure, Refusal } from "../../base/errors.ts";
 import { toUsd } from "../../base/money.ts";
-import { SubmitRefusal } from "../../submits/call.ts";
-import type { Submit } from "../../submits/submit.ts";
+import { SubmitRefusal } from "../../model/call.ts";
+import type { Submit } from "../../model/submit.ts";
 
 const INTERNAL = failure("internal_error", "The sidecar failed; its log says why.");
 const TELL_USER = "Stop, and tell the user.";

@@ -1,9 +1,9 @@
 import * as v from "valibot";
-import type { Caller } from "../../access/permissions.ts";
+import type { Caller } from "../../rules/permissions.ts";
 import { invalid, refuse } from "../../base/errors.ts";
 import { LIMITS } from "../../base/limits.ts";
-import { CANCEL_OUTCOMES } from "../../submits/service.ts";
-import { jobOf, type Submit } from "../../submits/submit.ts";
+import { CANCEL_OUTCOMES } from "../../intake/service.ts";
+import { jobOf, type Submit } from "../../model/submit.ts";
 import { about, fields, integer, PAGING, Text } from "../schemas.ts";
 import type { Services } from "../services.ts";
 import { JobView, jobView } from "./job_view.ts";

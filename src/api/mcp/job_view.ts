@@ -1,9 +1,9 @@
 // A submit as a model sees it: one status, what it costs, and what to do next.
 import * as v from "valibot";
-import { CHARGE_STATES } from "../../spend/charge.ts";
+import { CHARGE_STATES } from "../../model/charge.ts";
 import { toUsd } from "../../base/money.ts";
 import type { Payloads } from "../../store/payloads.ts";
-import { readResult } from "../../submits/job_result.ts";
+import { readResult } from "../../records/job_result.ts";
 import {
   failureOf,
   type Job,
@@ -13,7 +13,7 @@ import {
   outcomeOf,
   OUTCOMES,
   type Submit,
-} from "../../submits/submit.ts";
+} from "../../model/submit.ts";
 import { isoTime } from "../../base/text.ts";
 import { about } from "../schemas.ts";
 

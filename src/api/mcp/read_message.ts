@@ -2,7 +2,7 @@ import type * as v from "valibot";
 import { invalid } from "../../base/errors.ts";
 import { type JsonObject, objectOf, spans } from "../../base/json.ts";
 import type { Bytes } from "../../base/text.ts";
-import { checkShape, differences } from "../../submits/sameness.ts";
+import { checkShape, differences } from "../../model/sameness.ts";
 import { readObject } from "../read_call.ts";
 import { check, type Fields } from "../schemas.ts";
 

@@ -8,13 +8,13 @@ import {
 import assert from "node:assert";
 import type * as v from "valibot";
 import manifest from "../../../deno.json" with { type: "json" };
-import { forTenant } from "../../access/act_as.ts";
-import { type Caller, permit } from "../../access/permissions.ts";
+import { forTenant } from "../../rules/act_as.ts";
+import { type Caller, permit } from "../../rules/permissions.ts";
 import { messageOf, Refusal } from "../../base/errors.ts";
 import type { JsonObject } from "../../base/json.ts";
 import { LIMITS } from "../../base/limits.ts";
 import type { Log } from "../../base/log.ts";
-import { checkId } from "../../submits/keys.ts";
+import { checkId } from "../../model/keys.ts";
 import { withBody } from "../body.ts";
 import { Components } from "../openapi/components.ts";
 import { checkOwnHeaders, maxSpendIn, tenantIn } from "../own_headers.ts";

@@ -1,6 +1,6 @@
 import type { ToolAnnotations } from "@modelcontextprotocol/server";
 import type * as v from "valibot";
-import type { Caller, Permission } from "../../access/permissions.ts";
+import type { Caller, Permission } from "../../rules/permissions.ts";
 import type { Fields } from "../schemas.ts";
 
 /** What the request around a call says. The model has no say in any of it. */

@@ -1,8 +1,8 @@
 import type { JsonObject } from "../../base/json.ts";
 import { isoTime } from "../../base/text.ts";
-import { sentKey } from "../../submits/keys.ts";
-import type { SubmitService } from "../../submits/service.ts";
-import { jobOf } from "../../submits/submit.ts";
+import { sentKey } from "../../model/keys.ts";
+import type { SubmitService } from "../../intake/service.ts";
+import { jobOf } from "../../model/submit.ts";
 import { fields, PAGING, readQuery } from "../schemas.ts";
 
 const Query = fields({ limit: PAGING.limit, starting_after: PAGING.cursor });

@@ -1,5 +1,5 @@
 import * as v from "valibot";
-import { permitRelay } from "../../access/permit_relay.ts";
+import { permitRelay } from "../../rules/permit_relay.ts";
 import { LIMITS } from "../../base/limits.ts";
 import { isFreePost, normalisePaidPath, normalisePath } from "../../sume/paths.ts";
 import { baseUrlOf, BY_CONTENT, targetOf } from "../base_url.ts";

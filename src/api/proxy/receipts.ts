@@ -1,7 +1,7 @@
 // A success as the proxy shows it: Sume's own body, with the job as it was last known.
 import { spans } from "../../base/json.ts";
-import { sentKey } from "../../submits/keys.ts";
-import type { Job } from "../../submits/submit.ts";
+import { sentKey } from "../../model/keys.ts";
+import type { Job } from "../../model/submit.ts";
 import { isTerminal } from "../../sume/answer.ts";
 import { jobPath } from "../../sume/paths.ts";
 import type { Success } from "../paid_call.ts";

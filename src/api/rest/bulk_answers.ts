@@ -1,8 +1,8 @@
 // The shapes of what the bulk, batch and event routes answer.
 import * as v from "valibot";
-import { BULK_OUTCOMES, type BulkOutcome } from "../../submits/bulk_report.ts";
-import { LINE_OUTCOMES } from "../../submits/bulk_submit.ts";
-import { OUTCOMES, STATES } from "../../submits/submit.ts";
+import { BULK_OUTCOMES, type BulkOutcome } from "../../bulk/report.ts";
+import { LINE_OUTCOMES } from "../../bulk/submit.ts";
+import { OUTCOMES, STATES } from "../../model/submit.ts";
 import { ErrorView, Integer, NextCursor, Time } from "../answers.ts";
 import { about, named } from "../schemas.ts";
 

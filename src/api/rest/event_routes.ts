@@ -1,6 +1,6 @@
 import * as v from "valibot";
 import { isoTime } from "../../base/text.ts";
-import type { StoredEvent } from "../../jobs/outbox.ts";
+import type { StoredEvent } from "../../events/outbox.ts";
 import { type Route, route } from "../route.ts";
 import { about, fields, PAGING, Text } from "../schemas.ts";
 import type { Services } from "../services.ts";

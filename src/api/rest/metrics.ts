@@ -1,5 +1,5 @@
 import { Counter, Gauge, Histogram, Registry } from "@prometheus-io/client";
-import { JOB_UNREADABLE, STATES } from "../../submits/submit.ts";
+import { JOB_UNREADABLE, STATES } from "../../model/submit.ts";
 import { SCOPES, WAIT_REASONS } from "../../sume/traffic.ts";
 import type { Services } from "../services.ts";
 import { addSpendMetrics } from "./spend_metrics.ts";

@@ -1,7 +1,7 @@
 import * as v from "valibot";
 import { isoTime } from "../../base/text.ts";
 import { toUsd } from "../../base/money.ts";
-import { type Compared, RECONCILE_OUTCOMES } from "../../jobs/reconciler.ts";
+import { type Compared, RECONCILE_OUTCOMES } from "../../observe/reconciler.ts";
 import { type Route, route } from "../route.ts";
 import { about, fields, Flag, named, Text } from "../schemas.ts";
 import type { Services } from "../services.ts";

@@ -1,7 +1,7 @@
 // The shapes of the answers about money.
 import * as v from "valibot";
-import { BUDGET_KINDS } from "../../spend/budgets.ts";
-import { PERIODS } from "../../spend/calendar.ts";
+import { BUDGET_KINDS } from "../../rules/budgets.ts";
+import { PERIODS } from "../../model/calendar.ts";
 import { about, named } from "../schemas.ts";
 
 const usd = (text: string): v.GenericSchema<string> => about(v.string(), `Dollars. ${text}`);

@@ -1,6 +1,6 @@
 import { Counter, Gauge, type Registry } from "@prometheus-io/client";
-import { BUDGET_KINDS } from "../../spend/budgets.ts";
-import { periodOf, PERIODS } from "../../spend/calendar.ts";
+import { BUDGET_KINDS } from "../../rules/budgets.ts";
+import { periodOf, PERIODS } from "../../model/calendar.ts";
 import { addSums, chargedIn, noSums } from "../../spend/ledger.ts";
 import { toDollars } from "../../base/money.ts";
 import { report } from "../../spend/report.ts";

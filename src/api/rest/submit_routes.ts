@@ -1,8 +1,8 @@
 import * as v from "valibot";
 import { invalid, refuse } from "../../base/errors.ts";
 import { LIMITS } from "../../base/limits.ts";
-import type { Resolution, Until } from "../../submits/service.ts";
-import type { Submit } from "../../submits/submit.ts";
+import type { Resolution, Until } from "../../intake/service.ts";
+import type { Submit } from "../../model/submit.ts";
 import { idOf } from "../../sume/answer.ts";
 import { CancelAnswer, DryRunView, SubmitAnswer, SubmitDetail, SubmitPage } from "../answers.ts";
 import { answerPaidCall, type Door } from "../paid_call.ts";

@@ -1,6 +1,6 @@
 import * as v from "valibot";
-import { TOKEN_ROLES } from "../../access/permissions.ts";
-import type { Token } from "../../access/tokens.ts";
+import { TOKEN_ROLES } from "../../rules/permissions.ts";
+import type { Token } from "../../rules/tokens.ts";
 import { LIMITS } from "../../base/limits.ts";
 import { isoTime } from "../../base/text.ts";
 import { Time } from "../answers.ts";

@@ -1,7 +1,7 @@
 import { Semaphore } from "../../base/semaphore.ts";
 import { invalid, refuse } from "../../base/errors.ts";
 import { LIMITS } from "../../base/limits.ts";
-import { JOB_EVENTS } from "../../jobs/job_events.ts";
+import { JOB_EVENTS } from "../../observe/job_events.ts";
 import { idOf } from "../../sume/answer.ts";
 import { signatureProblem } from "../../sume/signature.ts";
 import { createApp, type Handler } from "../app.ts";

@@ -3,10 +3,10 @@ import { DatabaseSync } from "node:sqlite";
 import { readLine } from "../../api/read_lines.ts";
 import type { ResultRow } from "../../api/result_row.ts";
 import type { Bytes } from "../../base/text.ts";
-import type { Call } from "../../submits/call.ts";
-import { isSameId } from "../../submits/filter.ts";
-import { lookAlikeKey } from "../../submits/keys.ts";
-import { differences } from "../../submits/sameness.ts";
+import type { Call } from "../../model/call.ts";
+import { isSameId } from "../../model/filter.ts";
+import { lookAlikeKey } from "../../model/keys.ts";
+import { differences } from "../../model/sameness.ts";
 import { BadRow } from "./bad_input.ts";
 import type { Header } from "./read_sheet.ts";
 

@@ -1,9 +1,9 @@
 import type { Services } from "../../api/services.ts";
 import { Refusal } from "../../base/errors.ts";
 import { parseUsd, toUsd } from "../../base/money.ts";
-import { Forecast } from "../../submits/forecast.ts";
-import { startNextAttempt, withEditedBody } from "../../submits/new_attempt.ts";
-import type { Submit } from "../../submits/submit.ts";
+import { Forecast } from "../../bulk/forecast.ts";
+import { startNextAttempt, withEditedBody } from "../../intake/new_attempt.ts";
+import type { Submit } from "../../model/submit.ts";
 import { BodyField, Field } from "../pages/field.tsx";
 import { bodyText } from "../stored_text.ts";
 import { priceNote, RESULT_WAIT_MS, sendResult, submitAction } from "./submit.tsx";

@@ -1,10 +1,10 @@
 // The actions on all the submits that match a filter.
 import type { Services } from "../../api/services.ts";
-import { countProblem, dismissAll } from "../../submits/attention.ts";
-import { asksForStopped, selectionOf } from "../../submits/bulk_selection.ts";
-import type { Filter } from "../../submits/filter.ts";
-import { Forecast } from "../../submits/forecast.ts";
-import { planRetry, runRetry } from "../../submits/retry_plan.ts";
+import { countProblem, dismissAll } from "../../records/attention.ts";
+import { asksForStopped, selectionOf } from "../../bulk/selection.ts";
+import type { Filter } from "../../model/filter.ts";
+import { Forecast } from "../../bulk/forecast.ts";
+import { planRetry, runRetry } from "../../bulk/retry_plan.ts";
 import { counted, dollars, number } from "../format.ts";
 import { linkTo, listLink } from "../links.ts";
 import { FilterLine } from "../pages/list.tsx";

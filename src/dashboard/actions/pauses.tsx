@@ -1,5 +1,5 @@
-import { isPersons } from "../../scheduler/pause.ts";
-import { Forecast, type QueueForecast } from "../../submits/forecast.ts";
+import { isPersons } from "../../rules/pause.ts";
+import { Forecast, type QueueForecast } from "../../bulk/forecast.ts";
 import { type Scope, SCOPES } from "../../sume/traffic.ts";
 import { counted, dollars, number } from "../format.ts";
 import { PATHS } from "../links.ts";

@@ -1,11 +1,11 @@
 // deno-lint-ignore-file jsx-key -- rendered once on the server, where keys have no use
 import type { JSX } from "hono/jsx/jsx-runtime";
 import type { Services } from "../../api/services.ts";
-import { isOrdered, isPersons, isTimed, type Pause } from "../../scheduler/pause.ts";
-import { type ProblemGroup, problemGroups } from "../../submits/attention.ts";
-import { causeOf } from "../../submits/problem.ts";
-import type { Suspect } from "../../submits/stats.ts";
-import { failureOf, JOB_UNREADABLE } from "../../submits/submit.ts";
+import { isOrdered, isPersons, isTimed, type Pause } from "../../rules/pause.ts";
+import { type ProblemGroup, problemGroups } from "../../records/attention.ts";
+import { causeOf } from "../../model/problem.ts";
+import type { Suspect } from "../../records/stats.ts";
+import { failureOf, JOB_UNREADABLE } from "../../model/submit.ts";
 import { liftLabel } from "../actions/pauses.tsx";
 import { countdown, counted, number } from "../format.ts";
 import { listLink, PATHS } from "../links.ts";

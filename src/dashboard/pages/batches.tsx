@@ -1,9 +1,9 @@
 // deno-lint-ignore-file jsx-key -- rendered once on the server, where keys have no use
 import type { JSX } from "hono/jsx/jsx-runtime";
 import type { Services } from "../../api/services.ts";
-import type { Batch } from "../../submits/batches.ts";
-import type { Filter } from "../../submits/filter.ts";
-import type { Outcome, Submit } from "../../submits/submit.ts";
+import type { Batch } from "../../records/batches.ts";
+import type { Filter } from "../../model/filter.ts";
+import type { Outcome, Submit } from "../../model/submit.ts";
 import { counted, dollars, number } from "../format.ts";
 import { linkTo, listLink } from "../links.ts";
 import { type Fields, required } from "../query.ts";

@@ -2,8 +2,8 @@
 import type { JSX } from "hono/jsx/jsx-runtime";
 import type { Services } from "../../api/services.ts";
 import { BudgetService, type BudgetState } from "../../spend/budget_service.ts";
-import type { BudgetKind } from "../../spend/budgets.ts";
-import { PERIODS } from "../../spend/calendar.ts";
+import type { BudgetKind } from "../../rules/budgets.ts";
+import { PERIODS } from "../../model/calendar.ts";
 import type { Standing } from "../../spend/standing.ts";
 import { counted, dollars, number, utc } from "../format.ts";
 import { linkTo, PATHS } from "../links.ts";

@@ -1,7 +1,7 @@
 // deno-lint-ignore-file jsx-key -- rendered once on the server, where keys have no use
 import type { JSX } from "hono/jsx/jsx-runtime";
-import type { ChargeState } from "../../spend/charge.ts";
-import { type ChargeEntry, jobsOf, type Submit } from "../../submits/submit.ts";
+import type { ChargeState } from "../../model/charge.ts";
+import { type ChargeEntry, jobsOf, type Submit } from "../../model/submit.ts";
 import { chargeOf } from "../charge.ts";
 import { dollars } from "../format.ts";
 import type { Tone } from "../words.ts";

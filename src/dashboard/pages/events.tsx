@@ -1,7 +1,7 @@
 // deno-lint-ignore-file jsx-key -- rendered once on the server, where keys have no use
 import type { JSX } from "hono/jsx/jsx-runtime";
 import type { Services } from "../../api/services.ts";
-import type { StoredEvent, Undelivered } from "../../jobs/outbox.ts";
+import type { StoredEvent, Undelivered } from "../../events/outbox.ts";
 import { countdown, counted } from "../format.ts";
 import { linkTo } from "../links.ts";
 import type { Fields } from "../query.ts";

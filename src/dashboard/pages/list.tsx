@@ -1,10 +1,10 @@
 // deno-lint-ignore-file jsx-key -- rendered once on the server, where keys have no use
 import type { JSX } from "hono/jsx/jsx-runtime";
 import type { Services } from "../../api/services.ts";
-import { asksForStopped, mayMatchUnsettled, retriablePart } from "../../submits/bulk_selection.ts";
-import { countSubmits } from "../../submits/count.ts";
-import type { Filter } from "../../submits/filter.ts";
-import { STATES } from "../../submits/submit.ts";
+import { asksForStopped, mayMatchUnsettled, retriablePart } from "../../bulk/selection.ts";
+import { countSubmits } from "../../records/count.ts";
+import type { Filter } from "../../model/filter.ts";
+import { STATES } from "../../model/submit.ts";
 import { JOB_STATUSES } from "../../sume/answer.ts";
 import { capitalised, submitsIn } from "../format.ts";
 import { filterParams, listLink, PATHS, withParams } from "../links.ts";

@@ -1,9 +1,9 @@
 import type { JSX } from "hono/jsx/jsx-runtime";
 import type { Services } from "../../api/services.ts";
-import { periodOf } from "../../spend/calendar.ts";
+import { periodOf } from "../../model/calendar.ts";
 import { chargedIn } from "../../spend/ledger.ts";
 import { report } from "../../spend/report.ts";
-import { STATES } from "../../submits/submit.ts";
+import { STATES } from "../../model/submit.ts";
 import { counted, dollars, number, utc } from "../format.ts";
 import { linkTo, listLink } from "../links.ts";
 import { STATE_WORDS } from "../words.ts";

@@ -3,7 +3,7 @@ import type { JSX } from "hono/jsx/jsx-runtime";
 import type { Services } from "../../api/services.ts";
 import { refuse } from "../../base/errors.ts";
 import { LIMITS } from "../../base/limits.ts";
-import { type Matches, NEWEST_SCANNED, search } from "../../submits/search.ts";
+import { type Matches, NEWEST_SCANNED, search } from "../../records/search.ts";
 import { capitalised, number, submitsIn } from "../format.ts";
 import { linkTo, listLink } from "../links.ts";
 import type { Fields } from "../query.ts";

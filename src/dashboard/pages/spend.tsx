@@ -2,7 +2,7 @@ import type { Child } from "hono/jsx";
 import type { JSX } from "hono/jsx/jsx-runtime";
 import type { Services } from "../../api/services.ts";
 import { type Failure, Refusal, refuse } from "../../base/errors.ts";
-import { periodOf, readDate } from "../../spend/calendar.ts";
+import { periodOf, readDate } from "../../model/calendar.ts";
 import { addSums, chargedIn, noSums, unpricedIn } from "../../spend/ledger.ts";
 import { report, type ReportQuery, type ReportRow } from "../../spend/report.ts";
 import { counted, dollars, number } from "../format.ts";

@@ -1,7 +1,7 @@
 // deno-lint-ignore-file jsx-key -- rendered once on the server, where keys have no use
 // How a submit is shown in a list, and the lines of that which its own page has too.
 import type { JSX } from "hono/jsx/jsx-runtime";
-import { readableKey } from "../../submits/search.ts";
+import { readableKey } from "../../records/search.ts";
 import {
   failureOf,
   type Job,
@@ -9,7 +9,7 @@ import {
   outcomeOf,
   PARK_REASONS,
   type Submit,
-} from "../../submits/submit.ts";
+} from "../../model/submit.ts";
 import { isTerminal } from "../../sume/answer.ts";
 import { chargeOf } from "../charge.ts";
 import { useView } from "../view.tsx";

@@ -7,7 +7,7 @@ import {
   PARK_REASONS,
   type Send,
   type Submit,
-} from "../../submits/submit.ts";
+} from "../../model/submit.ts";
 import { isDead, isTerminal } from "../../sume/answer.ts";
 import { capitalised, countdown, utc } from "../format.ts";
 import { useView } from "../view.tsx";

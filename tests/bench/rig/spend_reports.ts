@@ -1,4 +1,4 @@
-import { accountOf, WORKSPACE } from "../../../src/spend/account.ts";
+import { accountOf, WORKSPACE } from "../../../src/model/account.ts";
 import { Ledger, noSums } from "../../../src/spend/ledger.ts";
 import { Change } from "../../../src/store/change.ts";
 import { openStore } from "../../store/test_store.ts";

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { chooseNext, type Line, Turns } from "../../../src/scheduler/turns.ts";
+import { chooseNext, type Line, Turns } from "../../../src/send/turns.ts";
 import { startSimulator } from "../../../src/simulator/server.ts";
 import type { Options } from "../options.ts";
 import { BODY, PAID_PATH, post, timeCall } from "../rig/calls.ts";

@@ -1,0 +1,50 @@
+import pMap from "p-map";
+import type { BulkDeps } from "./bulk.ts";
+import { type BulkOutcome, BulkReport } from "./report.ts";
+import { AT_ONCE, type BulkOptions, selected, type Selection } from "./selection.ts";
+import { isSettled, type Submit } from "../model/submit.ts";
+import { erase, withdraw } from "../model/transitions.ts";
+
+/** Drops what the submits hold of their users' text, and keeps what prevents a second charge. */
+export async function eraseAll(
+  deps: BulkDeps,
+  selection: Selection,
+  options: BulkOptions,
+): Promise<BulkReport> {
+  const { records, events } = deps;
+  const { dryRun = false, onItem } = options;
+  const { runtime } = records.store.context;
+  const report = new BulkReport("erase", dryRun, onItem);
+  // An undelivered event holds the ids and the result too. The events go first, since a filter on
+  // an id no longer finds an erased submit, and so could not finish an interrupted erasure.
+  if (!dryRun && records.store.count("events") > 0) {
+    const keys = new Set<string>();
+    for await (const page of selected(deps, selection, options)) {
+      for (const submit of page) if (outcomeOf(submit) !== "unsettled") keys.add(submit.key);
+    }
+    await events.dropAbout(keys);
+  }
+  for await (const page of selected(deps, selection, options)) {
+    await pMap(page, async (listed) => {
+      let outcome = outcomeOf(listed);
+      const submit = dryRun ? listed : await records.update(listed.id, (current) => {
+        outcome = outcomeOf(current);
+        return erased(current, runtime.now());
+      });
+      report.add({ submit, outcome });
+    }, { concurrency: AT_ONCE });
+  }
+  return report;
+}
+
+/** A queued submit cannot be sent without its body. One in doubt needs it to find its job. */
+function erased(submit: Submit, now: number): Submit {
+  if (submit.state === "queued") return erase(withdraw(submit, now), now);
+  return isSettled(submit) ? erase(submit, now) : submit;
+}
+
+function outcomeOf(submit: Submit): BulkOutcome {
+  if (submit.state === "queued") return "withdrawn_and_erased";
+  if (!isSettled(submit)) return "unsettled";
+  return submit.erased ? "already_erased" : "erased";
+}

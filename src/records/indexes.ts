@@ -1,0 +1,118 @@
+// The keys under which records and their indexes are stored. They are part of the stored format.
+// Only the repository writes them, and only the queries in this folder read them.
+import { idToken } from "../base/ids.ts";
+import type { Change, Key } from "../store/change.ts";
+import { isSameKey } from "../store/keys.ts";
+import { problemOf } from "../model/problem.ts";
+import {
+  codeOf,
+  isHandedOver,
+  isSettled,
+  jobOf,
+  type State,
+  type Submit,
+} from "../model/submit.ts";
+
+/** The fields by which submits can be listed, newest first. */
+export const FACETS = {
+  order: (submit) => submit.ids?.run?.order,
+  messageId: (submit) => submit.ids?.message?.id,
+  problem: problemOf,
+  batch: (submit) => submit.batch,
+  code: codeOf,
+  tenant: (submit) => submit.tenant,
+  jobStatus: (submit) => jobOf(submit)?.status,
+} as const satisfies Record<string, (submit: Submit) => string | undefined>;
+export type Facet = keyof typeof FACETS;
+/** Those that usually match fewest submits come first. */
+export const FACET_NAMES = Object.keys(FACETS) as Facet[];
+
+/** Enough of a fingerprint that two requests never share it by chance. */
+const CONTENT_CHARS = 32;
+
+export const KEYS = {
+  /** `[…, id]` holds the record. */
+  records: "record",
+  /** `[…, key]` holds the id. A record can have several keys, and a key never changes its record. */
+  keys: ["key"] as Key,
+  /** `[…, key]` holds the id, for every state but `accepted`, which nearly all records have. */
+  byState: (state: State): Key => ["in_state", state],
+  /** `[…, settledAt, id]`. */
+  bySettling: (state: State): Key => ["ended", state],
+  /** `[…, lateResultAt, id]`: results that came after retention had passed. */
+  lateResults: ["ended", "late_result"] as Key,
+  /** Holds the last key of one of the indexes above that retention has passed. */
+  retentionMark: (index: Key): Key => ["retention", ...index],
+  /** `[…, id]`. */
+  byFacet: (facet: Facet, value: string): Key => KEYS.byFacetToken(facet, idToken(value)),
+  /** The same, for a value that is known only by its token. */
+  byFacetToken: (facet: Facet, token: string): Key => ["by", facet, token],
+  /** `[…, tenant, batch, model, dueAt, id]` holds `updatedAt`: queued and handed over. */
+  lines: ["line"] as Key,
+  /** `[…, id]`: queued for callers who wait. */
+  awaited: ["waited_for"] as Key,
+  /** Holds a `JobLink`. */
+  job: (jobId: string): Key => ["job_of", jobId],
+  /** Holds a `ContentLink`. */
+  content: (
+    tenant: string | undefined,
+    fingerprint: string,
+    take = 1,
+  ): Key => ["content", fingerprint.slice(0, CONTENT_CHARS), idToken(tenant), take],
+  /** `[…, batch]` is a total: the count of each outcome, and the micros in each state of charge. */
+  batches: ["batch"] as Key,
+  /** `[…, problem]` is a total, whose `submits` counts those that have the problem. */
+  problems: ["problem"] as Key,
+} as const;
+
+export interface JobLink {
+  /** The record's id. */
+  id: string;
+  attempt: number;
+}
+
+/** The submit that was last opened for one tenant, path and body, and when. */
+export interface ContentLink {
+  id: string;
+  at: number;
+}
+
+/** What the submits of one line in the backlog have in common. */
+export interface LineName {
+  tenant: string;
+  batch: string;
+  model: string;
+}
+
+export function lineOf({ tenant, batch, request }: Submit): LineName {
+  const model = request.model ?? request.path;
+  return { tenant: idToken(tenant), batch: idToken(batch), model: idToken(model) };
+}
+
+/** Adds to `change` the index rows that come and go when `before` becomes `after`. */
+export function writeIndexes(change: Change, before: Submit | null, after: Submit): void {
+  const [old, fresh] = [before ? stateRows(before) : [], stateRows(after)];
+  for (const [key] of old) if (!fresh.some(([other]) => isSameKey(key, other))) change.delete(key);
+  for (const [key, value] of fresh) {
+    if (!old.some(([other]) => isSameKey(key, other))) change.set(key, value);
+  }
+  for (const facet of FACET_NAMES) {
+    const [was, is] = [before ? FACETS[facet](before) : undefined, FACETS[facet](after)];
+    if (was === is) continue;
+    if (was !== undefined) change.delete([...KEYS.byFacet(facet, was), after.id]);
+    if (is !== undefined) change.set([...KEYS.byFacet(facet, is), after.id]);
+  }
+}
+
+function stateRows(submit: Submit): [key: Key, value?: unknown][] {
+  const { id, state, key } = submit;
+  const rows: [Key, unknown?][] = state === "accepted" ? [] : [[[...KEYS.byState(state), key], id]];
+  if (isSettled(submit)) {
+    rows.push([[...KEYS.bySettling(state), submit.settledAt, id]]);
+    if (submit.lateResultAt) rows.push([[...KEYS.lateResults, submit.lateResultAt, id]]);
+  } else if (submit.state === "queued" && isHandedOver(submit)) {
+    const { tenant, batch, model } = lineOf(submit);
+    rows.push([[...KEYS.lines, tenant, batch, model, submit.dueAt, id], submit.updatedAt]);
+  } else if (submit.state === "queued") rows.push([[...KEYS.awaited, id]]);
+  return rows;
+}

@@ -1,0 +1,200 @@
+import type { Context } from "../base/context.ts";
+import { Wakeup } from "../base/wakeup.ts";
+import type { Spend } from "../spend/spend.ts";
+import { type LineName, lineOf } from "../records/indexes.ts";
+import type { SubmitRepository } from "../records/repository.ts";
+import { isHandedOver, isOpen, isSending, jobOf, type Submit } from "../model/submit.ts";
+import { isProviderError } from "../sume/error_codes.ts";
+import type { Permit } from "../sume/traffic.ts";
+import type { Capacity } from "./capacity.ts";
+import { LineUp } from "./line_up.ts";
+import { ModelHealth } from "./model_health.ts";
+import type { RateLimiter } from "./rate_limiter.ts";
+import type { Obstacles } from "./turns.ts";
+import { WaitReasons } from "./wait_reasons.ts";
+import type { Workers } from "./workers.ts";
+
+export interface BacklogDeps {
+  records: SubmitRepository;
+  limiter: RateLimiter;
+  workers: Workers;
+  spend: Spend;
+  capacity: Capacity;
+}
+
+/** This process hears of its own commits. Searches find what others added, or left behind. */
+const SEARCH_MS = { shared: 500, alone: 30_000 };
+/** A search takes longer with more lines, and is followed by a rest this many times as long. */
+const SEARCH_REST_FACTOR = 10;
+/** Room at Sume can also come from time passing, or from what another sidecar stores. */
+const ROOM_CHECK_MS = { shared: 500, alone: 2500 };
+/** A submit whose turn went wrong gets its next one after this long. */
+const RETRY_MS = 1000;
+/** The trouble may be the store's, so all other turns wait a little too. */
+const REST_AFTER_ERROR_MS = 100;
+
+/**
+ * Sends the queued, handed-over submits. A send needs three things: a line whose turn it is
+ * (`LineUp`), room at Sume (`Capacity`), and a permit (`RateLimiter`).
+ */
+export class Backlog {
+  readonly waits: WaitReasons;
+  #wakeup: Wakeup;
+  #lineUp: LineUp;
+  #models: ModelHealth;
+  #underWay = 0;
+  #lastSendAt = -Infinity;
+  #lastMissed: string | undefined;
+  #hadError = false;
+
+  constructor(private readonly context: Context, private readonly deps: BacklogDeps) {
+    const { records, spend, limiter, capacity } = deps;
+    this.#wakeup = new Wakeup(context.runtime);
+    this.#lineUp = new LineUp(context.runtime, records.lines, this.#wakeup.wake);
+    this.#models = new ModelHealth(context.runtime);
+    this.waits = new WaitReasons(context, {
+      ...deps,
+      lineUp: this.#lineUp,
+      models: this.#models,
+      hasRoom: () => this.#waitForRoomMs() === 0,
+    });
+    records.onChange((before, after) => {
+      this.#noteLine(after);
+      this.#noteModel(before, after);
+      this.#noteJob(before, after);
+    });
+    spend.onRoom(() => this.#lineUp.bringBack("budget"));
+    limiter.onLift((scope) => {
+      if (scope !== "queue_full") return;
+      capacity.forget();
+      this.#wakeup.wake();
+    });
+  }
+
+  start(): void {
+    const { tasks, runtime } = this.context;
+    const searchNow = new Wakeup(runtime);
+    this.deps.records.store.onReturn(searchNow.wake);
+    tasks.loop("backlog search", () => this.#search(), searchNow);
+    tasks.loop("backlog", () => this.#sendWhatCanGo(), this.#wakeup);
+    tasks.track("backlog", tasks.sleep(Infinity).then(() => this.#lineUp.stop()));
+  }
+
+  /** Returns the time of the next search. */
+  async #search(): Promise<number> {
+    const { runtime } = this.context;
+    const { store } = this.deps.records;
+    const startedAt = runtime.monotonic();
+    await this.#lineUp.search();
+    const restMs = (runtime.monotonic() - startedAt) * SEARCH_REST_FACTOR;
+    return runtime.now() + Math.max(restMs, SEARCH_MS[store.shared ? "shared" : "alone"]);
+  }
+
+  /** Starts sends until no more can go, and returns the time at which to look again. */
+  async #sendWhatCanGo(): Promise<number> {
+    const { runtime, tasks } = this.context;
+    const { limiter, capacity, records: { store } } = this.deps;
+    while (!tasks.stopping && await this.#lineUp.next(this.#obstacles)) {
+      const waitMs = this.#waitForRoomMs();
+      if (waitMs > 0) {
+        const checkMs = ROOM_CHECK_MS[store.shared ? "shared" : "alone"];
+        return runtime.now() + Math.ceil(Math.min(waitMs, capacity.look(this.#wakeup), checkMs));
+      }
+      await this.deps.workers.untilReadyToSend();
+      if (this.#hadError) {
+        await tasks.sleep(runtime.now() + REST_AFTER_ERROR_MS);
+        this.#hadError = false;
+      }
+      const permit = await limiter.acquire("backlog", { until: Infinity });
+      if (permit) await this.#use(permit);
+    }
+    return Infinity;
+  }
+
+  /** The wait for the permit may have been long, so what it is used for is decided afresh. */
+  async #use(permit: Permit): Promise<void> {
+    const { limiter } = this.deps;
+    const line = await this.#lineUp.next(this.#obstacles).catch((error) => {
+      limiter.release(permit);
+      throw error;
+    });
+    if (!line?.isRead || this.#waitForRoomMs() > 0) return limiter.release(permit);
+    this.#models.trying(line.model);
+    this.context.tasks.track("backlog", this.#send(line, this.#lineUp.take(line), permit));
+  }
+
+  async #send(line: LineName, id: string, permit: Permit): Promise<void> {
+    const { runtime, tasks, log } = this.context;
+    let mustRest = false;
+    this.#underWay++;
+    this.#lastSendAt = runtime.monotonic();
+    try {
+      await this.deps.workers.sendQueued(id, permit);
+    } catch (error) {
+      log.failure("backlog", error);
+      mustRest = this.#hadError = true;
+    }
+    this.#underWay--;
+    this.#wakeup.wake();
+    if (!this.#lineUp.isTaken(id)) return;
+
+    // The turn was missed: another sidecar was first, say, or the submit did not fit its budget.
+    mustRest ||= id === this.#lastMissed;
+    this.#lastMissed = id;
+    if (mustRest) await tasks.sleep(runtime.now() + RETRY_MS);
+    this.#lineUp.putBack(line, id);
+  }
+
+  #waitForRoomMs(): number {
+    const { capacity, limiter } = this.deps;
+    return capacity.waitMs({
+      underWay: this.#underWay,
+      callersUnderWay: limiter.awaitedSends,
+      sinceLastMs: this.context.runtime.monotonic() - this.#lastSendAt,
+      isNewcomerNext: this.#lineUp.isNewcomerNext,
+    });
+  }
+
+  readonly #obstacles = (): Obstacles => {
+    const now = this.context.runtime.now();
+    return {
+      now,
+      budgetWaitMs: (tenant) => this.deps.spend.blockedUntil(tenant || undefined) - now,
+      modelWaitMs: (model) => this.#models.waitMs(model),
+    };
+  };
+
+  #noteLine(submit: Submit): void {
+    if (submit.state === "queued" && isHandedOver(submit)) {
+      this.#lineUp.noteEntry(lineOf(submit), submit.id, submit.dueAt);
+    } else this.#lineUp.noteLeft(submit.id);
+  }
+
+  #noteModel(before: Submit | null, after: Submit): void {
+    if (!before || !isSending(before)) return;
+    if (after.state === "accepted" && this.#models.hasTroubles) {
+      const { model } = lineOf(after);
+      const wasFailing = this.#models.isFailing(model);
+      this.#models.succeeded(model);
+      if (wasFailing) this.#lineUp.bringBack("capacity");
+    } else if (isOpen(after) && after.failure && after.failures > before.failures) {
+      // In an outage every model fails, and the outage's own pause does the waiting.
+      const isOutage = this.deps.limiter.pauses.get("outage") && !isProviderError(after.failure);
+      if (!isOutage) this.#models.failed(lineOf(after).model);
+    }
+  }
+
+  #noteJob(before: Submit | null, after: Submit): void {
+    const { capacity } = this.deps;
+    const [was, job] = [jobOf(before), jobOf(after)];
+    if (!job || (was?.id === job.id && was.status === job.status)) return;
+    // A job that was found or recovered has an older place in Sume's queue than its last send.
+    const send = after.state === "accepted" && after.origin === "created" && after.sends.at(-1);
+    if (send && was?.id !== job.id) {
+      const model = after.request.model ?? after.request.path;
+      capacity.queue.add({ id: job.id, statusPath: job.statusPath, model, sentAt: send.at });
+    }
+    capacity.queue.note(job);
+    if (capacity.isLimited) this.#wakeup.wake();
+  }
+}

@@ -1,0 +1,97 @@
+import type { Context } from "../base/context.ts";
+import { within } from "../base/runtime.ts";
+import type { Spend } from "../spend/spend.ts";
+import { type LineName, lineOf } from "../records/indexes.ts";
+import type { SubmitRepository } from "../records/repository.ts";
+import { isHandedOver, type Submit } from "../model/submit.ts";
+import type { WaitReason } from "../sume/traffic.ts";
+import type { LineUp } from "./line_up.ts";
+import type { ModelHealth } from "./model_health.ts";
+import type { RateLimiter } from "./rate_limiter.ts";
+
+export interface WaitReasonsDeps {
+  records: SubmitRepository;
+  limiter: RateLimiter;
+  spend: Spend;
+  lineUp: LineUp;
+  models: ModelHealth;
+  /** Whether Sume has room for the backlog's next send. */
+  hasRoom(): boolean;
+}
+
+type Counts = Record<WaitReason, number>;
+
+/** Counting long lines is slow, so a count is kept for this many times as long as it took. */
+const KEEP_FACTOR = 100;
+/** A page or a scrape waits this long for a new count, and otherwise gets the one before. */
+const COUNT_MS = 40;
+
+/** Says why queued submits have not been sent. It changes nothing. */
+export class WaitReasons {
+  #blocked: { counts: Promise<Counts>; keptUntil: number } | undefined;
+  #lastCounts = noCounts();
+
+  constructor(private readonly context: Context, private readonly deps: WaitReasonsDeps) {}
+
+  /** Null unless the submit is queued. */
+  of(submit: Submit): WaitReason | null {
+    if (submit.state !== "queued") return null;
+    if (!isHandedOver(submit)) return this.deps.limiter.blocker("first")?.reason ?? "turn";
+    return this.#ofLine(lineOf(submit)) ?? this.#ofBacklog();
+  }
+
+  /** How many queued submits wait for this reason. */
+  async count(reason: WaitReason): Promise<number> {
+    return this.#among(await this.#countBlockedLines(), reason);
+  }
+
+  /** The same for a page or a metric. It is quick, and so may be old while long lines are blocked. */
+  async recentCount(reason: WaitReason): Promise<number> {
+    const { runtime } = this.context;
+    const blocked = await within(runtime, COUNT_MS, this.#blockedCounts(), () => this.#lastCounts);
+    return this.#among(blocked, reason);
+  }
+
+  #among(blocked: Counts, reason: WaitReason): number {
+    const others = this.deps.records.store.count("queued") - blocked.budget - blocked.capacity;
+    return blocked[reason] + (reason === this.#ofBacklog() ? Math.max(0, others) : 0);
+  }
+
+  /** What blocks this line while others may go. */
+  #ofLine({ tenant, model }: LineName): WaitReason | null {
+    if (this.deps.spend.blockedUntil(tenant || undefined) > 0) return "budget";
+    return this.deps.models.isFailing(model) && !this.deps.limiter.pauses.get("outage")
+      ? "capacity"
+      : null;
+  }
+
+  #ofBacklog(): WaitReason {
+    const { limiter, hasRoom } = this.deps;
+    return limiter.blocker("backlog")?.reason ?? (hasRoom() ? "turn" : "capacity");
+  }
+
+  #blockedCounts(): Promise<Counts> {
+    const { runtime } = this.context;
+    const startedAt = runtime.monotonic();
+    if (this.#blocked && startedAt < this.#blocked.keptUntil) return this.#blocked.counts;
+    const blocked = this.#blocked = { counts: this.#countBlockedLines(), keptUntil: Infinity };
+    blocked.counts.then(
+      () => blocked.keptUntil = startedAt + (runtime.monotonic() - startedAt) * KEEP_FACTOR,
+      () => blocked.keptUntil = 0,
+    );
+    return blocked.counts;
+  }
+
+  async #countBlockedLines(): Promise<Counts> {
+    const counts = noCounts();
+    for (const line of [...this.deps.lineUp.all()]) {
+      const reason = this.#ofLine(line);
+      if (reason) counts[reason] += await this.deps.records.lines.count(line);
+    }
+    return this.#lastCounts = counts;
+  }
+}
+
+function noCounts(): Counts {
+  return { turn: 0, capacity: 0, pause: 0, budget: 0 };
+}
