@@ -61,7 +61,7 @@ export class Payloads {
     return { id, size: bytes.length, inline };
   }
 
-  /** Stores `bytes` so that they exist if and only if `change` is committed. */
+  /** Stores `bytes` so that they exist if and only if `change` is committed. It may add a check. */
   async put(change: Change, bytes: Bytes): Promise<Payload> {
     const now = this.store.context.runtime.now();
     const payload = { id: risingId(now, this.store.owner), size: bytes.length };
@@ -77,13 +77,18 @@ export class Payloads {
       write(change, 0, keys.length);
       return payload;
     }
+    // A sidecar whose clock is far ahead can take the chunks for orphans at any moment. So every
+    // commit checks that their task has not been touched, and so does the owner's.
+    const task = { at: now + ORPHAN_MS, id: payload.id, value: payload.size, versionstamp: "" };
     // One commit at a time, so that other callers' changes get in between.
     for (let from = 0; from < keys.length; from += CHUNKS_IN_COMMIT) {
-      const ahead = new Change();
-      if (from === 0) this.#trash.add(ahead, now + ORPHAN_MS, payload.id, payload.size);
-      await this.store.commit(write(ahead, from, CHUNKS_IN_COMMIT));
+      const ahead = from === 0 ? new Change() : this.#trash.take(new Change(), task);
+      this.#trash.add(ahead, task.at, task.id, task.value);
+      const versionstamp = await this.store.commit(write(ahead, from, CHUNKS_IN_COMMIT));
+      if (versionstamp === null) return await this.put(change, bytes);
+      task.versionstamp = versionstamp;
     }
-    this.#trash.remove(change, now + ORPHAN_MS, payload.id);
+    this.#trash.take(change, task);
     return payload;
   }
 

@@ -50,3 +50,30 @@ Deno.test("bytes whose owner was never stored are gone after a day, and others s
   assert.equal(await file.count(["bytes"]), 5);
   assert.deepEqual(await payloads.read(owned), bytes);
 });
+
+for (const commits of [1, 2]) {
+  Deno.test(`large bytes that a fast clock takes for orphans after commit ${commits} leave nothing behind`, async () => {
+    await using file = await tempKv();
+    const fast = { ...systemRuntime, now: () => Date.now() + 25 * 3_600_000 };
+    await using store = await openStore(file.kv, { shared: true });
+    const commit = store.commit.bind(store);
+    let made = 0;
+    store.commit = async (change) => {
+      const versionstamp = await commit(change);
+      if (++made !== commits) return versionstamp;
+      await using peer = await openStore(file.kv, { shared: true, runtime: fast });
+      new Payloads(peer).start();
+      await until(async () => await file.count(["task"]) === 0);
+      return versionstamp;
+    };
+    const payloads = new Payloads(store);
+    const bytes = new Uint8Array(5 * CHUNK).fill(1);
+    const owner = new Change();
+    const payload = await payloads.put(owner, bytes);
+    // Bytes that were lost midway are written again. Once all are written, only the owner can tell.
+    const isOwned = await store.commit(owner) !== null;
+    assert.equal(isOwned, commits === 1);
+    assert.deepEqual(await payloads.read(payload), isOwned ? bytes : null);
+    assert.equal(await file.count(["bytes"]), isOwned ? 5 : 0);
+  });
+}
