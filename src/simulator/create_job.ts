@@ -147,7 +147,8 @@ function startJob(
     id,
     kind,
     type: kind === "job" ? `${medium}_generation` : `format_${kind}`,
-    model: send.model,
+    model: Object.entries(settings.modelAliases).find(([name]) => name === send.model)?.[1] ??
+      send.model,
     route: kind === "job" ? "jobs" : settings.runReadRoute,
     origin: url.origin,
     key: send.key,

@@ -94,11 +94,25 @@ export function limitsView({ places, running, queued }: Jobs, settings: Settings
   };
 }
 
-function inputView({ inputText }: Job, settings: Settings): unknown {
-  const input = inputText === null ? null : parseExact(inputText);
-  if (!settings.renameInput || !isObject(input)) return input;
+function inputView(job: Job, settings: Settings): unknown {
+  const input = job.inputText === null ? null : parseExact(job.inputText);
+  if (!isObject(input)) return input;
+  if (typeof input.model === "string") input.model = job.model;
+  if (settings.trimPrompt && typeof input.prompt === "string") input.prompt = input.prompt.trim();
+  if (settings.rehostImages) rehostImages(job, input);
+  if (!settings.renameInput) return input;
   const { model: _model, image_urls, ...rest } = input;
   return { ...rest, reference_image_urls: image_urls };
+}
+
+function rehostImages({ origin, id }: Job, input: View): void {
+  const copyUrl = (name: string): string => `${origin}/files/inputs/${id}-${name}`;
+  for (const [name, value] of Object.entries(input)) {
+    if (!/image_urls?$/.test(name)) continue;
+    input[name] = Array.isArray(value)
+      ? value.map((_, n) => copyUrl(`${name}-${n}`))
+      : copyUrl(name);
+  }
 }
 
 function showsCost(job: Job, settings: Settings): boolean {

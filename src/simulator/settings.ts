@@ -81,6 +81,12 @@ const settingsSchema = v.strictObject({
   resultDelayMs: v.optional(amount, 0),
   /** Whether `job.input` loses `model`, and has `image_urls` under another name. */
   renameInput: v.optional(v.boolean(), false),
+  /** For a name that a request may give, the model that its job shows as having run. */
+  modelAliases: v.optional(v.record(v.string(), v.string()), {}),
+  /** Whether `job.input` has the prompt without the white space at its ends. */
+  trimPrompt: v.optional(v.boolean(), false),
+  /** Whether `job.input` has the URLs of Sume's own copies of the request's images. */
+  rehostImages: v.optional(v.boolean(), false),
   jobOutcome: v.optional(endStatusSchema, "completed"),
   /** A run whose `generation_spend_cap_usd` is lower fails. */
   runNeedsUsd: v.optional(amount, 10),

@@ -27,6 +27,23 @@ Deno.test("a job names its model, and its input can differ from the request", as
   }
 });
 
+Deno.test("a job can show the model that ran, a trimmed prompt and copies of its images", async () => {
+  const { sume, create } = virtualSume({
+    modelAliases: { "sume/auto": "still" },
+    trimPrompt: true,
+    rehostImages: true,
+  });
+  const body = { model: "sume/auto", prompt: " A kite\n", image_url: "a", image_urls: ["b", "c"] };
+  const { job } = (await create("k", body)).json.data;
+  assert.deepEqual([job.model, job.input.model, job.input.prompt], ["still", "still", "A kite"]);
+  const urls = [job.input.image_url, ...job.input.image_urls];
+  assert.equal(new Set(urls.filter((url) => url.startsWith(ORIGIN))).size, 3);
+  // A repeat is still compared with what was sent, and not with what the job shows.
+  assert.equal((await create("k", body)).json.data.idempotency_hit, true);
+  assert.equal((await create("k", job.input)).status, 409);
+  assert.equal(sume.charges().length, 1);
+});
+
 Deno.test("in Bearer-only mode, x-api-key is a 401", async () => {
   const { sume, get } = virtualSume({ auth: "bearer" });
   assert.equal((await get("/v1/jobs")).status, 401);
