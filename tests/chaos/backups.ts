@@ -1,4 +1,4 @@
-import { RESTORED, WRITTEN } from "../../src/store/meta.ts";
+import { markOfBackup, wasWrittenTo } from "./adapter.ts";
 import type { Checker } from "./checker.ts";
 import type { Commit, Disk } from "./disk.ts";
 import type { Process } from "./process.ts";
@@ -21,13 +21,13 @@ export class Backups {
   take(): void {
     const { clock, stored, journal } = this.world;
     journal.note("a backup is made");
-    this.#copy = { at: clock.now, rows: stored.under(), rewindChecker: this.checker.backedUp() };
+    this.#copy = { at: clock.now, rows: stored.copy(), rewindChecker: this.checker.backedUp() };
   }
 
   /** How old the copy can be seen to be. One that was never written to is a new store. */
   get ageMs(): number {
     const { at, rows } = this.#copy!;
-    return rows.some(({ key }) => key[0] === WRITTEN[0]) ? this.world.clock.now - at : 0;
+    return wasWrittenTo(rows) ? this.world.clock.now - at : 0;
   }
 
   /** No sidecar may be running. `sume-once backup` marks its copies; a disk's snapshot has no mark. */
@@ -35,9 +35,9 @@ export class Backups {
     const { clock, stored, journal } = this.world;
     const { at, rows, rewindChecker } = this.#copy!;
     const writes = [
-      ...stored.under().map(({ key }) => ({ key, value: undefined })),
+      ...stored.copy().map(({ key }) => ({ key, value: undefined })),
       ...rows,
-      ...marked ? [{ key: RESTORED, value: JSON.stringify({ backedUpAt: at }) }] : [],
+      ...marked ? [markOfBackup(at)] : [],
     ];
     return new Promise((resolve) =>
       clock.atOnce(async () => {

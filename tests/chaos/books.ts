@@ -8,13 +8,11 @@
 // - Sume's list does not say whose a job is, so one that was adopted from it may have no tenant.
 // - The books miss a job that the first promise waives because nobody could know of it.
 import type { Simulator } from "../../src/simulator/simulator.ts";
-import type { Submit } from "../../src/model/submit.ts";
 import type { History } from "./history.ts";
 import { attemptOfKey, keyOfAttempt } from "./order.ts";
+import type { Entry } from "./record.ts";
 import { isListed } from "./scenario.ts";
 import type { World } from "./world.ts";
-
-type Entry = Submit["charges"][number];
 
 /** A row of `GET /spend?by=tenant,day`. */
 export interface SpendRow {
@@ -29,7 +27,7 @@ export interface SpendRow {
 
 /** Holds at every moment: each paid job has an entry, even if that does not name it yet. */
 export function checkEntries({ journal }: World, history: History): void {
-  const entries = history.record?.charges ?? [];
+  const entries = history.record?.entries ?? [];
   const named = entries.flatMap(({ jobId }) => jobId ?? []);
   if (new Set(named).size < named.length) journal.fail(7, `a job has two entries in ${named}`);
   if (history.mayHaveUnbookedJobs) return;
@@ -51,7 +49,7 @@ export function unfoundJob({ scenario }: World, histories: History[]): string | 
   for (const { record, paidJobs, mayHaveUnbookedJobs } of histories) {
     const job = paidJobs.find(({ charge: { jobId } }) =>
       isListed(scenario, jobId) &&
-      !record?.charges.some((entry) => entry.jobId === jobId)
+      !record?.entries.some((entry) => entry.jobId === jobId)
     );
     if (job && !mayHaveUnbookedJobs) {
       return `${job.charge.jobId} of ${job.send.key} was never found`;
@@ -65,7 +63,7 @@ export function auditEntries(world: World, histories: History[], sume: Simulator
   let [booked, isComplete] = [0, true];
   for (const history of histories) {
     const { record, order } = history;
-    for (const entry of record?.charges ?? []) {
+    for (const entry of record?.entries ?? []) {
       const key = keyOfAttempt(order, entry.attempt);
       journal.count(`entry: ${entry.state}`);
       if (entry.state === "charged") booked += entry.micros ?? 0;
@@ -91,12 +89,12 @@ export function auditEntries(world: World, histories: History[], sume: Simulator
       isComplete &&= entry.micros === micros;
     }
     const wasLost = history.sends.some(({ lostInRestore }) => lostInRestore) ||
-      record?.history.some(({ reason }) => reason === "restore" || reason === "reconcile");
-    if (record?.charges.length && record.tenant !== order.tenant && !wasLost) {
+      record?.wasRecovered;
+    if (record?.entries.length && record.tenant !== order.tenant && !wasLost) {
       journal.fail(7, `${order.key} is booked to ${record.tenant}, not ${order.tenant}`);
     }
   }
-  const entries = histories.flatMap(({ record }) => record?.charges ?? []);
+  const entries = histories.flatMap(({ record }) => record?.entries ?? []);
   isComplete &&= sume.charges().every(({ jobId, refunded }) =>
     refunded || entries.some((entry) => entry.jobId === jobId)
   );
@@ -116,7 +114,7 @@ export function auditTotals(world: World, histories: History[], reported: SpendR
   // The totals of old hours are dropped.
   const firstHour = new Date(world.clock.now - 48 * 3_600_000).toISOString();
   for (const { record } of histories) {
-    for (const { state, micros, hour } of record?.charges ?? []) {
+    for (const { state, micros, hour } of record?.entries ?? []) {
       const day = `${record!.tenant ?? null} ${hour.slice(0, 10)}`;
       add(rebuilt, `${day} jobs`, 1);
       if (micros === null) add(rebuilt, `${day} unpriced`, 1);
@@ -134,9 +132,8 @@ export function auditTotals(world: World, histories: History[], reported: SpendR
       add(found, `${day} ${name}`, Math.round(Number(row[`${name}_usd`]) * 1e6));
     }
   }
-  for (const { key: [, , hour, account], value } of world.stored.under("spend", "hour")) {
-    if (hour as string < firstHour) continue;
-    add(found, `${account as string} ${hour as string}`, JSON.parse(value as string).used ?? 0);
+  for (const { account, hour, micros } of world.stored.hourTotals) {
+    if (hour >= firstHour) add(found, `${account} ${hour}`, micros);
   }
   for (const name of new Set([...rebuilt.keys(), ...found.keys()])) {
     const [total, sum] = [found.get(name) ?? 0, rebuilt.get(name) ?? 0];
@@ -147,7 +144,7 @@ export function auditTotals(world: World, histories: History[], reported: SpendR
 }
 
 /** An entry may lack its job only if the attempt's outcome really was left unknown. */
-function mayBeUnknown({ record, stored }: History, { attempt }: Entry): boolean {
+function mayBeUnknown({ live, stored }: History, { attempt }: Entry): boolean {
   return stored.unknownAttempts.has(attempt) ||
-    (record!.state === "parked" && record!.attempt === attempt);
+    (live!.state === "parked" && live!.number === attempt);
 }

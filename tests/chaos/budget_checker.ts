@@ -7,12 +7,12 @@
 // - A job that was sent while no budget asked for its price counts once the books know its cost.
 // - A second job that the promises waive had no reservation. Nor had a job that a restore lost.
 import type { History, Job, Reservation, Send } from "./history.ts";
+import type { Limits } from "./record.ts";
 import { MAX_DECISION_AGE_MS } from "./scenario.ts";
 import type { World } from "./world.ts";
 
 export const PERIOD_CHARS = { hour: 13, day: 10, month: 7 };
 export type Period = keyof typeof PERIOD_CHARS;
-export type Limits = Partial<Record<Period, number>>;
 
 /** One change to one budget. Null limits remove it. */
 export interface Setting {

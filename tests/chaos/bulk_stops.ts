@@ -2,12 +2,8 @@
 // becomes a stop in the histories that it covers, which wishes.ts then holds every send to.
 import type { History, Stop } from "./history.ts";
 import type { Process } from "./process.ts";
+import { type BulkFilter, isSettled } from "./record.ts";
 import type { World } from "./world.ts";
-
-export interface BulkFilter {
-  tenant?: string;
-  batch?: string;
-}
 
 export class BulkStops {
   /** When the oldest call that may not have ended was made, for each filter. */
@@ -26,35 +22,35 @@ export class BulkStops {
     }
   }
 
-  /** `process` has stored an entry of a registry. */
-  stored(process: Process, [, registry, id]: Deno.KvKey, value: BulkFilter): void {
-    const { clock, journal } = this.world;
-    const stopFor = (filter: BulkFilter) => ({
-      askedAt: this.#askedAt.get(nameOf(filter))!,
-      storedAt: clock.now,
-      storedBy: process.name,
-    });
-    if (registry === "stopped_batches") {
-      this.#batches.set(id as string, stopFor({ batch: id as string }));
-    }
-    if (registry !== "stops") return;
+  /** `process` has stored a withdrawal. */
+  stored(process: Process, filter: BulkFilter): void {
     for (const { record, stored } of this.histories) {
-      if (!record || "settledAt" in record || !matches(value, record)) continue;
-      stored.stops.push({ ...stopFor(value), attempt: record.attempt });
-      journal.count(`stop: in bulk when ${record.state}`);
+      if (!record || isSettled(record) || !matches(filter, record)) continue;
+      stored.stops.push({ ...this.#stopFor(process, filter), attempt: record.live.number });
+      this.world.journal.count(`stop: in bulk when ${record.live.state}`);
     }
+  }
+
+  /** `process` has stored that the batch takes no later lines. */
+  closed(process: Process, batch: string): void {
+    this.#batches.set(batch, this.#stopFor(process, { batch }));
   }
 
   /** An order's record has been stored for the first time. */
   created({ record, stored }: History): void {
     const stop = this.#batches.get(record!.batch ?? "");
-    if (stop) stored.stops.push({ ...stop, attempt: record!.attempt });
+    if (stop) stored.stops.push({ ...stop, attempt: record!.live.number });
   }
 
   /** A backup is made. Call the result when it has been put back. */
   backedUp(): () => void {
     const batches = new Map(this.#batches);
     return () => this.#batches = new Map(batches);
+  }
+
+  #stopFor({ name }: Process, filter: BulkFilter): Omit<Stop, "attempt"> {
+    const askedAt = this.#askedAt.get(nameOf(filter))!;
+    return { askedAt, storedAt: this.world.clock.now, storedBy: name };
   }
 }
 

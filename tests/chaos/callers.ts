@@ -23,15 +23,15 @@ export class Callers {
   /** Does something about an order, most often what its state invites. */
   act(order: Order): void {
     const { random } = this.world;
-    const { record } = this.checker.historyOf(order);
-    if (!record) return random.chance(0.06) ? this.#goAround(order) : this.#submit(order);
-    if (record.state === "parked" && random.chance(0.4)) return this.#resolve(order);
-    const hasNoJobComing = record.state === "rejected" || record.state === "withdrawn";
-    if (hasNoJobComing && record.attempt > 1 && random.chance(0.4)) return this.#redeliver(order);
-    const nextAttempt = () => this.#submit(order, record.attempt + random.pick([1, 1, 1, 1, 0, 2]));
-    if ("settledAt" in record && random.chance(0.3)) return nextAttempt();
+    const { live } = this.checker.historyOf(order);
+    if (!live) return random.chance(0.06) ? this.#goAround(order) : this.#submit(order);
+    if (live.state === "parked" && random.chance(0.4)) return this.#resolve(order);
+    const hasNoJobComing = live.state === "rejected" || live.state === "withdrawn";
+    if (hasNoJobComing && live.number > 1 && random.chance(0.4)) return this.#redeliver(order);
+    const nextAttempt = () => this.#submit(order, live.number + random.pick([1, 1, 1, 1, 0, 2]));
+    if (live.settledAt !== null && random.chance(0.3)) return nextAttempt();
     random.pick([
-      ...Array(4).fill(() => this.#submit(order, random.pick([undefined, record.attempt]))),
+      ...Array(4).fill(() => this.#submit(order, random.pick([undefined, live.number]))),
       ...Array(2).fill(() => this.#redeliver(order)),
       nextAttempt,
       () => this.#stop(order),
@@ -85,7 +85,7 @@ export class Callers {
     if (!delivered) return this.#submit(order);
     const { record, stops } = this.checker.historyOf(order).stored;
     if (stops.length > 0) journal.count("redelivery: after a stop");
-    if (record!.attempt > 1) journal.count("redelivery: after a later attempt");
+    if (record!.live.number > 1) journal.count("redelivery: after a later attempt");
     random.pick([delivered[0], random.pick(delivered)])();
   }
 
@@ -142,7 +142,7 @@ export class Callers {
 
   #resolve(order: Order): void {
     const { random } = this.world;
-    const attempt = this.checker.historyOf(order).record!.attempt;
+    const attempt = this.checker.historyOf(order).live!.number;
     // A careful operator names the newest job under the key; a careless one, any job at all.
     const charge = this.sume.charges(keyOfAttempt(order, attempt)).at(-1) ??
       random.pick(this.sume.charges());

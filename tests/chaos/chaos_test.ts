@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { StoreView } from "./adapter.ts";
 import { Coverage } from "./coverage.ts";
 import { realDisk } from "./disk.ts";
 import { nameOf } from "./journal.ts";
@@ -104,6 +105,20 @@ Deno.test("a seed gives the same trace every time, on the model and on a real De
     assert.deepEqual((await simulate(seed)).trace, trace, `seed ${seed} again`);
     assert.deepEqual((await simulate(seed, await realDisk())).trace, trace, `seed ${seed} on KV`);
   }
+});
+
+Deno.test("only the adapter reads the core, and it refuses a key or a field that it does not know", () => {
+  const folder = new URL(".", import.meta.url);
+  const readers = [...Deno.readDirSync(folder)].map(({ name }) => name).filter((name) =>
+    /from "\.\.\/\.\.\/src\/(?!base\/|simulator\/|sidecar\.ts|config\.ts)/
+      .test(Deno.readTextFileSync(new URL(name, folder)))
+  );
+  assert.deepEqual(readers, ["adapter.ts"]);
+
+  const write = (key: string[], value: unknown) => () =>
+    new StoreView().apply([{ key, value: JSON.stringify(value) }], "1");
+  assert.throws(write(["submit", "1"], {}), /does not know the key/);
+  assert.throws(write(["record", "1"], { key: "order-1" }), /does not know the row/);
 });
 
 Deno.test("every planted fault still fits the source", async () => {

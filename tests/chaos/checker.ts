@@ -13,11 +13,9 @@
 //   A call that overlaps it may have resubmitted, and a caller that hung up was told nothing.
 // - A job that someone made at Sume directly, under the same key, is not the sidecar's charge.
 import type { Simulator } from "../../src/simulator/simulator.ts";
-import type { Submit } from "../../src/model/submit.ts";
 import { checkEntries } from "./books.ts";
 import { BudgetChecker } from "./budget_checker.ts";
 import { BulkStops } from "./bulk_stops.ts";
-import type { Commit } from "./disk.ts";
 import {
   type Call,
   History,
@@ -31,7 +29,8 @@ import {
 import { attemptOfKey, keyOfAttempt, type Order, readBody } from "./order.ts";
 import { PauseChecker } from "./pause_checker.ts";
 import { LEARN_MS, type Process, TAKE_OVER_MS } from "./process.ts";
-import { leaseOf, noteRecord } from "./record_checker.ts";
+import { type Change, isSettled, type Submit } from "./record.ts";
+import { noteRecord } from "./record_checker.ts";
 import { MAX_DECISION_AGE_MS } from "./scenario.ts";
 import { TurnChecker } from "./turn_checker.ts";
 import { checkNotStopped, checkWanted } from "./wishes.ts";
@@ -96,7 +95,7 @@ export class Checker {
   released(process: Process): void {
     if (this.world.restoredAt === 0) return;
     for (const { order, record } of this.histories) {
-      if (record && !("settledAt" in record)) {
+      if (record && !isSettled(record)) {
         this.called({ order, kind: "release" }, process).ended(null);
       }
     }
@@ -109,7 +108,7 @@ export class Checker {
     const made: Made = {
       ...call,
       process,
-      attemptThen: history.record?.attempt ?? 0,
+      attemptThen: history.live?.number ?? 0,
       startedAt: clock.now,
       answeredAt: Infinity,
       hungUpAt: Infinity,
@@ -134,23 +133,23 @@ export class Checker {
     };
   }
 
-  committed(process: Process, { writes }: Commit): void {
-    const { world } = this;
-    for (const { key, value } of writes) {
-      const read = () => JSON.parse(value as string);
-      if (key[0] === "pause" && value) this.pauses.stored(read());
-      if (key[0] === "registry" && value) this.bulkStops.stored(process, key, read());
-      if (key[0] !== "record") continue;
-      if (!value) return world.journal.fail(5, `the record ${String(key[1])} was deleted`);
-      const record: Submit = read();
-      const history = this.histories.find(({ order }) => order.key === record.key);
-      if (!history) return world.journal.fail(3, `no caller asked for the key ${record.key}`);
-      const before = history.record;
-      noteRecord(world, history, record, process);
-      if (!before) this.bulkStops.created(history);
-      this.#turns.changed(history, before, process);
-      checkEntries(world, history);
-      this.onStored(history.order);
+  committed(process: Process, changes: Change[]): void {
+    for (const change of changes) {
+      switch (change.kind) {
+        case "record":
+          this.#stored(process, change.record);
+          break;
+        case "record deleted":
+          return this.world.journal.fail(5, `the record ${change.id} was deleted`);
+        case "pause":
+          this.pauses.stored(change.pause);
+          break;
+        case "bulk stop":
+          this.bulkStops.stored(process, change.filter);
+          break;
+        case "batch closed":
+          this.bulkStops.closed(process, change.batch);
+      }
     }
   }
 
@@ -164,7 +163,7 @@ export class Checker {
     const { world } = this;
     const { clock: { now }, journal, stored } = world;
     const history = this.#historyOfBody(body);
-    const { order, calls, lastSend, record } = history;
+    const { order, calls, lastSend, live } = history;
     const announced = history.announced.get(process);
     history.announced.delete(process);
     const send = { number: this.#sends.length, process, at: now, key, path, body, announced };
@@ -177,14 +176,14 @@ export class Checker {
     if (announced?.key !== key) journal.fail(2, `${key} was sent before that send was on disk`);
     else if (announced.body !== body || announced.path !== path) {
       journal.fail(2, `${key} was sent with other bytes than those on disk`);
-    } else if (record?.state === "in_doubt" && stored.text(record.request.body!) !== body) {
+    } else if (live?.state === "in_doubt" && stored.text(live.request!.body!) !== body) {
       journal.fail(2, `${key} was sent after its body was replaced on disk`);
     }
     if (lastSend?.key === key && (lastSend.body !== body || lastSend.path !== path)) {
       journal.fail(2, `${key} was resent with other bytes`);
     }
-    if (record && ["rejected", "withdrawn"].includes(record.state)) {
-      journal.fail(4, `${key} was sent while its record is ${record.state}`);
+    if (live && ["rejected", "withdrawn"].includes(live.state)) {
+      journal.fail(4, `${key} was sent while its record is ${live.state}`);
     }
     checkNotStopped(world, history, send);
     checkWanted(world, history, send);
@@ -196,7 +195,9 @@ export class Checker {
 
   /** Whether the KV still shows this send as under way. */
   ownsSend({ announced }: Send): boolean {
-    return this.histories.some(({ record }) => leaseOf(record) === announced?.lease);
+    return this.histories.some(({ live }) =>
+      !!announced && live?.sending?.lease === announced.lease
+    );
   }
 
   /** A dead sidecar's sends must be taken over by any peer that has been in good health since. */
@@ -223,6 +224,18 @@ export class Checker {
       this.world.journal.count(send ? "charge: by a sidecar" : "charge: by someone else");
       if (send) this.#charged({ charge, send });
     }
+  }
+
+  #stored(process: Process, record: Submit): void {
+    const { world } = this;
+    const history = this.histories.find(({ order }) => order.key === record.key);
+    if (!history) return world.journal.fail(3, `no caller asked for the key ${record.key}`);
+    const before = history.record;
+    noteRecord(world, history, record, process);
+    if (!before) this.bulkStops.created(history);
+    this.#turns.changed(history, before, process);
+    checkEntries(world, history);
+    this.onStored(history.order);
   }
 
   #historyOfBody(body: string): History {
@@ -309,7 +322,7 @@ export class Checker {
     }
     if (call.kind === "submit" && told.status === 202 && told.state) {
       if (!stored.record) journal.fail(5, `${order.key} was taken on but is not on disk`);
-      const isOwn = told.attempt === (call.attempt ?? 1) || stored.record?.deadline === null;
+      const isOwn = told.attempt === (call.attempt ?? 1) || history.live?.isHandedOver;
       if (stored.settledAt < call.startedAt && isOwn) {
         stored.handedOverAt = Math.max(stored.handedOverAt ?? 0, call.startedAt);
       }

@@ -1,6 +1,3 @@
-import { Buffer } from "node:buffer";
-import type { Payload } from "../../src/store/payloads.ts";
-
 export type Value = string | Uint8Array;
 export type Entry = Deno.KvEntry<Value>;
 
@@ -94,18 +91,6 @@ export class Rows {
 
   under(...prefix: Deno.KvKey): Entry[] {
     return this.between(prefix, [...prefix, true]);
-  }
-
-  /** The JSON values under a prefix. */
-  values<T>(...prefix: Deno.KvKey): T[] {
-    return this.under(...prefix).map(({ value }) => JSON.parse(value as string));
-  }
-
-  /** A payload's bytes: those in its record, or else its chunks joined. */
-  text({ id, inline }: Payload): string {
-    if (inline !== undefined) return Buffer.from(inline, "latin1").toString();
-    return Buffer.concat(this.under("bytes", id).map(({ value }) => value as Uint8Array))
-      .toString();
   }
 
   apply(writes: Commit["writes"], versionstamp: string): void {

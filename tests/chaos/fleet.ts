@@ -77,8 +77,7 @@ export class Fleet {
       );
     };
     const kv = faultyKv(world, this.disk, process, (commit, versionstamp) => {
-      world.stored.apply(commit.writes, versionstamp);
-      checker.committed(process, commit);
+      checker.committed(process, world.stored.apply(commit.writes, versionstamp));
     });
     const config = readConfig({
       SUME_API_KEY: settings.apiKey,

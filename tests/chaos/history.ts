@@ -1,7 +1,7 @@
 import type { Charge } from "../../src/simulator/ledger.ts";
-import type { Submit } from "../../src/model/submit.ts";
 import type { Order } from "./order.ts";
 import type { Process } from "./process.ts";
+import type { Attempt, Submit } from "./record.ts";
 import { isListed, type Scenario } from "./scenario.ts";
 
 /** A call to the sidecar about one order. */
@@ -161,6 +161,10 @@ export class History {
 
   get record(): Submit | null {
     return this.stored.record;
+  }
+
+  get live(): Attempt | undefined {
+    return this.stored.record?.live;
   }
 
   /** A job that Sume does not list can be read only where its receipt said. */

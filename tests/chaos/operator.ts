@@ -1,10 +1,10 @@
-import type { Pause } from "../../src/rules/pause.ts";
 import type { SpendRow } from "./books.ts";
-import { type Limits, periods } from "./budget_checker.ts";
+import { periods } from "./budget_checker.ts";
 import type { Checker } from "./checker.ts";
 import type { Client } from "./client.ts";
 import { BATCHES, TENANTS } from "./order.ts";
 import type { Process } from "./process.ts";
+import type { Limits } from "./record.ts";
 import type { World } from "./world.ts";
 
 const KEEP_BUDGETS_MS = 20_000;
@@ -41,17 +41,15 @@ export class Operator {
   /** Undoes what holds queued work back, and does not end by itself in good time. */
   async clearTheWay(): Promise<void> {
     const { stored, scenario, clock, calmSince } = this.world;
-    for (const { scope, cause } of stored.values<Pause>("pause")) {
+    for (const { scope, status } of stored.pauses) {
       // No balance shows that a key's spend limit has been raised.
-      const isUnseen = scope === "account" && cause.status !== 401 &&
-        (cause.status !== 402 || scenario.sume.balanceRoutes === "none");
+      const isUnseen = scope === "account" && status !== 401 &&
+        (status !== 402 || scenario.sume.balanceRoutes === "none");
       if (scope === "manual" || scope === "restored" || isUnseen) await this.lift(scope);
     }
     // Until then, what fits its budget has time to go by itself.
     if (clock.now < calmSince + KEEP_BUDGETS_MS) return;
-    for (const { key } of stored.under("registry", "budgets")) {
-      await this.changeBudget((key[2] as string).replace("tenant:", "tenants/"), null);
-    }
+    for (const name of stored.budgetNames) await this.changeBudget(name, null);
   }
 
   async lift(scope: string): Promise<void> {

@@ -9,8 +9,8 @@
 // - A wait that is not a 429 binds that one key, and only if its send had not been taken over.
 // - Another process reads the end of a wait on its own clock, which may differ. On a shared store
 //   it may then end the wait for all.
-import type { Pause } from "../../src/rules/pause.ts";
 import { LEARN_MS, type Process, RECOVER_MS } from "./process.ts";
+import type { Pause } from "./record.ts";
 import type { World } from "./world.ts";
 
 const HOUR_MS = 3_600_000;

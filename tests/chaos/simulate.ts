@@ -168,16 +168,12 @@ class Run implements Stage {
         : clock.now <= Math.max(world.commitsLandBy, this.network.arrivesBy)
         ? "something is still on its way"
         : unfinished(world, checker.histories);
-      const entries = JSON.stringify(checker.histories.map(({ record }) => record?.charges));
+      const entries = JSON.stringify(checker.histories.map(({ record }) => record?.entries));
       if (!left && reported && entries === entriesThen) return reported;
       // A sidecar that starts with a slow clock counts a stored wait, of up to an hour, afresh.
       const waitsEnd = world.calmSince + Math.min(world.clockSpreadMs, 3_600_000);
       if (clock.now > Math.max(waitsEnd, checker.pauses.lastEnd) + SETTLE_MS) {
-        for (const { key, value } of world.stored.under()) {
-          if (/^(pause|registry|lease|record)$/.test(key[0] as string)) {
-            journal.note(`${key.join(" ")}: ${value}`);
-          }
-        }
+        for (const line of world.stored.describe()) journal.note(line);
         return journal.fail(5, left ?? "the totals cannot be read");
       }
       entriesThen = entries;

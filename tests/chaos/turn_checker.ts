@@ -7,10 +7,10 @@
 // - A turn is seen only when its send begins. One that needs a price first reads its budgets, and
 //   may wait for Sume's estimate, while sends that were chosen after it go.
 // - A tenant or a model that has met a refusal may be passed over.
-import type { Submit } from "../../src/model/submit.ts";
 import type { BudgetChecker } from "./budget_checker.ts";
 import type { History } from "./history.ts";
 import type { Process } from "./process.ts";
+import type { Submit } from "./record.ts";
 import type { World } from "./world.ts";
 
 const MOST_IN_A_ROW = 4;
@@ -39,10 +39,10 @@ export class TurnChecker {
   changed({ record, calls }: History, before: Submit | null, process: Process): void {
     const after = record!;
     const { journal, clock, scenario } = this.world;
-    if ("failure" in after && after.failure && after.failure.status >= 500) {
+    if (after.live.failure && after.live.failure.status >= 500) {
       this.#refusedModels.add(modelOf(after));
     }
-    if (!before || !isInBacklog(before) || after.state !== "in_doubt") return;
+    if (!before || !isInBacklog(before) || after.live.state !== "in_doubt") return;
     if (process.startedAt > this.#lastTurnAt) this.#passedBy.clear();
     this.#lastTurnAt = clock.now;
     this.#passedBy.delete(after.tenant);
@@ -50,14 +50,14 @@ export class TurnChecker {
     const isAwaited = calls.some(({ kind, answeredAt }) =>
       kind === "submit" && answeredAt > clock.now
     );
-    if (before.sends.length > 0 || isAwaited) return;
+    if (before.live.sends > 0 || isAwaited) return;
     if (process.troubledUntil >= clock.now - 1000) return this.#passedBy.clear();
 
     const records = this.histories.flatMap(({ record }) => record ?? []);
     for (const [tenant, own] of Map.groupBy(records.filter(isInBacklog), ({ tenant }) => tenant)) {
-      const isReady = own.every((record) => !record.failure) &&
+      const isReady = own.every((record) => !record.live.failure) &&
         own.some((record) =>
-          record.dueAt <= clock.now - this.world.clockSpreadMs &&
+          record.live.backlog!.dueAt <= clock.now - this.world.clockSpreadMs &&
           !this.#refusedModels.has(modelOf(record)) && !this.#priced.has(record)
         );
       const pass = { by: after.tenant, at: clock.now };
@@ -74,17 +74,17 @@ export class TurnChecker {
     }
   }
 
-  #needsPrice({ tenant, maxSpendMicros }: Submit): boolean {
+  #needsPrice({ tenant, live }: Submit): boolean {
     const names = ["workspace", "default", `tenants/${tenant}`];
-    return maxSpendMicros !== undefined ||
+    return live.backlog!.hasMaxSpend ||
       this.budgets.settings.some(({ name }) => names.includes(name));
   }
 }
 
-function isInBacklog(record: Submit): record is Submit & { state: "queued" } {
-  return record.state === "queued" && record.deadline === null;
+function isInBacklog({ live }: Submit): boolean {
+  return live.backlog !== null;
 }
 
-function modelOf({ request }: Submit): string {
-  return request.model ?? request.path;
+function modelOf({ live: { request } }: Submit): string {
+  return request!.model ?? request!.path;
 }

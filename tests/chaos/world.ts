@@ -1,5 +1,5 @@
+import { StoreView } from "./adapter.ts";
 import { Clock } from "./clock.ts";
-import { Rows } from "./disk.ts";
 import { Journal } from "./journal.ts";
 import { Random } from "./random.ts";
 import { pickScenario, type Scenario } from "./scenario.ts";
@@ -10,8 +10,7 @@ export class World {
   readonly journal = new Journal(this.clock);
   readonly random: Random;
   readonly scenario: Scenario;
-  /** A copy of what is in the KV at this moment. */
-  readonly stored = new Rows();
+  readonly stored = new StoreView();
   /** When the faults stopped. */
   calmSince = Infinity;
   /** Every commit that has been set off will have landed or failed by this time. */
