@@ -83,7 +83,7 @@ export async function createSidecar(
   const { eventsUrl: url, eventsSecret: secret } = config;
   const outbox = new Outbox(store, payloads, url === undefined ? undefined : { url, secret });
 
-  const pauses = new Pauses(
+  const pauses = await Pauses.open(
     store,
     sha256(store.salt, config.apiKey).slice(0, CREDENTIAL_MARK_CHARS),
   );
@@ -91,7 +91,7 @@ export async function createSidecar(
   const client = new Client(context, config);
   const relay = new Relay(context, client, limiter);
   const jobs = new JobReader(relay);
-  await limiter.start();
+  limiter.start();
 
   const addEvent = outbox.addIfWanted;
   const spend = await Spend.open(context, { store, relay, config, addEvent });

@@ -95,7 +95,6 @@ export class BulkWithdrawals {
         filter,
         (seen, submit) => matches(filter, submit) && count(seen, submit),
       );
-      await records.store.registries.untilSpread(startedAt);
       if (tasks.stopping) throw draining();
       // A send that had just begun may come back unsent, and so be queued again.
       const isQueued = filter.state === "queued";

@@ -130,8 +130,9 @@ export class Intake {
     const id = records.newId();
     let taken: Taken | null = null;
     try {
-      await admitter.enforce(pending, null, round.admission = admitter.admit(pending, null));
       const change = new Change();
+      records.store.rules.require(change);
+      await admitter.enforce(pending, null, round.admission = admitter.admit(pending, null));
       const submit = await this.#open(round, id, pending.call.attempt ?? 1, null, change);
       const keys = pending.keys.length > 0 ? pending.keys : [submit.key];
       if (await records.create(submit, keys, change)) taken = this.#setGoing(round, submit, "open");
@@ -167,6 +168,7 @@ export class Intake {
       round.admission = undefined;
       return stored;
     }
+    this.deps.records.store.rules.require(change);
     const live = await admitter.prepareRecord(pending, stored);
     const admission = round.admission = admitter.admit(pending, live);
     // A bulk withdrawal that has just ended it is stored first, with its event and its counts.

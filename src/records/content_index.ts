@@ -3,7 +3,7 @@ import { draining } from "../base/errors.ts";
 import { risingId } from "../base/rising_ids.ts";
 import { Change, type Key } from "../store/change.ts";
 import { nameOfKey } from "../store/keys.ts";
-import { Registry, SPREAD_MS } from "../store/registry.ts";
+import { Registry } from "../store/registry.ts";
 import type { Store } from "../store/store.ts";
 import { type Content, isRepeat } from "../model/content.ts";
 import { type ContentLink, KEYS } from "./indexes.ts";
@@ -133,7 +133,6 @@ export class ContentIndex {
     const { runtime } = this.store.context;
     const firstUse = this.times.get(FIRST_USE) ?? runtime.now();
     if (this.times.size === 0) await this.times.set(FIRST_USE, firstUse);
-    await this.store.registries.untilSpread(firstUse);
     await pMap(this.#repeatableIds(), (id) => this.#fillIn(id), { concurrency: FILLED_AT_ONCE });
     await this.times.set(FILLED, runtime.now());
   }
@@ -148,7 +147,7 @@ export class ContentIndex {
     }
     for (const prefix of REPEATED_WHEN_SETTLED.map(KEYS.bySettling)) {
       // What settles later is new or was listed above, and would keep a busy store reading.
-      const end = [...prefix, this.store.context.clock.latest() + SPREAD_MS];
+      const end = [...prefix, this.store.context.clock.latest()];
       for await (const { key } of this.store.scan({ prefix, start: [...prefix, since], end })) {
         yield key.at(-1) as string;
       }

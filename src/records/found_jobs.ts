@@ -51,11 +51,8 @@ export class FoundJobs {
 
   /** Adds to `change`, which adopts `job` as the live attempt of `submit`, the row that finds it. */
   async add(change: Change, { id, key }: Submit, job: SumeJob): Promise<void> {
-    const { registries, context: { clock, runtime } } = this.records.store;
-    if (!this.hasMessages && mayBeMessageKey(key)) {
-      await this.facts.set(HAS_MESSAGES, true);
-      await registries.untilSpread();
-    }
+    const { clock, runtime } = this.records.store.context;
+    if (!this.hasMessages && mayBeMessageKey(key)) await this.facts.set(HAS_MESSAGES, true);
     const madeAt = job.createdAt || runtime.now();
     // A key that the sidecar made from the content finds its job exactly.
     if (isContentKey(key) || madeAt <= clock.earliest() - this.windowMs) return;

@@ -1,11 +1,12 @@
+import { Semaphore } from "../base/semaphore.ts";
+import { Registry } from "../store/registry.ts";
 import type { Store } from "../store/store.ts";
-import { Table } from "../store/table.ts";
 import { type Scope, SCOPES } from "../sume/traffic.ts";
 import { MAX_WAIT_MS } from "../sume/waits.ts";
 import type { Pause } from "./pause.ts";
 
-/** How often a failed write is tried again, and a shared store is read for other sidecars' pauses. */
-export const SYNC_MS = 400;
+/** How often a failed write is tried again. */
+const RETRY_MS = 400;
 /** A smaller difference between two readings of the clock's offset is rounding, and not a step. */
 const CLOCK_STEP_MS = 1000;
 
@@ -21,20 +22,37 @@ interface Entry {
 
 /** The pauses in force. They bind at once in memory, and follow into the store. */
 export class Pauses {
-  #table: Table<Row>;
   #entries = new Map<Scope, Entry>();
   /** Local changes that the store lacks: the pause to write, or the one that was lifted. */
   #unsaved = new Map<Scope, { entry: Entry; lifted: boolean }>();
-  #changes = 0;
+  /** Saves take turns, so that a burst of changes is stored as its first and its last. */
+  #saving = new Semaphore(1);
+  #onStored: (changed: Scope[]) => void = () => {};
   #clockOffset: number;
-  /** When the last successful `load` began, in monotonic time. */
-  #loadedAt = -Infinity;
   /** For each scope, the last row that `load` found, and how far its times had to be moved. */
   #lastFound = new Map<Scope, { renewedAt: number; shiftMs: number }>();
 
-  constructor(readonly store: Store, readonly credential: string) {
-    this.#table = new Table(store, "pause");
+  private constructor(
+    readonly store: Store,
+    readonly credential: string,
+    private readonly rows: Registry<Row>,
+  ) {
     this.#clockOffset = this.#readClockOffset();
+  }
+
+  static async open(store: Store, credential: string): Promise<Pauses> {
+    const rows = await Registry.open<Row>(store, "pauses", {
+      prefix: ["pause"],
+      isAdvice: (before, after) => (before === undefined) === (after === undefined),
+    });
+    return new Pauses(store, credential, rows);
+  }
+
+  /** Takes up the stored pauses, now and whenever they change, and names the scopes that did. */
+  follow(listener: (changed: Scope[]) => void): void {
+    this.#onStored = listener;
+    this.rows.onChange(() => this.#load());
+    this.#load(-Infinity);
   }
 
   get size(): number {
@@ -77,46 +95,46 @@ export class Pauses {
     return this.#changed(entry, true);
   }
 
-  /** Takes up what an earlier process or another sidecar stored. Returns the scopes that changed. */
-  async load(): Promise<Scope[]> {
+  /** Takes up what an earlier process or another sidecar stored. */
+  #load(readAt = this.store.rules.readAt): void {
     const { runtime } = this.store.context;
-    const [changes, startedAt] = [this.#changes, runtime.monotonic()];
-    const unsaved = new Set(this.#unsaved.keys());
-    const rows = await this.store.list<Row>({ prefix: ["pause"], limit: SCOPES.length });
     const now = runtime.now();
     this.#followClock();
     const changed: Scope[] = [];
     for (const scope of SCOPES) {
-      const row = rows.map(({ value }) => value).find((p) => p.scope === scope && this.#binds(p));
+      const row = this.#stored(scope);
       const known = this.#entries.get(scope);
       if (isSameRow(row, known?.row)) continue;
-      const stored = row && { row, pause: this.#inLocalTime(row) };
+      const stored = row && { row, pause: this.#inLocalTime(row, readAt) };
       if (stored) {
         const { renewedAt } = stored.row;
         this.#lastFound.set(scope, { renewedAt, shiftMs: stored.pause.renewedAt - renewedAt });
         // Another sidecar's shorter wait does not undo a longer one that was heard of here.
         stored.pause.until = Math.max(stored.pause.until, known?.pause.until ?? 0);
       }
-      // The read may be older than a change made here, so then it can only lengthen a pause.
+      // Until a change made here is stored, the store can only lengthen a pause.
       const isLonger = stored && stored.pause.until > (known?.pause.until ?? now);
-      if (!isLonger && (changes !== this.#changes || unsaved.has(scope))) continue;
+      if (!isLonger && this.#unsaved.has(scope)) continue;
       if (stored) this.#entries.set(scope, stored);
       else this.#entries.delete(scope);
       changed.push(scope);
     }
-    this.#loadedAt = startedAt;
-    return changed;
+    if (changed.length > 0) this.#onStored(changed);
+  }
+
+  #stored(scope: Scope): Row | undefined {
+    const row = this.rows.get(scope);
+    return row && this.#binds(row) ? row : undefined;
   }
 
   async #changed(entry: Entry, lifted: boolean): Promise<void> {
     const { tasks, runtime } = this.store.context;
     const { scope } = entry.pause;
     const change = { entry, lifted };
-    this.#changes++;
     this.#unsaved.set(scope, change);
     const keepTrying = async (): Promise<void> => {
       while (this.#unsaved.get(scope) === change && !tasks.stopping) {
-        await tasks.sleep(runtime.now() + SYNC_MS);
+        await tasks.sleep(runtime.now() + RETRY_MS);
         await this.#save(scope).catch(() => {});
       }
     };
@@ -128,15 +146,18 @@ export class Pauses {
     }
   }
 
-  async #save(scope: Scope): Promise<void> {
-    let change = this.#unsaved.get(scope);
-    await this.#table.update(scope, (stored) => {
-      change = this.#unsaved.get(scope);
-      if (!change) return stored;
-      if (stored && this.#outlasts(stored, change.entry, change.lifted)) return stored;
-      return change.lifted ? null : change.entry.row;
+  #save(scope: Scope): Promise<void> {
+    return this.#saving.spend(1, async () => {
+      const change = this.#unsaved.get(scope);
+      if (!change) return;
+      const { entry, lifted } = change;
+      await this.rows.update(scope, (stored) => {
+        if (stored && this.#outlasts(stored, entry, lifted)) return stored;
+        return lifted ? undefined : entry.row;
+      });
+      if (this.#unsaved.get(scope) === change) this.#unsaved.delete(scope);
+      this.#load();
     });
-    if (this.#unsaved.get(scope) === change) this.#unsaved.delete(scope);
   }
 
   /** Whether the stored row is another sidecar's, which was told to wait longer. */
@@ -152,7 +173,7 @@ export class Pauses {
    * A row cannot have been written in the future, nor, if it is new, before the store was last
    * read. One that seems to be was written under another clock, so its wait counts from now.
    */
-  #inLocalTime(row: Row): Pause {
+  #inLocalTime(row: Row, readAt = this.store.rules.readAt): Pause {
     const { runtime } = this.store.context;
     const now = runtime.now();
     // Release 0.1.0 stored neither `since` nor `renewedAt`.
@@ -162,7 +183,7 @@ export class Pauses {
     if (found?.renewedAt === renewedAt) {
       return shifted(pause, Math.min(found.shiftMs, now - renewedAt));
     }
-    const lastReadAt = now - (runtime.monotonic() - this.#loadedAt);
+    const lastReadAt = now - (runtime.monotonic() - readAt);
     const isTooOld = renewedAt < lastReadAt && row.writer !== this.store.owner;
     return renewedAt > now || isTooOld ? shifted(pause, now - renewedAt) : pause;
   }

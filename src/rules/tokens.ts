@@ -25,6 +25,8 @@ interface StoredToken extends Token {
   hash: string;
 }
 
+/** A token is checked without a commit, so a replica learns of one only by polling. */
+const REPLICAS_KNOW_MS = 1000;
 const ID_BYTES = 8;
 const SECRET_BYTES = 32;
 /** A token is `once_`, its id and its secret. The id finds its row, and is no secret. */
@@ -84,7 +86,7 @@ export class Tokens {
     const createdAt = this.context.runtime.now();
     const token = { id, name, role, tenant: tenant && normaliseId(tenant), createdAt };
     await this.registry.set(id, { ...token, hash: sha256(secret) });
-    await this.store.registries.untilSpread();
+    await this.#untilReplicasKnow();
     return { token, secret };
   }
 
@@ -99,7 +101,7 @@ export class Tokens {
     const token = this.registry.get(id);
     if (!token) throw refuse("not_found", "No token has this id. GET /tokens lists them.");
     await this.registry.delete(id);
-    await this.store.registries.untilSpread();
+    await this.#untilReplicasKnow();
     return token;
   }
 
@@ -109,5 +111,10 @@ export class Tokens {
     if (!token || !isSecret(sha256(credential), token.hash)) return undefined;
     if (this.options.isUnchecked()) throw new Refusal(UNCHECKED);
     return token;
+  }
+
+  async #untilReplicasKnow(): Promise<void> {
+    const { tasks, runtime } = this.context;
+    if (this.store.shared) await tasks.sleep(runtime.now() + REPLICAS_KNOW_MS);
   }
 }

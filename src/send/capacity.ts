@@ -67,7 +67,7 @@ export class Capacity {
   /** The limit is stored under `credential`, since another Sume key may be another workspace's. */
   static async open(store: Store, relay: Relay, credential: string): Promise<Capacity> {
     const { context } = store;
-    const limits = await Registry.open<KnownLimit>(store, "capacity");
+    const limits = await Registry.open<KnownLimit>(store, "capacity", { isAdvice: () => true });
     return new Capacity(context, store, relay, limits, credential);
   }
 

@@ -23,7 +23,7 @@ import {
   ORDERED_CAUSES,
 } from "../rules/pause.ts";
 import { type Outcome, PauseRules, type SentSubmit } from "../rules/pause_rules.ts";
-import { type Pauses, SYNC_MS } from "../rules/pauses.ts";
+import type { Pauses } from "../rules/pauses.ts";
 import { Probes } from "./probes.ts";
 import { Ramp } from "./ramp.ts";
 import { type Waiter, WaitingLine } from "./waiting_line.ts";
@@ -68,12 +68,11 @@ export class RateLimiter implements Limiter {
   }
 
   /** Takes up the stored pauses, and on a shared store follows those of the other sidecars. */
-  async start(): Promise<void> {
-    await this.#loadPauses();
-    if (!this.pauses.store.shared) return;
-    this.context.tasks.loop("pause sync", async () => {
-      await this.#loadPauses();
-      return this.context.runtime.now() + SYNC_MS;
+  start(): void {
+    this.pauses.follow((changed) => {
+      for (const scope of changed) if (!this.pauses.get(scope)) this.#restartRamp(scope);
+      if (changed.includes("account")) this.balanceWanted.wake();
+      this.#admit();
     });
   }
 
@@ -194,7 +193,7 @@ export class RateLimiter implements Limiter {
   /** Ends a pause without a probe, and sets aside what its rate limit's headers said. */
   async lift(scope: Scope): Promise<void> {
     // Another sidecar may have begun the pause a moment ago.
-    if (this.pauses.store.shared) await this.#loadPauses();
+    if (this.pauses.store.shared) await this.pauses.store.rules.refresh();
     if (scope === "read" || scope === "write") this.#paces[scope].forget();
     for (const listener of this.#liftListeners) listener(scope);
     const written = this.#endPause(scope);
@@ -219,13 +218,6 @@ export class RateLimiter implements Limiter {
   #endPause(scope: Scope): Promise<void> {
     if (this.pauses.get(scope)) this.#restartRamp(scope);
     return this.pauses.lift(scope);
-  }
-
-  async #loadPauses(): Promise<void> {
-    const changed = await this.pauses.load();
-    for (const scope of changed) if (!this.pauses.get(scope)) this.#restartRamp(scope);
-    if (changed.includes("account")) this.balanceWanted.wake();
-    if (changed.length > 0) this.#admit();
   }
 
   /** There may just have been a top-up, so only a reading made after a caller came turns it away. */

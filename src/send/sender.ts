@@ -198,8 +198,9 @@ export class Sender {
     if (quote && "failure" in quote) return await refuse(quote.failure);
     let begun: Begun | undefined;
     try {
-      const stored = await records.update(id, (current) => {
+      const stored = await records.update(id, (current, change) => {
         this.#forget(begun);
+        records.store.rules.require(change);
         // A budget that was set a moment ago sends the submit round again, for its price.
         if (!isAsRead(current) || (!quote && needsPrice(current))) return current;
         assert(body, `The stored body of ${current.key} is missing`);

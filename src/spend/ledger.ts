@@ -139,6 +139,7 @@ export class Ledger {
    * That leaves out what is still journalled, so it is exact only where a budget binds.
    */
   async use(account: Account, hour: string): Promise<UseByPeriod> {
+    await this.store.totals.foldIfRequired();
     const [monthRow, hourRow] = await Promise.all([
       this.store.get<Row>(monthKey(hour, account)),
       this.store.get<Row>([...HOURS, hour, account]),

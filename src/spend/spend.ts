@@ -6,6 +6,7 @@ import { normaliseId } from "../base/ids.ts";
 import { isoTime } from "../base/text.ts";
 import type { Change } from "../store/change.ts";
 import type { OverLimit } from "../store/errors.ts";
+import type { Rules } from "../store/rules.ts";
 import type { Store } from "../store/store.ts";
 import { PriceReader } from "../sume/price_reader.ts";
 import type { Relay } from "../sume/relay.ts";
@@ -47,6 +48,7 @@ export class Spend {
   readonly standings: Standings;
   readonly notices: Notices;
   readonly blocks: Blocks;
+  #rules: Rules;
   #prices: Prices;
   /** The limits that had entries with no amount when their account was last quoted for. */
   #withUnpriced = new LRUCache<Account, Standing[]>({ max: REMEMBERED_ACCOUNTS });
@@ -56,6 +58,7 @@ export class Spend {
     { store, relay, config, addEvent }: SpendDeps,
     readonly budgets: Budgets,
   ) {
+    this.#rules = store.rules;
     this.calendar = new Calendar(config.timeZone);
     this.ledger = new Ledger(store);
     this.standings = new Standings(context, this, config.unpricedMicros);
@@ -72,7 +75,7 @@ export class Spend {
   }
 
   static async open(context: Context, deps: SpendDeps): Promise<Spend> {
-    return new Spend(context, deps, await Budgets.open(context, deps.store));
+    return new Spend(context, deps, await Budgets.open(deps.store));
   }
 
   start(): void {
@@ -201,11 +204,13 @@ export class Spend {
   }
 
   #add(change: Change, account: Account, hour: string, sums: Sums, reserving?: Charge): void {
+    const changesUse = sums.used !== 0 || sums.unpriced !== 0;
+    // A sidecar that has not heard of a budget would journal what the next reservation must see.
+    if (changesUse) this.#rules.require(change);
     const limits = this.budgets.size > 0 ? this.budgets.limitsOf(account) : [];
     if (limits.length === 0) return this.ledger.add(change, account, hour, sums);
     const reservation = hour === reserving?.hour ? reserving : undefined;
     const checkedHour = reserving?.hour ?? this.hourOf(this.context.runtime.now());
-    const changesUse = sums.used !== 0 || sums.unpriced !== 0;
     const ceilings: Ceilings = {};
     for (const limit of limits) {
       const { period } = limit;

@@ -19,7 +19,6 @@ export class Standings {
   /** The limits on one account, in the periods of `hour`. */
   async of(account: Account, hour = this.#thisHour()): Promise<Standing[]> {
     if (this.parts.budgets.limitsOf(account).length === 0) return [];
-    await this.parts.budgets.bind(account);
     return await this.#from(account, hour, await this.parts.ledger.use(account, hour));
   }
 

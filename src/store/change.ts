@@ -15,6 +15,12 @@ export interface Check {
   versionstamp: string | null;
 }
 
+/** A check of a row that its changes only read, so that any number of them can share a commit. */
+export interface SharedCheck extends Check {
+  /** Set once the row has been found to have moved. */
+  hasFailed?: boolean;
+}
+
 /** What one change adds to one total. */
 export interface Addition {
   key: Key;
@@ -34,6 +40,7 @@ const NO_VALUE = new Uint8Array();
  */
 export class Change {
   readonly checks: Check[] = [];
+  sharedCheck: SharedCheck | undefined;
   /** An undefined value deletes its key. */
   readonly writes: { key: Key; value: Stored | undefined }[] = [];
   readonly counts: [name: string, amount: number][] = [];
@@ -85,6 +92,12 @@ export class Change {
     return this;
   }
 
+  /** Changes that are given the same object share its check. The first one that is given stays. */
+  expectShared(check: SharedCheck): this {
+    this.sharedCheck ??= check;
+    return this;
+  }
+
   /** Adds to a counter that `Store.count` reads. Every commit carries all counters, so keep them few. */
   count(name: string, amount: number): this {
     this.counts.push([name, amount]);
@@ -125,6 +138,11 @@ export class Change {
     this.keyBytes += size;
     return size;
   }
+}
+
+/** The shared checks of some changes, each once. */
+export function sharedChecksOf(changes: Change[]): SharedCheck[] {
+  return [...new Set(changes.map(({ sharedCheck }) => sharedCheck))].filter((check) => !!check);
 }
 
 function sizeOfValue(value: Stored): number {

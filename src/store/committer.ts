@@ -1,5 +1,5 @@
 import type { Context } from "../base/context.ts";
-import { Change } from "./change.ts";
+import { Change, type Check, type SharedCheck, sharedChecksOf } from "./change.ts";
 import { CommitSize } from "./commit_size.ts";
 import { type OverLimit, StoreUnavailable, StoreUnconfirmed } from "./errors.ts";
 import { nameOfKey } from "./keys.ts";
@@ -98,6 +98,7 @@ export class Committer {
     const passedOver: Pending[] = [];
     const size = new CommitSize();
     const checked = new Set<string>();
+    const shared = new Set<SharedCheck>();
     let withLimits = 0;
     for (const pending of this.#pending) {
       const { change } = pending;
@@ -109,8 +110,9 @@ export class Committer {
       // In one commit, two changes that check the same key would both pass.
       if (names.some((name) => checked.has(name))) break;
       for (const name of names) checked.add(name);
+      if (change.sharedCheck) shared.add(change.sharedCheck);
       // The writer checks its own row, and one more check covers all totals with limits.
-      const checks = checked.size + (change.hasLimits || withLimits > 0 ? 2 : 1);
+      const checks = checked.size + shared.size + (change.hasLimits || withLimits > 0 ? 2 : 1);
       if ((size.add(change).share > 1 || checks > this.limits.checks) && group.length > 0) break;
       group.push(pending);
       if (change.hasLimits) withLimits++;
@@ -158,7 +160,10 @@ export class Committer {
 
   /** A change that was built on an old version of a row may not need its addition at all. */
   #refuse({ change, resolve, reject }: Pending, excess: OverLimit): void {
-    this.#isStale(change).then((isStale) => isStale ? resolve(null) : reject(excess), reject);
+    this.#whichAreStale([change]).then(
+      ([isStale]) => isStale ? resolve(null) : reject(excess),
+      reject,
+    );
   }
 
   async #commitGroup(writer: Writer, group: Pending[], extras: Change[]): Promise<void> {
@@ -191,14 +196,21 @@ export class Committer {
 
   /** One failed check fails the whole commit. This turns back the changes at fault, and no others. */
   async #isolate(group: Pending[]): Promise<void> {
-    const stale = await Promise.all(group.map(({ change }) => this.#isStale(change)));
+    const stale = await this.#whichAreStale(group.map(({ change }) => change));
     this.#putBack(group.filter((_, index) => !stale[index]));
     group.forEach(({ resolve }, index) => stale[index] && resolve(null));
   }
 
-  async #isStale({ checks }: Change): Promise<boolean> {
-    const versions = await Promise.all(checks.map(({ key }) => this.reader.versionOf(key)));
-    return versions.some((version, index) => version !== checks[index].versionstamp);
+  async #whichAreStale(changes: Change[]): Promise<boolean[]> {
+    const hasMoved = async ({ key, versionstamp }: Check): Promise<boolean> =>
+      await this.reader.versionOf(key) !== versionstamp;
+    const [moved] = await Promise.all([
+      Promise.all(changes.map(({ checks }) => Promise.all(checks.map(hasMoved)))),
+      ...sharedChecksOf(changes).map(async (check) => {
+        if (await hasMoved(check)) check.hasFailed = true;
+      }),
+    ]);
+    return changes.map(({ sharedCheck }, at) => sharedCheck?.hasFailed || moved[at].includes(true));
   }
 
   #goSilent(writer: Writer, group: Pending[]): void {

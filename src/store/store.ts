@@ -15,7 +15,7 @@ import {
   WRITTEN,
 } from "./meta.ts";
 import { type Entry, type Range, Reader } from "./reader.ts";
-import { RegistryWatch } from "./registry.ts";
+import { Rules } from "./rules.ts";
 import { Totals } from "./totals.ts";
 import { type WriterRow, WRITERS } from "./writer.ts";
 import type { Kv } from "./open_kv.ts";
@@ -52,7 +52,7 @@ export class Store {
   /** If this is set, the migration must be run before any record is read. */
   migration: Meta["migration"];
   readonly totals: Totals;
-  readonly registries = new RegistryWatch(this);
+  readonly rules = new Rules(this);
   /** When a commit must next carry the time. Those that open or migrate the store do not. */
   #noteTimeAt = Infinity;
   #reader: Reader;
@@ -77,6 +77,7 @@ export class Store {
       await store.#beat();
       await store.totals.fold();
       await store.readMarks();
+      await store.rules.refresh();
     } catch (error) {
       if (error instanceof StartError) throw error;
       const cause = messageOf(error instanceof Refusal ? error.cause ?? error : error);
@@ -86,6 +87,7 @@ export class Store {
     }
     if (options.shared) store.#lease.loop("store heartbeat", () => store.#beat());
     store.totals.start();
+    store.rules.start();
     return store;
   }
 
@@ -138,10 +140,13 @@ export class Store {
    * failed. It rejects with `OverLimit` or `StoreUnavailable` if nothing was written, and with
    * `StoreUnconfirmed` if the change may have been written.
    */
-  commit(change: Change): Promise<string | null> {
+  async commit(change: Change): Promise<string | null> {
     if (change.writes.length > 0) this.#noteTime(change);
-    if (change.additions.size === 0) return this.#committer.commit(change);
-    return this.totals.track(change, () => this.#committer.commit(change));
+    const commit = (): Promise<string | null> => this.#committer.commit(change);
+    const versionstamp =
+      await (change.additions.size > 0 ? this.totals.track(change, commit) : commit());
+    if (versionstamp === null) await this.rules.refreshAfter(change);
+    return versionstamp;
   }
 
   /** Records that this copy has caught up with what happened after it was made. */

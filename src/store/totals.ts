@@ -35,6 +35,8 @@ export class Totals {
   #lagging: PromiseWithResolvers<void> | null = null;
   /** Whether this process knows of journal rows that no fold has taken. */
   #isBehind = true;
+  /** Stands for the latest call of `requireFold`, until a fold that began after it has ended. */
+  #requiredFold: object | null = null;
   /** The guard's version when it was last seen. If that is out of date, a fold fails its check. */
   #guardVersion: string | null = null;
 
@@ -89,8 +91,24 @@ export class Totals {
     await this.#catchUp();
   }
 
+  /** Makes every later check of a limit wait for a fold. Call it when a total gets a new limit. */
+  requireFold(): void {
+    this.#requiredFold = {};
+  }
+
+  /** Resolves once the totals' own rows hold all that was committed before `requireFold`. */
+  async foldIfRequired(): Promise<void> {
+    for (let required; (required = this.#requiredFold);) {
+      await this.fold();
+      if (this.#requiredFold === required) this.#requiredFold = null;
+    }
+  }
+
   /** Commits a change that has additions, and sees to it that its journal rows get folded. */
   track(change: Change, commit: () => Promise<string | null>): Promise<string | null> {
+    if (this.#requiredFold && canPassLimit(change)) {
+      return this.foldIfRequired().then(() => this.track(change, commit));
+    }
     if (change.additions.values().every(({ limits }) => limits)) return commit();
     // It comes first, so that a total read by one of the other effects includes this change.
     change.effects.unshift(this.foldSoon);
@@ -148,6 +166,10 @@ export class Totals {
     this.#guardVersion = committed ?? (await this.store.get(GUARD))?.versionstamp ?? null;
     return committed === null ? 0 : taken;
   }
+}
+
+function canPassLimit({ additions }: Change): boolean {
+  return additions.values().some(({ limits = {} }) => Object.keys(limits).length > 0);
 }
 
 /** Makes `change` move a journal row's amounts to their totals. */

@@ -1,6 +1,6 @@
 import type { Context } from "../base/context.ts";
 import { within } from "../base/runtime.ts";
-import type { Change, Key } from "./change.ts";
+import { type Change, type Key, sharedChecksOf } from "./change.ts";
 import { StoreUnavailable, StoreUnconfirmed } from "./errors.ts";
 import { journalFor } from "./journal.ts";
 import type { Atomic, Kv } from "./open_kv.ts";
@@ -54,6 +54,9 @@ export class Writer {
     const commit = ++this.#commits;
     const journal = journalFor(changes, [id, commit]);
     const atomic = this.kv.atomic();
+    for (const { key, versionstamp } of sharedChecksOf(changes)) {
+      atomic.check({ key, versionstamp });
+    }
     for (const change of journal ? [...changes, journal] : changes) {
       for (const check of change.checks) atomic.check(check);
       for (const { key, value } of change.writes) {

@@ -404,3 +404,38 @@ virtualTest("one budget's change, and a scrape, read no other tenant's totals", 
   assert.deepEqual(await budgetEvents(rig), ["budget.warning"]);
   assert.equal(listed.size, 0);
 }, OPTIONS);
+
+virtualTest("a budget binds a replica that has not heard of it yet", async (rig) => {
+  const slow = rig.replica();
+  await rig.restart();
+  await slow.restart();
+  try {
+    slow.readMs = 3 * SECOND;
+    await rig.clock.sleep(SECOND);
+    await setBudget(rig, "workspace", { day_usd: 0.5 });
+    const answers = await Promise.all(keysOf("k", 5).map((key) => buy(slow, key, {}, "wait=300")));
+    assert.equal(rig.sends().length, 1);
+    assert.equal(answers.filter(({ code }) => code === "budget_exceeded").length, 4);
+  } finally {
+    await slow.stop();
+  }
+}, OPTIONS);
+
+virtualTest("a new budget counts the hold that a replica behind it books", async (rig) => {
+  const slow = rig.replica();
+  await rig.restart();
+  await slow.restart();
+  try {
+    slow.connectMs = 2 * SECOND;
+    const bought = buy(slow, "first", { model: "film" });
+    await rig.clock.sleep(SECOND);
+    slow.readMs = 3 * SECOND;
+    await rig.clock.sleep(SECOND / 2);
+    await setBudget(rig, "workspace", { day_usd: 5.2 });
+    assert.equal((await bought).json.state, "accepted");
+    assert.equal((await buy(rig, "second")).code, "budget_exceeded");
+    assert.equal(rig.sends().length, 1);
+  } finally {
+    await slow.stop();
+  }
+}, OPTIONS);

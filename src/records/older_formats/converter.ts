@@ -116,6 +116,7 @@ export class Converter {
         ? await this.deps.records.create(submit, [key, ...aliases], this.#retire(change, key))
         : await this.#store.commit(this.#withBareRecord(change, submit, aliases)) !== null;
       if (isStored) return;
+      if (change.sharedCheck?.hasFailed) return await this.#convertRecord(indexEntry, withKey);
     }
     // Usually another sidecar has just converted this same record.
     if (!withKey || !await this.#readOld(key)) return;
