@@ -43,7 +43,8 @@ export class Pauses {
   static async open(store: Store, credential: string): Promise<Pauses> {
     const rows = await Registry.open<Row>(store, "pauses", {
       prefix: ["pause"],
-      isAdvice: (before, after) => (before === undefined) === (after === undefined),
+      // Only the beginning of a pause must stop the sends that are being decided on.
+      isAdvice: (before, after) => before !== undefined || after === undefined,
     });
     return new Pauses(store, credential, rows);
   }

@@ -160,7 +160,7 @@ const INDEXES = ["in_state", "ended", "line", "waited_for", "by"];
 const KNOWN_KEYS = new Set([
   ...INDEXES,
   ...["record", "key", "job_of", "content", "bytes", "batch", "problem", "retention"],
-  ...["meta", "written", "restored", "lease", "guard", "journal", "pause"],
+  ...["meta", "written", "restored", "lease", "guard", "journal", "rules", "pause"],
   ...["has_receiver", "sume_key_mark", "catch_up", "found", "news"],
   ...["budgets", "stops", "stopped_batches", "capacity", "content_index", "found"]
     .map((name) => `registry ${name}`),

@@ -1,5 +1,12 @@
 import { assert, type Json } from "../support/mod.ts";
-import { EVENTS_URL, keysOf, MINUTE, SECOND, virtualTest } from "../support/virtual_rig.ts";
+import {
+  EVENTS_URL,
+  keysOf,
+  MINUTE,
+  SECOND,
+  type VirtualRig,
+  virtualTest,
+} from "../support/virtual_rig.ts";
 import {
   assertBooksAgree,
   assertTotalsMatchEntries,
@@ -405,37 +412,47 @@ virtualTest("one budget's change, and a scrape, read no other tenant's totals", 
   assert.equal(listed.size, 0);
 }, OPTIONS);
 
-virtualTest("a budget binds a replica that has not heard of it yet", async (rig) => {
+/** Tells `story` with a second sidecar, which `fallBehind` keeps from hearing news for a while. */
+async function withSlowReplica(
+  rig: VirtualRig,
+  story: (slow: VirtualRig, fallBehind: () => Promise<void>) => Promise<void>,
+) {
   const slow = rig.replica();
   await rig.restart();
   await slow.restart();
-  try {
-    slow.readMs = 3 * SECOND;
-    await rig.clock.sleep(SECOND);
-    await setBudget(rig, "workspace", { day_usd: 0.5 });
-    const answers = await Promise.all(keysOf("k", 5).map((key) => buy(slow, key, {}, "wait=300")));
-    assert.equal(rig.sends().length, 1);
-    assert.equal(answers.filter(({ code }) => code === "budget_exceeded").length, 4);
-  } finally {
-    await slow.stop();
-  }
-}, OPTIONS);
-
-virtualTest("a new budget counts the hold that a replica behind it books", async (rig) => {
-  const slow = rig.replica();
-  await rig.restart();
-  await slow.restart();
-  try {
-    slow.connectMs = 2 * SECOND;
-    const bought = buy(slow, "first", { model: "film" });
-    await rig.clock.sleep(SECOND);
-    slow.readMs = 3 * SECOND;
+  await buy(slow, "warm-up", { model: "icon" });
+  await story(slow, async () => {
+    slow.listMs = 3 * SECOND;
     await rig.clock.sleep(SECOND / 2);
-    await setBudget(rig, "workspace", { day_usd: 5.2 });
-    assert.equal((await bought).json.state, "accepted");
-    assert.equal((await buy(rig, "second")).code, "budget_exceeded");
-    assert.equal(rig.sends().length, 1);
-  } finally {
-    await slow.stop();
-  }
-}, OPTIONS);
+    slow.listMs = 0;
+  }).finally(() => slow.stop());
+}
+
+virtualTest(
+  "a budget binds a replica that has not heard of it yet",
+  (rig) =>
+    withSlowReplica(rig, async (slow, fallBehind) => {
+      await fallBehind();
+      await setBudget(rig, "workspace", { day_usd: 0.5 });
+      const answers = await Promise.all(keysOf("k", 5).map((key) => buy(slow, key)));
+      assert.equal(answers.filter(({ code }) => code === "budget_exceeded").length, 4);
+      assert.equal(rig.sends().length, 2);
+    }),
+  OPTIONS,
+);
+
+virtualTest(
+  "a new budget counts the hold that a replica behind it books",
+  (rig) =>
+    withSlowReplica(rig, async (slow, fallBehind) => {
+      slow.connectMs = 1.5 * SECOND;
+      const bought = buy(slow, "first", { model: "film" });
+      await rig.clock.sleep(SECOND / 10);
+      await fallBehind();
+      await setBudget(rig, "workspace", { day_usd: 5.2 });
+      assert.equal((await bought).json.state, "accepted");
+      assert.equal((await buy(rig, "second")).code, "budget_exceeded");
+      assert.equal(rig.sends().length, 2);
+    }),
+  OPTIONS,
+);

@@ -62,15 +62,12 @@ class Clock {
 /** The same KV, with the clock held during each of its calls. */
 function holdingClock(kv: Deno.Kv, rig: VirtualRig): Deno.Kv {
   const { clock } = rig;
-  const read = async <T>(reading: Promise<T>) => {
-    const result = await clock.during(reading);
-    if (rig.readMs > 0) await clock.sleep(rig.readMs);
-    return result;
-  };
   return {
-    getMany: (keys: Deno.KvKey[]) => read(kv.getMany(keys)),
+    getMany: (keys: Deno.KvKey[]) => clock.during(kv.getMany(keys)),
     async *list(selector: Deno.KvListSelector, options: Deno.KvListOptions) {
-      yield* await read(Array.fromAsync(kv.list(selector, options)));
+      const entries = await clock.during(Array.fromAsync(kv.list(selector, options)));
+      if (rig.listMs > 0) await clock.sleep(rig.listMs);
+      yield* entries;
     },
     atomic() {
       const atomic = kv.atomic();
@@ -107,8 +104,8 @@ export class VirtualRig {
   refused: number[] | null = null;
   /** How long each call waits for its connection, before its first byte leaves. */
   connectMs = 0;
-  /** How long the answer to each read of the store is under way. */
-  readMs = 0;
+  /** How long the answer to each list of the store is under way. */
+  listMs = 0;
   /** What was posted to `EVENTS_URL`, and the status that it got. */
   readonly events: { at: number; json: Json; id: string | null; status: number }[] = [];
   answerEvent: (json: Json) => number | Promise<number> = () => 200;
