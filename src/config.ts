@@ -8,7 +8,7 @@ import { LIMITS } from "./base/limits.ts";
 import { LOG_LEVELS, type LogLevel } from "./base/log.ts";
 import { isTimeZone } from "./model/calendar.ts";
 import { exactUsd, USD_RULE } from "./base/money.ts";
-import { isRemote } from "./store/open_kv.ts";
+import { isRemote } from "./base/is_remote.ts";
 
 export type Env = Record<string, string | undefined>;
 

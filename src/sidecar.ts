@@ -1,15 +1,13 @@
 import { Tokens } from "./rules/tokens.ts";
-import { Semaphore } from "./base/semaphore.ts";
 import { Clock } from "./base/clock.ts";
 import { sha256 } from "./base/crypto.ts";
 import { TaskGroup } from "./base/task_group.ts";
-import { LIMITS } from "./base/limits.ts";
 import type { Log } from "./base/log.ts";
 import type { Runtime } from "./base/runtime.ts";
 import type { Config } from "./config.ts";
 import { addDashboard } from "./dashboard/routes.ts";
 import { createApi, type Handler } from "./api/app.ts";
-import type { Services } from "./api/services.ts";
+import { createApp } from "./app.ts";
 import { createWebhookApp } from "./api/webhooks/webhook_app.ts";
 import { JobEvents } from "./observe/job_events.ts";
 import { LookUp } from "./observe/look_up.ts";
@@ -142,8 +140,7 @@ export async function createSidecar(
     ownerHasToken: config.token !== undefined,
     isUnchecked: () => pauses.get("restored") !== undefined,
   });
-  const intake = new Semaphore(LIMITS.intakeBytes);
-  const services: Services = {
+  const app = createApp({
     ...context,
     config,
     tokens,
@@ -162,11 +159,10 @@ export async function createSidecar(
     stats,
     spend,
     reconciler,
-    intake,
-  };
+  });
   return {
-    api: createApi(services, addDashboard),
-    webhooks: config.webhookSecret ? createWebhookApp(services, config.webhookSecret) : undefined,
+    api: createApi(app, addDashboard),
+    webhooks: config.webhookSecret ? createWebhookApp(app, config.webhookSecret) : undefined,
     countRecords: () => STATES.reduce((sum, state) => sum + store.count(state), 0),
     start(): void {
       tasks.track("noting the Sume key", warnIfKeyChanged(store, pauses.credential));

@@ -2,10 +2,9 @@
 // document take their types from here. Nothing is validated against them at run time.
 import * as v from "valibot";
 import { CHARGE_STATES } from "../model/charge.ts";
-import { CANCEL_OUTCOMES } from "../intake/service.ts";
+import { CANCEL_OUTCOMES } from "../app.ts";
 import { HISTORY_EVENTS, PARK_REASONS, STATES } from "../model/submit.ts";
-import { JOB_STATUSES } from "../sume/answer.ts";
-import { SCOPES, WAIT_REASONS } from "../sume/traffic.ts";
+import { JOB_STATUSES, SCOPES, WAIT_REASONS } from "../model/sume_terms.ts";
 import { about, named } from "./schemas.ts";
 
 export const Time = v.pipe(v.string(), v.isoTimestamp());

@@ -1,5 +1,5 @@
 // Clients disagree on whether a base URL ends in `/v1` or a slash, and people type it either way.
-import { looksLikeSumeRoute } from "../sume/paths.ts";
+import { looksLikeSumeRoute } from "../model/sume_terms.ts";
 import { originOf } from "./origin.ts";
 
 /** A client whose base URL ends so has its paid calls matched by content. */

@@ -4,10 +4,10 @@ import { LIMITS } from "../base/limits.ts";
 import { makeWay, type Runtime, within } from "../base/runtime.ts";
 import { type Bytes, concat } from "../base/text.ts";
 
-/** What a port's bodies are read with. `intake` counts their bytes until they are stored. */
+/** What a port's bodies are read with. `bodyMemory` counts their bytes until they are stored. */
 interface Reading {
   runtime: Runtime;
-  intake: Semaphore;
+  bodyMemory: Semaphore;
 }
 
 /** The first bytes of every body in this process, while they arrive and wait for their turn. */
@@ -64,10 +64,10 @@ async function readCounting(
   return concat(chunks.splice(0));
 }
 
-/** The memory that one body holds: first in `arriving`, and then in the intake. */
+/** The memory that one body holds: first in `arriving`, and then in `bodyMemory`. */
 class Room {
   #inArriving = 0;
-  #inIntake = 0;
+  #inMemory = 0;
 
   constructor(private readonly reading: Reading) {}
 
@@ -78,32 +78,32 @@ class Room {
       if (!arriving.tryTake(size - this.#inArriving)) return false;
       this.#inArriving = size;
     } else {
-      if (!this.reading.intake.tryTake(size - this.#inIntake)) return false;
-      this.#enterIntake(size);
+      if (!this.reading.bodyMemory.tryTake(size - this.#inMemory)) return false;
+      this.#enterMemory(size);
     }
     return true;
   }
 
   async waitForTurn(): Promise<void> {
     if (this.#inArriving === 0) return;
-    const { runtime, intake } = this.reading;
+    const { runtime, bodyMemory } = this.reading;
     const amount = this.#inArriving * WAITING_WEIGHT;
-    const turn = intake.take(amount);
+    const turn = bodyMemory.take(amount);
     await within(runtime, LIMITS.bodySilenceMs, turn, () => {
-      turn.then(() => intake.give(amount));
+      turn.then(() => bodyMemory.give(amount));
       return Promise.reject(crowded());
     });
-    this.#enterIntake(amount);
+    this.#enterMemory(amount);
   }
 
   leave(): void {
-    this.reading.intake.give(this.#inIntake);
-    this.#enterIntake(0);
+    this.reading.bodyMemory.give(this.#inMemory);
+    this.#enterMemory(0);
   }
 
-  #enterIntake(amount: number): void {
+  #enterMemory(amount: number): void {
     arriving.give(this.#inArriving);
-    [this.#inArriving, this.#inIntake] = [0, amount];
+    [this.#inArriving, this.#inMemory] = [0, amount];
   }
 }
 

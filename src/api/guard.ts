@@ -1,13 +1,12 @@
 import { Buffer } from "node:buffer";
-import { type Caller, OWNER } from "../rules/permissions.ts";
-import { isSecret } from "../base/crypto.ts";
+import type { App } from "../app.ts";
+import { type Caller, OWNER } from "../model/permissions.ts";
 import { refuse } from "../base/errors.ts";
 import { isLoopback } from "../base/is_loopback.ts";
-import type { Services } from "./services.ts";
 
 /** Who is calling. Throws unless the request may use the sidecar. */
-export function guard(request: Request, services: Services): Caller {
-  const { token } = services.config;
+export function guard(request: Request, app: App): Caller {
+  const { token } = app.config;
   const { headers } = request;
   const host = headers.get("host") ?? new URL(request.url).host;
 
@@ -25,17 +24,16 @@ export function guard(request: Request, services: Services): Caller {
     if (!token) return OWNER;
     throw refuse("unauthorized", "Send ONCE_TOKEN as a Bearer token or in x-api-key.");
   }
-  const first = header === null ? OWNER : callerFor(header, services);
-  const second = authorization === null ? OWNER : callerFor(secretIn(authorization), services);
+  const first = header === null ? OWNER : callerFor(header, app);
+  const second = authorization === null ? OWNER : callerFor(secretIn(authorization), app);
   // An SDK may send its Sume key beside the token that it was given. The lesser rights count.
   if (first === OWNER) return second;
   if (second === OWNER || second === first) return first;
   throw refuse("unauthorized", "x-api-key and Authorization hold different tokens. Send one.");
 }
 
-function callerFor(credential: string, { config: { apiKey, token }, tokens }: Services): Caller {
-  if (isSecret(credential, apiKey) || (token && isSecret(credential, token))) return OWNER;
-  const caller = tokens.callerFor(credential);
+function callerFor(credential: string, app: App): Caller {
+  const caller = app.callerFor(credential);
   if (caller) return caller;
   // Another account's key is refused, or its owner would spend this account's balance unawares.
   throw refuse(

@@ -1,6 +1,6 @@
 // Headers cross by allow-list in both directions. Anything else could be a credential, or could
 // describe bytes that have since been decoded.
-import { quotesToken } from "../rules/tokens.ts";
+import { quotesToken } from "../model/token.ts";
 import { invalid } from "../base/errors.ts";
 import type { ReplyHeaders } from "../base/http.ts";
 import { LIMITS } from "../base/limits.ts";

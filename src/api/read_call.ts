@@ -1,16 +1,16 @@
 // Turns a request at either door into the same `Call`. The rules of identity are the service's.
 import { invalid } from "../base/errors.ts";
-import { isObject, type JsonObject, objectOf, type Span, spans, tryParse } from "../base/json.ts";
-import { jsonProblem } from "../base/json_problem.ts";
+import { type JsonObject, objectOf, type Span, spans } from "../base/json.ts";
 import { LIMITS } from "../base/limits.ts";
-import { type Bytes, toBytes, toText } from "../base/text.ts";
+import { type Bytes, toBytes } from "../base/text.ts";
 import { parseUsd } from "../base/money.ts";
 import type { Call } from "../model/call.ts";
 import { contentOf } from "../model/content.ts";
 import { draft } from "../model/draft.ts";
 import { type Given, identify } from "../model/identity.ts";
-import { type Body, checkShape, readBody } from "../model/sameness.ts";
-import { normalisePaidPath } from "../sume/paths.ts";
+import { readObject } from "../model/read_object.ts";
+import { type Body, readBody } from "../model/sameness.ts";
+import { normalisePaidPath } from "../model/sume_terms.ts";
 import { tooLarge } from "./body.ts";
 import { maxSpendIn, tenantIn, valueOf } from "./own_headers.ts";
 import { check, Envelope } from "./schemas.ts";
@@ -31,20 +31,6 @@ const ADD_A_KEY =
   "This POST may be paid, so it needs a key that stays the same on every retry. Add an " +
   "Idempotency-Key header, such as Idempotency-Key: order-77, or idempotency_key in the " +
   "body; or use POST /submits with run or message.";
-
-/**
- * A request body that must be one JSON object, as text and as a value. `wrapping` is how much
- * deeper than a body it may be nested.
- */
-export function readObject(bytes: Bytes, wrapping = 1): { text: string; value: JsonObject } {
-  const text = toText(bytes);
-  if (text === null) throw invalid("request", "is not UTF-8. Send the JSON as UTF-8.");
-  checkShape(text, wrapping);
-  const value = tryParse(text);
-  if (isObject(value)) return { text, value };
-  if (value !== undefined) throw invalid("request", "must be one JSON object.");
-  throw invalid("request", `must be valid JSON: ${jsonProblem(text)}.`);
-}
 
 /** A call to the submit API. */
 export function readEnvelope(bytes: Bytes, headers: CallHeaders): Call & { dryRun: boolean } {

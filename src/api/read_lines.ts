@@ -1,6 +1,4 @@
 // Turns JSON Lines into calls. The command line checks a file by the same rules.
-import { actAs } from "../rules/act_as.ts";
-import type { Caller } from "../rules/permissions.ts";
 import { invalid, Refusal, refuse } from "../base/errors.ts";
 import { LIMITS } from "../base/limits.ts";
 import { type Bytes, toText } from "../base/text.ts";
@@ -10,13 +8,13 @@ import { type CallHeaders, readEnvelope } from "./read_call.ts";
 const NEWLINE = 0x0a;
 
 /** The call of each line that is not blank, or why that line is none. */
-export function readLines(bytes: Bytes, headers: CallHeaders, caller: Caller): (Call | Refusal)[] {
+export function readLines(bytes: Bytes, headers: CallHeaders): (Call | Refusal)[] {
   if (headers.given.get("idempotency-key") !== null) {
     throw invalid("Idempotency-Key", "cannot name many submits. Give each line its own key.");
   }
   return split(bytes).map((line) => {
     try {
-      return actAs(caller, readLine(line, headers));
+      return readLine(line, headers);
     } catch (error) {
       if (error instanceof Refusal) return error;
       throw error;

@@ -2,25 +2,25 @@
 // all come from that declaration.
 import type { Hono } from "hono";
 import * as v from "valibot";
-import { type Caller, type Permission, permit } from "../rules/permissions.ts";
+import type { CallerApp } from "../app.ts";
+import { type Permission, permit } from "../model/permissions.ts";
 import { refuse } from "../base/errors.ts";
 import type { JsonObject } from "../base/json.ts";
 import { LIMITS } from "../base/limits.ts";
 import { withBody } from "./body.ts";
-import { readObject } from "./read_call.ts";
+import { readObject } from "../model/read_object.ts";
 import { JSON_HEADERS } from "./refusals.ts";
 import { check, type Fields, NOTHING, readQuery } from "./schemas.ts";
-import type { Services } from "./services.ts";
 
 /** What the guard hands to Hono with each request, as `c.env`. */
 export interface Guarded {
-  Bindings: { caller: Caller };
+  Bindings: { app: CallerApp };
 }
 
 /** A request whose caller has the permission, and whose parts have passed their schemas. */
 export interface Input<Params = unknown, Query = unknown, Body = unknown> {
   request: Request;
-  caller: Caller;
+  app: CallerApp;
   params: Params;
   query: Query;
   body: Body;
@@ -65,7 +65,7 @@ export interface Route<
   asksSume?: boolean;
   /** Whether an error may come just as Sume or another protocol words it, with any status. */
   relaysErrors?: boolean;
-  /** Calls a service and renders what it gives: as the answer's value, or as a whole response. */
+  /** Calls the app and renders what it gives: as the answer's value, or as a whole response. */
   handle(
     input: Input<v.InferOutput<Params>, v.InferOutput<Query>, v.InferOutput<Body>>,
   ): Answered<v.InferOutput<Answer>>;
@@ -87,24 +87,24 @@ export function successStatus({ statuses }: Route): number {
   return Number(Object.keys(statuses ?? {})[0] ?? 200);
 }
 
-export function addRoute(app: Hono<Guarded>, services: Services, route: Route): void {
+export function addRoute(router: Hono<Guarded>, route: Route): void {
   const checksQuery = !route.raw?.includes("query");
   const checksBody = route.method !== "GET" && !route.raw?.includes("body");
   const init = { status: successStatus(route), headers: JSON_HEADERS };
   const render = (answer: unknown): Response =>
     answer instanceof Response ? answer : new Response(JSON.stringify(answer), init);
 
-  app.on(route.method, route.path, async (c) => {
-    const { env: { caller }, req: { raw: request } } = c;
-    permit(caller, route.needs);
+  router.on(route.method, route.path, async (c) => {
+    const { env: { app }, req: { raw: request } } = c;
+    permit(app.caller, route.needs);
     const hasQuery = checksQuery && (route.query !== undefined || request.url.includes("?"));
     return render(
       await route.handle({
         request,
-        caller,
+        app,
         params: route.params ? readParams(route.params, c.req.param()) : {},
         query: hasQuery ? readQuery(route.query ?? NOTHING, request.url) : {},
-        body: checksBody ? await readJsonBody(services, request, route.body ?? NOTHING) : {},
+        body: checksBody ? await readJsonBody(app, request, route.body ?? NOTHING) : {},
       }),
     );
   });
@@ -118,12 +118,12 @@ function readParams(schema: Fields, given: Record<string, string>): JsonObject {
 }
 
 function readJsonBody(
-  services: Services,
+  app: CallerApp,
   request: Request,
   schema: v.GenericSchema,
 ): Promise<unknown> {
   return withBody(
-    services,
+    app,
     request,
     LIMITS.smallBodyBytes,
     (bytes) => check(schema, bytes.length === 0 ? {} : readObject(bytes).value),

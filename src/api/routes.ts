@@ -1,4 +1,5 @@
 import * as v from "valibot";
+import type { App } from "../app.ts";
 import { mcpRoutes } from "./mcp/mcp_routes.ts";
 import { proxyRoutes } from "./proxy/proxy_routes.ts";
 import { batchRoutes } from "./rest/batch_routes.ts";
@@ -12,23 +13,22 @@ import { spendRoutes } from "./rest/spend_routes.ts";
 import { submitRoutes } from "./rest/submit_routes.ts";
 import { tokenRoutes } from "./rest/token_routes.ts";
 import { type Route, route } from "./route.ts";
-import type { Services } from "./services.ts";
 
 /** Every route of the API on the main port. */
-export function allRoutes(services: Services): Route[] {
+export function allRoutes(app: App): Route[] {
   const routes: Route[] = [
-    ...submitRoutes(services),
-    ...bulkRoutes(services),
-    ...batchRoutes(services),
-    ...eventRoutes(services),
-    ...pauseRoutes(services),
-    ...spendRoutes(services),
-    ...budgetRoutes(services),
-    ...reconcileRoutes(services),
-    ...tokenRoutes(services),
-    ...opsRoutes(services),
-    ...proxyRoutes(services),
-    ...mcpRoutes(services),
+    ...submitRoutes(),
+    ...bulkRoutes(),
+    ...batchRoutes(),
+    ...eventRoutes(),
+    ...pauseRoutes(),
+    ...spendRoutes(),
+    ...budgetRoutes(),
+    ...reconcileRoutes(),
+    ...tokenRoutes(),
+    ...opsRoutes(app),
+    ...proxyRoutes(),
+    ...mcpRoutes(),
     route({
       method: "GET",
       path: "/openapi.json",
@@ -39,7 +39,7 @@ export function allRoutes(services: Services): Route[] {
       async handle() {
         // Loaded when first asked for, since most sidecars never are.
         const { document } = await import("./openapi/document.ts");
-        return document(routes, services.config.token !== undefined);
+        return document(routes, app.config.token !== undefined);
       },
     }),
   ];

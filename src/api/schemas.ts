@@ -5,7 +5,7 @@ import { isObject } from "../base/json.ts";
 import { LIMITS } from "../base/limits.ts";
 import type { Filter } from "../model/filter.ts";
 import { STATES } from "../model/submit.ts";
-import { JOB_STATUSES } from "../sume/answer.ts";
+import { JOB_STATUSES } from "../model/sume_terms.ts";
 
 const MAX_ATTEMPT = 999_999_999;
 const FLAGS = new Map([["true", true], ["false", false]]);

@@ -1,16 +1,13 @@
 // Records as callers see them.
+import type { JobResult, PauseState, Submits } from "../app.ts";
 import { errorView } from "../base/error_view.ts";
 import { isoTime } from "../base/text.ts";
-import { isTimed, type Pause } from "../rules/pause.ts";
 import { toUsd } from "../base/money.ts";
-import type { Payloads } from "../store/payloads.ts";
-import type { DryRun, Snapshot } from "../model/call.ts";
+import type { DryRun } from "../model/call.ts";
 import { factsOf } from "../model/facts.ts";
-import { type JobResult, readResult } from "../records/job_result.ts";
 import { sentKey } from "../model/keys.ts";
 import { failureOf, type Job, jobOf, nextAttempt, type Submit } from "../model/submit.ts";
 import type { DetailView, DryRunView, HistoryView, PauseView, SubmitView } from "./answers.ts";
-import type { Services } from "./services.ts";
 
 /** The fields that every answer about a submit has. */
 export function submitView(
@@ -37,14 +34,14 @@ export function submitView(
 /** A submit as a read shows it, apart from its receipt. */
 export async function detailView(
   submit: Submit,
-  { records: { payloads }, waits }: Pick<Services, "records" | "waits">,
+  submits: Submits,
 ): Promise<DetailView> {
   const failure = failureOf(submit);
   return {
-    ...submitView(submit, await readResult(jobOf(submit), payloads)),
+    ...submitView(submit, await submits.result(jobOf(submit))),
     path: submit.request.path,
     deadline: submit.deadline === null ? null : isoTime(submit.deadline),
-    waiting_for: waits.of(submit),
+    waiting_for: submits.waitingFor(submit),
     reason: submit.state === "parked" ? submit.reason : undefined,
     error: failure && errorView(failure),
     sends: submit.sends.map(({ at, outcome, status, code, apiRequestId }) => ({
@@ -106,19 +103,8 @@ export function withReceipt<View extends SubmitView>(view: View, receipt: string
   return `${JSON.stringify(view).slice(0, -1)},"receipt":${receipt ?? "null"}}`;
 }
 
-/** Sume's success body, from memory if it has only just come. */
-export async function readReceipt(
-  { submit, reply }: Snapshot,
-  payloads: Payloads,
-): Promise<string | null> {
-  if (submit.state !== "accepted") return null;
-  if (reply) return reply.text || null;
-  return submit.receipt && await payloads.readText(submit.receipt);
-}
-
-export function pauseView(pause: Pause, now: number): PauseView {
-  const { scope, until, cause } = pause;
-  const timed = isTimed(pause);
+export function pauseView({ scope, until, cause, endsBy }: PauseState, now: number): PauseView {
+  const timed = endsBy === "probe";
   return {
     scope,
     until: timed ? isoTime(until) : null,

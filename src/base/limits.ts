@@ -14,7 +14,7 @@ export const LIMITS = {
   /** A body up to this size costs less than its connection, and counts against no limit below. */
   uncountedBytes: 4 * KiB,
   /** Callers' bodies not yet stored or relayed, each with several copies. Past it, a call is refused. */
-  intakeBytes: 68 * MiB,
+  bodyMemoryBytes: 68 * MiB,
   /** Bodies being sent to Sume. Past it, a send waits. */
   sendingBytes: 64 * MiB,
   /** A caller's body up to this size waits for room in the intake, and a larger one is refused. */

@@ -1,7 +1,9 @@
 import pMap from "p-map";
 import type { BulkDeps } from "./bulk.ts";
-import { type BulkOutcome, BulkReport } from "./report.ts";
-import { AT_ONCE, type BulkOptions, selected, type Selection } from "./selection.ts";
+import type { BulkOutcome } from "../model/bulk_outcomes.ts";
+import { BulkReport } from "./report.ts";
+import { AT_ONCE, type BulkOptions, selected } from "./selection.ts";
+import type { Selection } from "../model/selection.ts";
 import { isSettled, type Submit } from "../model/submit.ts";
 import { erase, withdraw } from "../model/transitions.ts";
 

@@ -1,34 +1,14 @@
 // What a bulk action tells of each submit, and of all of them.
 import type { Failure } from "../base/errors.ts";
 import { roundUpToCent } from "../base/money.ts";
+import {
+  BULK_OUTCOMES,
+  type BulkAction,
+  type BulkOutcome,
+  CHANGES,
+} from "../model/bulk_outcomes.ts";
 import { costOf } from "../model/charges.ts";
 import type { Submit } from "../model/submit.ts";
-
-/** What each action can come to for one submit. docs/batches.md explains them. */
-export const BULK_OUTCOMES = {
-  withdraw: ["withdrawn", "in_doubt", "too_late", "already_ended"],
-  retry: [
-    "retried",
-    "already_retried",
-    "other_attempt",
-    "not_failed",
-    "stopped",
-    "refused",
-    "not_reached",
-  ],
-  erase: ["erased", "withdrawn_and_erased", "already_erased", "unsettled"],
-} as const;
-export type BulkAction = keyof typeof BULK_OUTCOMES;
-export type BulkOutcome = typeof BULK_OUTCOMES[BulkAction][number];
-
-/** The outcomes in which the action has changed the submit. */
-export const CHANGES: readonly BulkOutcome[] = [
-  "withdrawn",
-  "in_doubt",
-  "retried",
-  "erased",
-  "withdrawn_and_erased",
-];
 
 export interface BulkItem {
   submit: Submit;

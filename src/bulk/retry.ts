@@ -4,8 +4,10 @@ import pMap from "p-map";
 import { failure, Refusal } from "../base/errors.ts";
 import { isDead } from "../sume/answer.ts";
 import type { BulkDeps } from "./bulk.ts";
-import { asBooked, type BulkItem, type BulkOutcome, BulkReport } from "./report.ts";
-import { asksForStopped, type BulkOptions, selected, type Selection } from "./selection.ts";
+import { asBooked, type BulkItem, BulkReport } from "./report.ts";
+import type { BulkOutcome } from "../model/bulk_outcomes.ts";
+import { asksForStopped, type Selection } from "../model/selection.ts";
+import { type BulkOptions, selected } from "./selection.ts";
 import type { Call } from "../model/call.ts";
 import { codeOf, hasNoJobComing, jobOf, type Submit } from "../model/submit.ts";
 

@@ -1,14 +1,13 @@
 // Hands over the lines of a file. A file is run again and again, so a line is not an ordinary call:
 // it leaves a rejected or parked submit alone, which a call would start again.
 import { type Failure, failure, Refusal } from "../base/errors.ts";
+import type { LINE_OUTCOMES } from "../model/bulk_outcomes.ts";
 import type { BulkDeps } from "./bulk.ts";
 import { asBooked } from "./report.ts";
 import { type Call, SubmitRefusal } from "../model/call.ts";
 import { isSameId } from "../model/filter.ts";
 import { keysOf } from "../intake/locator.ts";
 import { nextAttempt, type State, type Submit } from "../model/submit.ts";
-
-export const LINE_OUTCOMES = ["handed_over", "known", "left_alone", "refused"] as const;
 
 export interface LineOptions {
   /** The batch of each line that names none. */

@@ -1,10 +1,12 @@
 import pMap from "p-map";
 import { draining } from "../base/errors.ts";
 import { Wakeup } from "../base/wakeup.ts";
+import { checkedFilter, type Selection } from "../model/selection.ts";
 import { StoreUnconfirmed } from "../store/errors.ts";
 import type { BulkDeps } from "./bulk.ts";
-import { type BulkOutcome, BulkReport } from "./report.ts";
-import { AT_ONCE, type BulkOptions, narrowed, selected, type Selection } from "./selection.ts";
+import type { BulkOutcome } from "../model/bulk_outcomes.ts";
+import { BulkReport } from "./report.ts";
+import { AT_ONCE, type BulkOptions, selected } from "./selection.ts";
 import { type Filter, matches } from "../model/filter.ts";
 import { hasNoJobComing, isOpen, type Submit } from "../model/submit.ts";
 import { stopSending } from "../model/transitions.ts";
@@ -51,7 +53,7 @@ export class BulkWithdrawals {
 
   async withdraw(selection: Selection, options: BulkOptions): Promise<BulkReport> {
     const { records, service, stops } = this.deps;
-    const { dryRun = false, onlyTenant, onItem } = options;
+    const { dryRun = false, onItem } = options;
     const report = new BulkReport("withdraw", dryRun, onItem);
     if (dryRun || "keys" in selection) {
       for await (const page of selected(this.deps, selection, options)) {
@@ -63,8 +65,7 @@ export class BulkWithdrawals {
       }
       return report;
     }
-    const filter = narrowed(selection.filter, onlyTenant);
-    if (!filter) return report;
+    const filter = checkedFilter(selection.filter);
     const startedAt = records.store.context.runtime.now();
     try {
       await this.#mark(await stops.add(filter), filter, report, startedAt);

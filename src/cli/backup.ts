@@ -1,5 +1,5 @@
 import { resolve } from "node:path";
-import { backUpStore } from "../store/backup.ts";
+import { backUpStore } from "../app.ts";
 import { badInput, EXIT, type ExitCode } from "./exit.ts";
 import { count, report } from "./output.ts";
 import { findStoreFile, storeFailure, type StoreFileFlags, withProgress } from "./store_file.ts";

@@ -2,7 +2,7 @@
 // and the sidecar does it.
 import type { BulkAnswer, BulkItemView } from "../api/rest/bulk_answers.ts";
 import { readUsd, toUsd } from "../base/money.ts";
-import { CHANGES } from "../bulk/report.ts";
+import { CHANGES } from "../model/bulk_outcomes.ts";
 import { confirm } from "./confirm.ts";
 import { describeUnknown } from "./describe.ts";
 import { badInput, CommandError, EXIT } from "./exit.ts";

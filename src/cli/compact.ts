@@ -1,4 +1,4 @@
-import { compactStore } from "../store/compact.ts";
+import { compactStore } from "../app.ts";
 import { EXIT, type ExitCode } from "./exit.ts";
 import { count, report } from "./output.ts";
 import { findStoreFile, storeFailure, type StoreFileFlags, withProgress } from "./store_file.ts";

@@ -1,7 +1,7 @@
 // The flags that choose submits. `list`, `withdraw`, `retry` and `erase` all take the same ones.
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { STATES } from "../model/submit.ts";
-import { JOB_STATUSES } from "../sume/answer.ts";
+import { JOB_STATUSES } from "../model/sume_terms.ts";
 
 /** The API's name for each filter, and its flag. */
 const FILTERS = {

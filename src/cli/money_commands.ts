@@ -3,7 +3,7 @@ import { Command, InvalidArgumentError, Option } from "commander";
 import { messageOf } from "../base/errors.ts";
 import { readDate } from "../model/calendar.ts";
 import { parseUsd } from "../base/money.ts";
-import { readGroupings } from "../spend/report.ts";
+import { readGroupings } from "../model/spend_report.ts";
 import { parseName } from "./filters.ts";
 import type { Helpers } from "./flags.ts";
 

@@ -1,7 +1,6 @@
 import { loadEnv } from "../config.ts";
-import { countRows, openAlone } from "../store/copy_file.ts";
-import { MoveRefused, moveStore } from "../store/move.ts";
-import { isRemote, openKv } from "../store/open_kv.ts";
+import { MoveRefused, moveStore } from "../app.ts";
+import { isRemote } from "../base/is_remote.ts";
 import { badInput, CommandError, EXIT, type ExitCode } from "./exit.ts";
 import { report } from "./output.ts";
 import { findStoreFile, storeFailure, type StoreFileFlags, withProgress } from "./store_file.ts";
@@ -14,27 +13,17 @@ export async function move(url: string, flags: StoreFileFlags): Promise<ExitCode
   if (!loadEnv().DENO_KV_ACCESS_TOKEN) {
     throw badInput("DENO_KV_ACCESS_TOKEN must hold the server's token.");
   }
-  const to = await moveFile(store, url).catch((error) => {
-    throw error instanceof MoveRefused
-      ? new CommandError(EXIT.failed, "move_refused", error.message)
-      : storeFailure(error, "move_failed", `move ${store}`);
-  });
+  const to = await withProgress("Moving", (onProgress) => moveStore(store, url, onProgress)).catch(
+    (error) => {
+      throw error instanceof MoveRefused
+        ? new CommandError(EXIT.failed, "move_refused", error.message)
+        : storeFailure(error, "move_failed", `move ${store}`);
+    },
+  );
   report(
     flags.json,
     { store, to },
     `Moved ${store} to ${to}. Set ONCE_KV to that URL. The file can no longer be served.`,
   );
   return EXIT.done;
-}
-
-async function moveFile(path: string, url: string): Promise<string> {
-  let total: number;
-  {
-    using database = openAlone(path);
-    total = countRows(database);
-  }
-  using from = await openKv(path);
-  using to = await openKv(url);
-  await withProgress("Moving", (show) => moveStore(from, to, (done) => show(done, total)));
-  return to.location;
 }

@@ -1,6 +1,6 @@
 import { Command, InvalidArgumentError, Option } from "commander";
 import manifest from "../../deno.json" with { type: "json" };
-import { TOKEN_ROLES } from "../rules/permissions.ts";
+import { TOKEN_ROLES } from "../model/permissions.ts";
 import { simulatorCommand } from "../simulator/command.ts";
 import { CommandError, EXIT, type ExitCode } from "./exit.ts";
 import { parseName } from "./filters.ts";

@@ -1,6 +1,6 @@
 // A retry names its attempt, so a command can be repeated after any interruption.
 import type { DetailView, DryRunView } from "../api/answers.ts";
-import { readObject } from "../api/read_call.ts";
+import { readObject } from "../model/read_object.ts";
 import { messageOf } from "../base/errors.ts";
 import { BulkCommand, type BulkFlags, NO_MATCH } from "./bulk.ts";
 import { confirm } from "./confirm.ts";

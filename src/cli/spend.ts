@@ -2,7 +2,7 @@ import { stdout } from "node:process";
 import type { SpendReport } from "../api/rest/spend_answers.ts";
 import { spendColumns, spendCsv } from "../api/rest/spend_table.ts";
 import { messageOf } from "../base/errors.ts";
-import { type Grouping, readRange } from "../spend/report.ts";
+import { type Grouping, readRange } from "../model/spend_report.ts";
 import { badInput, EXIT, type ExitCode } from "./exit.ts";
 import { NO_TENANT, printTable } from "./money_table.ts";
 import { note, print, report } from "./output.ts";

@@ -1,9 +1,8 @@
 // What the commands that work on a store's file, and not through a sidecar, have in common.
 import { resolve } from "node:path";
 import { messageOf } from "../base/errors.ts";
-import type { OnProgress } from "../store/copy_file.ts";
-import { StoreInUse } from "../store/file_lock.ts";
-import { isRemote } from "../store/open_kv.ts";
+import { type OnProgress, StoreInUse } from "../app.ts";
+import { isRemote } from "../base/is_remote.ts";
 import { badInput, CommandError, EXIT } from "./exit.ts";
 import { startProgress } from "./progress.ts";
 import { readSettings } from "./settings.ts";

@@ -2,7 +2,7 @@
 import { Argument, type Command, InvalidArgumentError, Option } from "commander";
 import { messageOf } from "../base/errors.ts";
 import { givenKey } from "../model/keys.ts";
-import { SCOPES } from "../sume/traffic.ts";
+import { SCOPES } from "../model/sume_terms.ts";
 import { parseName, withFilters } from "./filters.ts";
 import { type Helpers, integer, YES } from "./flags.ts";
 

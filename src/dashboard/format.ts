@@ -1,7 +1,7 @@
 import ms from "ms";
 import { isoTime } from "../base/text.ts";
 import { toUsd } from "../base/money.ts";
-import type { Count } from "../records/count.ts";
+import type { Count } from "../app.ts";
 
 export function number(count: number): string {
   return count.toLocaleString("en");

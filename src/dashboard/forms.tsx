@@ -2,7 +2,7 @@
 import type { Context } from "hono";
 import { withBody } from "../api/body.ts";
 import type { Guarded } from "../api/route.ts";
-import type { Services } from "../api/services.ts";
+import type { CallerApp } from "../app.ts";
 import { sha256 } from "../base/crypto.ts";
 import { Refusal } from "../base/errors.ts";
 import { LIMITS } from "../base/limits.ts";
@@ -27,27 +27,25 @@ export class Forms {
   #underWay = new Map<string, Promise<Answer>>();
   #lastDone: { hash: string; done: Done; at: number } | undefined;
 
-  constructor(private readonly services: Services) {}
-
   async ask(c: Context<Guarded>): Promise<Response> {
-    const offer = await this.#offer(new URL(c.req.url).search);
+    const offer = await this.#offer(c.env.app, new URL(c.req.url).search);
     return this.#respond(c, isDone(offer) ? offer : { offer });
   }
 
   async act(c: Context<Guarded>): Promise<Response> {
     const { search } = new URL(c.req.url);
-    const form = await withBody(this.services, c.req.raw, FORM_BYTES, (b) => toText(b) ?? "");
-    return this.#respond(c, await this.#once(search, form));
+    const form = await withBody(c.env.app, c.req.raw, FORM_BYTES, (b) => toText(b) ?? "");
+    return this.#respond(c, await this.#once(c.env.app, search, form));
   }
 
-  async #once(search: string, form: string): Promise<Answer> {
-    const { runtime } = this.services;
+  async #once(app: CallerApp, search: string, form: string): Promise<Answer> {
+    const { runtime } = app;
     const hash = sha256(`${search} `, form);
     const last = this.#lastDone;
     if (last?.hash === hash && runtime.now() < last.at + DOUBLE_CLICK_MS) return last.done;
     const shared = this.#underWay.get(hash);
     if (shared) return await shared;
-    const running = this.#run(search, readFields(form));
+    const running = this.#run(app, search, readFields(form));
     this.#underWay.set(hash, running);
     try {
       const answer = await running;
@@ -58,8 +56,8 @@ export class Forms {
     }
   }
 
-  async #run(search: string, form: Fields): Promise<Answer> {
-    const offer = await this.#offer(search, form);
+  async #run(app: CallerApp, search: string, form: Fields): Promise<Answer> {
+    const offer = await this.#offer(app, search, form);
     if (isDone(offer)) return offer;
     if (offer.stake && hasGrown(offer.stake, form)) return { offer, asksAgain: true };
     try {
@@ -67,21 +65,21 @@ export class Forms {
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
       // Someone else may have done the same thing first.
-      const now = await this.#offer(search, form);
+      const now = await this.#offer(app, search, form);
       return isDone(now) ? now : { offer: now, mistake: error.failure };
     }
   }
 
-  #offer(search: string, form?: Fields): Promise<Offer | Done> | Offer | Done {
+  #offer(app: CallerApp, search: string, form?: Fields): Promise<Offer | Done> | Offer | Done {
     const query = readFields(search);
     refuseUnknown(query, ["action", "key", "attempt", "scope", "kind", "id"]);
-    return ACTIONS[oneOf(query, "action", ACTION_NAMES)](this.services, query, form);
+    return ACTIONS[oneOf(query, "action", ACTION_NAMES)](app, query, form);
   }
 
   #respond(c: Context<Guarded>, answer: Answer): Response | Promise<Response> {
     if (isDone(answer)) return redirectWithNotice(c, answer.next, answer.notice);
     const { pathname, search } = new URL(c.req.url);
     const status = answer.mistake?.status ?? (answer.asksAgain ? 409 : 200);
-    return show(c, this.services, <Confirm {...answer} action={pathname + search} />, status);
+    return show(c, <Confirm {...answer} action={pathname + search} />, status);
   }
 }

@@ -1,16 +1,15 @@
 import type { Context, Hono } from "hono";
 import type { Guarded } from "../api/route.ts";
-import type { Services } from "../api/services.ts";
 import { refusalAsPage } from "./sign_in.ts";
 
 /** Adds the dashboard, which is loaded at the first page view so that a start pays nothing for it. */
-export function addDashboard(app: Hono<Guarded>, services: Services): typeof refusalAsPage {
+export function addDashboard(router: Hono<Guarded>): typeof refusalAsPage {
   let site: Promise<Hono<Guarded>> | undefined;
   const answer = async (c: Context<Guarded>): Promise<Response> => {
-    site ??= import("./site.tsx").then(({ createSite }) => createSite(services));
+    site ??= import("./site.tsx").then(({ createSite }) => createSite());
     return await (await site).fetch(c.req.raw, c.env);
   };
-  app.get("/", answer);
-  app.on(["GET", "POST"], "/dashboard/*", answer);
+  router.get("/", answer);
+  router.on(["GET", "POST"], "/dashboard/*", answer);
   return refusalAsPage;
 }

@@ -1,9 +1,9 @@
 import { Hono } from "hono";
 import type { JSX } from "hono/jsx/jsx-runtime";
 import { secureHeaders } from "hono/secure-headers";
-import { permit } from "../rules/permissions.ts";
+import type { CallerApp } from "../app.ts";
+import { permit } from "../model/permissions.ts";
 import type { Guarded } from "../api/route.ts";
-import type { Services } from "../api/services.ts";
 import { failure, Refusal, refuse } from "../base/errors.ts";
 import icon from "./assets/icon.svg" with { type: "text" };
 import script from "./assets/refresh.js" with { type: "text" };
@@ -48,7 +48,7 @@ const ASSETS = [
   [PATHS.icon, icon, "image/svg+xml"],
 ];
 
-const PAGES: [path: string, (services: Services, query: Fields) => Promise<JSX.Element>][] = [
+const PAGES: [path: string, (app: CallerApp, query: Fields) => Promise<JSX.Element>][] = [
   [PATHS.overview, overviewPage],
   [PATHS.search, searchPage],
   [PATHS.list, listPage],
@@ -61,26 +61,28 @@ const PAGES: [path: string, (services: Services, query: Fields) => Promise<JSX.E
 ];
 
 /** The dashboard's pages and forms. A GET never acts. */
-export function createSite(services: Services): Hono<Guarded> {
+export function createSite(): Hono<Guarded> {
   const site = new Hono<Guarded>({ strict: false });
-  const forms = new Forms(services);
+  const forms = new Forms();
 
   site.use(SECURE_HEADERS, (c, next) => {
     c.header("cache-control", "no-store");
     // The pages show the whole workspace. The assets show nothing, and a refusal's page needs them.
-    if (c.req.method === "POST" || c.req.path === PATHS.act) permit(c.env.caller, "manage");
-    else if (!ASSETS.some(([path]) => path === c.req.path)) permit(c.env.caller, "read_workspace");
+    if (c.req.method === "POST" || c.req.path === PATHS.act) permit(c.env.app.caller, "manage");
+    else if (!ASSETS.some(([path]) => path === c.req.path)) {
+      permit(c.env.app.caller, "read_workspace");
+    }
     return next();
   });
   site.notFound(() => {
     throw refuse("not_found", "The dashboard has no such page.");
   });
   site.onError((error, c) => {
-    if (!(error instanceof Refusal)) services.log.failure("dashboard", error);
+    if (!(error instanceof Refusal)) c.env.app.log.failure("dashboard", error);
     const cause = error instanceof Refusal
       ? error.failure
       : failure("internal_error", "The sidecar failed; see its log.");
-    return show(c, services, <ErrorPage cause={cause} />, cause.status);
+    return show(c, <ErrorPage cause={cause} />, cause.status);
   });
 
   for (const [path, text, type] of ASSETS) {
@@ -88,7 +90,7 @@ export function createSite(services: Services): Hono<Guarded> {
   }
   for (const [path, page] of PAGES) {
     site.get(path, async (c) => {
-      return show(c, services, await page(services, readFields(new URL(c.req.url).search)));
+      return show(c, await page(c.env.app, readFields(new URL(c.req.url).search)));
     });
   }
   site.get("/dashboard", (c) => c.redirect(PATHS.overview));

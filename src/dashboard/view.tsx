@@ -3,14 +3,14 @@ import type { Context } from "hono";
 import { html } from "hono/html";
 import { type Child, createContext, useContext } from "hono/jsx";
 import type { ContentfulStatusCode } from "hono/utils/http-status";
-import { may } from "../rules/permissions.ts";
+import type { CallerApp } from "../app.ts";
+import { may } from "../model/permissions.ts";
 import type { Guarded } from "../api/route.ts";
-import type { Services } from "../api/services.ts";
 import { type Notice, noticeFor } from "./notice.ts";
 
 /** What any part of a page may need to know. */
 export interface View {
-  services: Services;
+  app: CallerApp;
   now: number;
   path: string;
   /** Whether the person who is signed in may change anything. */
@@ -28,15 +28,15 @@ export function useView(): View {
 
 export function show(
   c: Context<Guarded>,
-  services: Services,
   page: Child,
   status = 200,
 ): Response | Promise<Response> {
+  const { app } = c.env;
   const view = {
-    services,
-    now: services.runtime.now(),
+    app,
+    now: app.runtime.now(),
     path: c.req.path,
-    mayAct: may(c.env.caller, "manage"),
+    mayAct: may(app.caller, "manage"),
     notice: noticeFor(c),
   };
   const whole = <ViewContext.Provider value={view}>{page}</ViewContext.Provider>;

@@ -3,7 +3,7 @@ import type { Code, Failure } from "../base/errors.ts";
 import type { Filter } from "../model/filter.ts";
 import { causeOf } from "../model/problem.ts";
 import type { Outcome, State } from "../model/submit.ts";
-import type { Scope, WaitReason } from "../sume/traffic.ts";
+import type { Scope, WaitReason } from "../model/sume_terms.ts";
 
 export type Tone = "good" | "warn" | "bad" | "busy" | "plain";
 
@@ -81,7 +81,7 @@ const OWN_ERRORS: Partial<Record<Code, string>> = {
   forbidden: "The token that you signed in with does not allow this. Ask whoever holds ONCE_TOKEN.",
 };
 
-/** The labels of the forms' fields, by the names that the services give them. */
+/** The labels of the forms' fields, by the names that the app give them. */
 export const FIELD_LABELS = {
   body: "Request body",
   max_spend_usd: "Price limit",

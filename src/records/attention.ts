@@ -1,7 +1,6 @@
 // The submits that need a person, and putting aside those that a person has seen.
 import pMap from "p-map";
 import { draining } from "../base/errors.ts";
-import { AT_ONCE } from "../bulk/selection.ts";
 import { KEYS } from "./indexes.ts";
 import { eachPage, listSubmits } from "./listing.ts";
 import { problemOf } from "../model/problem.ts";
@@ -17,6 +16,7 @@ export interface ProblemGroup {
 
 /** Far more causes than Sume has error codes. */
 const MOST_CAUSES = 1000;
+const DISMISSALS_AT_ONCE = 128;
 
 /** The `limit` commonest problems, and how many causes there are in all. */
 export async function problemGroups(
@@ -53,7 +53,9 @@ export function dismiss(records: SubmitRepository, seen: Submit): Promise<Submit
 export async function dismissAll(records: SubmitRepository, problem: string): Promise<number> {
   let count = 0;
   for await (const page of eachPage(records, { problem })) {
-    const after = await pMap(page, (seen) => dismiss(records, seen), { concurrency: AT_ONCE });
+    const after = await pMap(page, (seen) => dismiss(records, seen), {
+      concurrency: DISMISSALS_AT_ONCE,
+    });
     count += after.filter(({ dismissed }) => dismissed).length;
   }
   return count;

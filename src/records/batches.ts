@@ -71,9 +71,9 @@ export class Batches {
   }
 
   /** The batch's submits, oldest first and a page at a time, or a 404. */
-  async submits(name: string, onlyTenant?: string): Promise<AsyncIterable<Submit[]>> {
+  async submits(filter: { batch: string; tenant?: string }): Promise<AsyncIterable<Submit[]>> {
     const pages = (): AsyncGenerator<Submit[]> =>
-      eachPage(this.records, { batch: name, tenant: onlyTenant, oldestFirst: true });
+      eachPage(this.records, { ...filter, oldestFirst: true });
     if ((await pages().next()).done) throw unknownBatch();
     return pages();
   }

@@ -1,6 +1,7 @@
 // Finds submits from whatever a person has in hand: an order, a tenant, a job id, part of a key.
 import { idToken, normaliseId } from "../base/ids.ts";
 import { LIMITS } from "../base/limits.ts";
+import { readableKey } from "../model/readable_key.ts";
 import { after } from "../store/keys.ts";
 import { type Count, countSubmits } from "./count.ts";
 import { type Filter, matches } from "../model/filter.ts";
@@ -133,15 +134,6 @@ function keyPrefixes(text: string): string[] {
 function asRunPart(id: string): string {
   if (id.trim() === "" || id.length > LIMITS.keyChars) return id;
   return runKey({ tenant: id, order: "-", format: "-", version: "-" }).split(":")[0];
-}
-
-/** A key with the percent-encoding of its run parts undone. A given key need not be encoded at all. */
-export function readableKey(key: string): string {
-  try {
-    return decodeURIComponent(key);
-  } catch {
-    return key;
-  }
 }
 
 function fold(text: string): string {

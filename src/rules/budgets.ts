@@ -1,30 +1,12 @@
 import { Registry } from "../store/registry.ts";
+import type { Budget, BudgetKind, Limit } from "../model/budget.ts";
 import type { Store } from "../store/store.ts";
 import { type Account, WORKSPACE } from "../model/account.ts";
-import { type Period, PERIODS } from "../model/calendar.ts";
+import { PERIODS } from "../model/calendar.ts";
 
 /** An account's own budget, or the one for each tenant that has none. */
 export type BudgetId = Account | typeof DEFAULT;
 export const DEFAULT = "default";
-
-export const BUDGET_KINDS = ["workspace", "default", "tenant"] as const;
-export type BudgetKind = typeof BUDGET_KINDS[number];
-
-/** Part of the stored format. */
-export interface Budget {
-  /** The tenant whose own budget it is. */
-  tenant?: string;
-  /** Millionths of a dollar. */
-  limits: Partial<Record<Period, number>>;
-}
-
-/** One period's limit in one budget, as it applies to one account. */
-export interface Limit {
-  budget: BudgetKind;
-  account: Account;
-  period: Period;
-  micros: number;
-}
 
 export function kindOf(id: BudgetId): BudgetKind {
   return id === WORKSPACE || id === DEFAULT ? id : "tenant";

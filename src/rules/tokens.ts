@@ -4,21 +4,10 @@ import { isSecret, sha256 } from "../base/crypto.ts";
 import { failure, invalid, Refusal, refuse } from "../base/errors.ts";
 import { normaliseId } from "../base/ids.ts";
 import { LIMITS } from "../base/limits.ts";
+import { quotesToken, TOKEN, type Token, type TokenRequest } from "../model/token.ts";
 import { Registry } from "../store/registry.ts";
 import type { Store } from "../store/store.ts";
-import type { Caller, TokenRole } from "./permissions.ts";
-
-/** What a token allows, as its maker asks for it. */
-export interface TokenRequest {
-  name: string;
-  role: TokenRole;
-  tenant?: string;
-}
-
-export interface Token extends TokenRequest {
-  id: string;
-  createdAt: number;
-}
+import type { Caller } from "../model/permissions.ts";
 
 /** Part of the stored format. A secret has 256 random bits, so a plain hash gives nothing away. */
 interface StoredToken extends Token {
@@ -29,8 +18,6 @@ interface StoredToken extends Token {
 const REPLICAS_KNOW_MS = 1000;
 const ID_BYTES = 8;
 const SECRET_BYTES = 32;
-/** A token is `once_`, its id and its secret. The id finds its row, and is no secret. */
-const TOKEN = /once_([0-9a-f]{16})_[0-9a-f]{64}/;
 
 const UNCHECKED = failure(
   "paused",
@@ -42,11 +29,6 @@ export interface TokenOptions {
   ownerHasToken: boolean;
   /** Whether the store was restored, and the owner has yet to check it. */
   isUnchecked(): boolean;
-}
-
-/** Whether the text holds what looks like a token, this sidecar's or another's. */
-export function quotesToken(text: string): boolean {
-  return TOKEN.test(text);
 }
 
 /** The tokens that the owner has made for others. */

@@ -2,11 +2,11 @@ import { invalid } from "../base/errors.ts";
 import { normaliseId } from "../base/ids.ts";
 import { LIMITS } from "../base/limits.ts";
 import { accountOf, WORKSPACE } from "../model/account.ts";
-import { type Budget, type BudgetId, type BudgetKind, DEFAULT, kindOf } from "../rules/budgets.ts";
+import type { Budget, BudgetKind, Standing } from "../model/budget.ts";
+import { type BudgetId, DEFAULT, kindOf } from "../rules/budgets.ts";
 import { type Period, PERIODS } from "../model/calendar.ts";
 import { parseUsd } from "../base/money.ts";
 import type { Spend } from "./spend.ts";
-import type { Standing } from "./standing.ts";
 
 /** Which budget is meant. */
 export type BudgetName = typeof WORKSPACE | typeof DEFAULT | { tenant: string };
@@ -58,15 +58,15 @@ export class BudgetService {
     return existed;
   }
 
-  /** Every budget, or with `onlyTenant` just the one that covers that tenant, with its use alone. */
-  async list(onlyTenant?: string): Promise<BudgetState[]> {
+  /** Every budget, or just the one that covers `tenant`, with its use alone. */
+  async list(tenant?: string): Promise<BudgetState[]> {
     const { budgets, standings } = this.spend;
     const found = byBudget(
-      await (onlyTenant === undefined ? standings.all() : standings.of(accountOf(onlyTenant))),
+      await (tenant === undefined ? standings.all() : standings.of(accountOf(tenant))),
     );
     const rank = (id: BudgetId): number => id === WORKSPACE ? 0 : id === DEFAULT ? 1 : 2;
     return budgets.entries()
-      .filter(([id]) => onlyTenant === undefined || found.has(id))
+      .filter(([id]) => tenant === undefined || found.has(id))
       .sort(([a], [b]) => rank(a) - rank(b) || (a < b ? -1 : 1))
       .map(([id, budget]) => ({ ...budget, kind: kindOf(id), standings: found.get(id) ?? [] }));
   }

@@ -2,25 +2,12 @@
 // each of its days, and a row for each recent hour. Keys and fields are part of the stored format.
 import { normaliseId } from "../base/ids.ts";
 import { isoTime } from "../base/text.ts";
+import { noSums, SUM_NAMES, type Sums } from "../model/sums.ts";
 import { Change, type Key } from "../store/change.ts";
 import type { Store } from "../store/store.ts";
 import { type Account, accountOf, TENANT_PREFIX, WORKSPACE } from "../model/account.ts";
 import { type Period, periodOf } from "../model/calendar.ts";
 import type { Charge } from "../model/charge.ts";
-
-/** What some charges add up to. Amounts are millionths of a dollar. */
-export interface Sums {
-  jobs: number;
-  /** Charged, held and possible together: what counts against a budget. */
-  used: number;
-  /** The part of `used` that is held or possible. */
-  held: number;
-  refunded: number;
-  /** How many entries have no amount and may have cost something. */
-  unpriced: number;
-  /** How many entries have no amount and were refunded. */
-  unpricedRefunds: number;
-}
 
 /** The part of the sums that a budget looks at. */
 export type Use = Pick<Sums, "used" | "unpriced">;
@@ -40,27 +27,6 @@ const TIME_ZONE: Key = ["spend", "time_zone"];
 const DAY_MS = 86_400_000;
 /** An hour's row is kept about this long, for a job whose cost is settled late. */
 const KEEP_HOURS_MS = 3 * DAY_MS;
-
-export function noSums(): Sums {
-  return { jobs: 0, used: 0, held: 0, refunded: 0, unpriced: 0, unpricedRefunds: 0 };
-}
-
-const SUM_NAMES = Object.keys(noSums()) as (keyof Sums)[];
-
-export function addSums(total: Sums, more: Sums): Sums {
-  for (const name of SUM_NAMES) total[name] += more[name];
-  return total;
-}
-
-/** What Sume has finally charged. */
-export function chargedIn({ used, held }: Sums): number {
-  return used - held;
-}
-
-/** How many entries have no amount, refunded or not. */
-export function unpricedIn({ unpriced, unpricedRefunds }: Sums): number {
-  return unpriced + unpricedRefunds;
-}
 
 /** What changes in the sums of each hour when the entries `before` become `after`. */
 export function differences(before: Charge[], after: Charge[]): Map<string, Sums> {

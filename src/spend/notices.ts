@@ -7,7 +7,7 @@ import type { Store } from "../store/store.ts";
 import { TaskQueue } from "../store/task_queue.ts";
 import type { Account } from "../model/account.ts";
 import { toUsd } from "../base/money.ts";
-import { type Standing, standingView } from "./standing.ts";
+import { type Standing, standingView } from "../model/budget.ts";
 import type { Standings } from "./standings.ts";
 
 type BudgetEvent = keyof Notices["counts"];

@@ -12,14 +12,16 @@ import { PriceReader } from "../sume/price_reader.ts";
 import type { Relay } from "../sume/relay.ts";
 import { type Account, accountOf, accountOfToken, WORKSPACE } from "../model/account.ts";
 import { Blocks } from "./blocks.ts";
-import { Budgets, DEFAULT, type Limit } from "../rules/budgets.ts";
+import { Budgets, DEFAULT } from "../rules/budgets.ts";
+import type { Limit, Standing } from "../model/budget.ts";
 import { Calendar, periodOf } from "../model/calendar.ts";
 import type { Charge } from "../model/charge.ts";
-import { type Ceilings, differences, Ledger, type Sums, whereLimited } from "./ledger.ts";
+import { type Ceilings, differences, Ledger, whereLimited } from "./ledger.ts";
+import type { Sums } from "../model/sums.ts";
 import { roundUpToCent } from "../base/money.ts";
 import { type AddEvent, Notices } from "./notices.ts";
 import { type PricedRequest, Prices } from "./prices.ts";
-import { budgetExceeded, maxSpendExceeded, type Standing } from "./standing.ts";
+import { budgetExceeded, maxSpendExceeded } from "./standing.ts";
 import { Standings } from "./standings.ts";
 
 export interface SpendDeps {

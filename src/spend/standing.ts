@@ -1,45 +1,6 @@
 import { type Failure, failure, retryableIn } from "../base/errors.ts";
-import { isoTime } from "../base/text.ts";
-import type { BudgetKind, Limit } from "../rules/budgets.ts";
-import type { Period } from "../model/calendar.ts";
-import type { Use } from "./ledger.ts";
+import { type Standing, standingView } from "../model/budget.ts";
 import { toUsd } from "../base/money.ts";
-
-/** How one limit stands in one period. */
-export interface Standing extends Use {
-  limit: Limit;
-  /** Whose spend it is. It is null for the workspace, and for the submits with no tenant. */
-  tenant: string | null;
-  /** Such as `2027-01-02` for a day. */
-  periodName: string;
-  /** When the period ends. It is null if the period is not the present one. */
-  resetsAt: number | null;
-}
-
-/** The members that refusals, events and `GET /budgets` share. */
-export interface StandingView {
-  budget: BudgetKind;
-  tenant: string | null;
-  period: Period;
-  limit_usd: string;
-  spend_usd: string;
-  left_usd: string;
-  unpriced: number;
-  resets_at: string | null;
-}
-
-export function standingView({ limit, tenant, used, unpriced, resetsAt }: Standing): StandingView {
-  return {
-    budget: limit.budget,
-    tenant,
-    period: limit.period,
-    limit_usd: toUsd(limit.micros),
-    spend_usd: toUsd(used),
-    left_usd: toUsd(Math.max(limit.micros - used, 0)),
-    unpriced,
-    resets_at: resetsAt === null ? null : isoTime(resetsAt),
-  };
-}
 
 const OWNERS = { workspace: "The workspace's", default: "The default", tenant: "This tenant's" };
 const PER = { month: "a month", day: "a day", hour: "an hour" };

@@ -1,9 +1,9 @@
 import type { Context } from "../base/context.ts";
 import { type Account, WORKSPACE } from "../model/account.ts";
-import { type Budgets, DEFAULT, type Limit } from "../rules/budgets.ts";
+import { type Budgets, DEFAULT } from "../rules/budgets.ts";
+import type { Limit, Standing } from "../model/budget.ts";
 import { type Calendar, periodOf } from "../model/calendar.ts";
 import type { Ledger, UseByPeriod } from "./ledger.ts";
-import type { Standing } from "./standing.ts";
 
 /** Up to this many budgets, reading each one's rows is less work than reading every tenant's. */
 const FEW_BUDGETS = 100;

@@ -3,7 +3,7 @@
 import { Buffer } from "node:buffer";
 import { dirname } from "node:path";
 import { DatabaseSync, type SQLInputValue } from "node:sqlite";
-import { StoreInUse } from "./file_lock.ts";
+import { StoreInUse } from "./errors.ts";
 import { BUSY_MS, SET_PAGE_SIZE } from "./tune_file.ts";
 
 type Row = SQLInputValue[];

@@ -1,4 +1,4 @@
-import { failure, Refusal } from "../base/errors.ts";
+import { failure, Refusal, StartError } from "../base/errors.ts";
 import type { Key } from "./keys.ts";
 
 /** The store did not answer or did not write. Nothing was changed. */
@@ -30,3 +30,9 @@ export class OverLimit extends Error {
     super(`The field ${field} of a total would pass its limit`);
   }
 }
+
+/** Another process has the store's file. */
+export class StoreInUse extends StartError {}
+
+/** The move cannot be made as it was asked for. Nothing has been changed. */
+export class MoveRefused extends Error {}

@@ -1,5 +1,5 @@
 import { basename, dirname, join, resolve } from "node:path";
-import { StartError } from "../base/errors.ts";
+import { StoreInUse } from "./errors.ts";
 
 /** A store holds prompts and receipts, so its files are for their owner alone. */
 export const PRIVATE_FILE = 0o600;
@@ -9,8 +9,6 @@ export interface FileLock extends Disposable {
   /** The store's full path, with no links in it. */
   path: string;
 }
-
-export class StoreInUse extends StartError {}
 
 /** Locks the store at `given`, whose folder must exist. Throws `StoreInUse` if another process has. */
 export async function lockFile(given: string): Promise<FileLock> {

@@ -5,11 +5,9 @@
 // 3. The target's mark is removed.
 import { Change, type Key, type Stored } from "./change.ts";
 import { CommitSize } from "./commit_size.ts";
+import { MoveRefused } from "./errors.ts";
 import { FORMAT_VERSION, META, type Meta } from "./meta.ts";
 import type { Kv, OpenKv } from "./open_kv.ts";
-
-/** The move cannot be made as it was asked for. Nothing has been changed. */
-export class MoveRefused extends Error {}
 
 const EVERYTHING = { start: [new Uint8Array()], end: [true] };
 const PAGE = 100;

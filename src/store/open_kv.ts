@@ -1,4 +1,5 @@
 import { messageOf, StartError } from "../base/errors.ts";
+import { isRemote } from "../base/is_remote.ts";
 import type { Check, Key, Stored } from "./change.ts";
 import { openFile } from "./open_file.ts";
 
@@ -25,10 +26,6 @@ export interface OpenKv extends Disposable {
   /** The file's full path, or the server's URL without anything secret. */
   location: string;
   close(): void;
-}
-
-export function isRemote(location: string): boolean {
-  return /^https?:\/\//.test(location);
 }
 
 /** Opens the KV at a URL, or the file at a path, which no other process may then serve. */

@@ -13,10 +13,10 @@ import {
   WEBHOOK_SECRET,
 } from "../support/mod.ts";
 
-/** The main port's routes, as OpenAPI writes them. Adding routes runs none of their services. */
+/** The main port's routes, as OpenAPI writes them. Declaring routes needs no working app. */
 function servedRoutes(): string[] {
-  const services: Json = new Proxy(() => {}, { get: () => services, apply: () => services });
-  return allRoutes(services).map(({ method, path }) =>
+  const app: Json = new Proxy(() => {}, { get: () => app, apply: () => app });
+  return allRoutes(app).map(({ method, path }) =>
     `${method.toLowerCase()} ${path.replace(/:(\w+)/g, "{$1}").replace("*", "{path}")}`
   );
 }

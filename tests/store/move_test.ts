@@ -1,6 +1,7 @@
 import { backUpStore } from "../../src/store/backup.ts";
 import { Change } from "../../src/store/change.ts";
-import { MoveRefused, moveStore } from "../../src/store/move.ts";
+import { MoveRefused } from "../../src/store/errors.ts";
+import { moveStore } from "../../src/store/move.ts";
 import { type OpenKv, openKv } from "../../src/store/open_kv.ts";
 import { tempFolder } from "../cli/run_cli.ts";
 import { assert } from "../support/assert.ts";

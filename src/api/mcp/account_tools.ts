@@ -1,16 +1,12 @@
 import * as v from "valibot";
-import { may } from "../../rules/permissions.ts";
 import { refuse } from "../../base/errors.ts";
-import { BudgetService } from "../../spend/budget_service.ts";
 import { toUsd } from "../../base/money.ts";
-import { standingView } from "../../spend/standing.ts";
-import { readCatalog } from "../../sume/catalog.ts";
+import { standingView } from "../../model/budget.ts";
 import { BudgetUse } from "../rest/spend_answers.ts";
 import { about, fields, NOTHING, Text } from "../schemas.ts";
-import type { Services } from "../services.ts";
 import { ANSWER_WITHIN_MS, type Tool, tool } from "./tool.ts";
 
-export function modelsTool({ runtime, relay }: Services): Tool {
+export function modelsTool(): Tool {
   return tool({
     name: "models",
     title: "List Sume's models",
@@ -30,8 +26,8 @@ export function modelsTool({ runtime, relay }: Services): Tool {
         path: about(v.nullable(v.string()), "Null if Sume's catalog does not tell."),
       })),
     }),
-    async run({ args }) {
-      const all = await readCatalog(relay, runtime.now() + ANSWER_WITHIN_MS);
+    async run({ app, args }) {
+      const all = await app.sume.catalog(app.runtime.now() + ANSWER_WITHIN_MS);
       const models = all.filter(({ id, kind }) =>
         id === (args.id ?? id) && kind === (args.kind ?? kind)
       );
@@ -42,8 +38,7 @@ export function modelsTool({ runtime, relay }: Services): Tool {
   });
 }
 
-export function budgetTool({ spend }: Services): Tool {
-  const budgets = new BudgetService(spend);
+export function budgetTool(): Tool {
   return tool({
     name: "budget",
     title: "Show what may still be spent",
@@ -60,11 +55,8 @@ export function budgetTool({ spend }: Services): Tool {
       ),
       limits: v.array(BudgetUse),
     }),
-    async run({ caller }) {
-      // The workspace's use is that of all tenants together, and what it leaves would show that too.
-      const { leftMicros, standings } = await budgets.allowance(caller.tenant, {
-        withWorkspace: may(caller, "read_workspace"),
-      });
+    async run({ app }) {
+      const { leftMicros, standings } = await app.spending.allowance();
       return {
         left_usd: leftMicros === null ? null : toUsd(leftMicros),
         limits: standings.map(standingView),

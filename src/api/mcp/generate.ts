@@ -1,19 +1,16 @@
 import * as v from "valibot";
-import { actAs } from "../../rules/act_as.ts";
 import { invalid, Refusal } from "../../base/errors.ts";
 import { spans } from "../../base/json.ts";
 import { parseUsd } from "../../base/money.ts";
-import { StoreUnconfirmed } from "../../store/errors.ts";
 import { type Call, SubmitRefusal } from "../../model/call.ts";
 import { contentOf } from "../../model/content.ts";
 import { draft } from "../../model/draft.ts";
 import { givenKey, takeKey } from "../../model/keys.ts";
 import { failureFor } from "../../model/results.ts";
 import { isOpen } from "../../model/submit.ts";
-import { makesJob, normalisePaidPath } from "../../sume/paths.ts";
+import { makesJob, normalisePaidPath } from "../../model/sume_terms.ts";
 import { DryRunView } from "../answers.ts";
 import { about, Attempt, fields, Flag, SumeObject, Text } from "../schemas.ts";
-import type { Services } from "../services.ts";
 import { dryRunView } from "../views.ts";
 import { JobView, jobView } from "./job_view.ts";
 import { ANSWER_WITHIN_MS, type Tool, tool, type ToolCall } from "./tool.ts";
@@ -37,7 +34,7 @@ const Order = fields({
   ),
 });
 
-export function generateTool({ runtime, submits, records: { payloads } }: Services): Tool {
+export function generateTool(): Tool {
   return tool({
     name: "generate",
     title: "Order a paid job",
@@ -64,7 +61,8 @@ export function generateTool({ runtime, submits, records: { payloads } }: Servic
       ...v.omit(DryRunView, ["error"]).entries,
     })),
     async run(given) {
-      const call = actAs(given.caller, callOf(given));
+      const { runtime, submits } = given.app;
+      const call = callOf(given);
       if (given.args.dry_run) {
         const view = dryRunView(await submits.dryRun(call));
         return { ...view, next_step: AFTER_DRY_RUN[view.would] };
@@ -74,10 +72,7 @@ export function generateTool({ runtime, submits, records: { payloads } }: Servic
       if (submit.state !== "accepted" && !isOpen(submit)) {
         throw new SubmitRefusal(new Refusal(failureFor(submit, runtime.now())), submit);
       }
-      // Should the result be out of reach, "nothing was spent" might be false.
-      const view = await jobView(submit, { payloads }).catch(() =>
-        Promise.reject(new StoreUnconfirmed())
-      );
+      const view = await jobView(submit, { readResult: submits.paidResult });
       return { ...view, replayed, ...isOpen(submit) && { next_step: UNANSWERED } };
     },
   });

@@ -1,11 +1,9 @@
 import * as v from "valibot";
-import type { Caller } from "../../rules/permissions.ts";
+import { CANCEL_OUTCOMES, type Submits } from "../../app.ts";
 import { invalid, refuse } from "../../base/errors.ts";
 import { LIMITS } from "../../base/limits.ts";
-import { CANCEL_OUTCOMES } from "../../intake/service.ts";
 import { jobOf, type Submit } from "../../model/submit.ts";
 import { about, fields, integer, PAGING, Text } from "../schemas.ts";
-import type { Services } from "../services.ts";
 import { JobView, jobView } from "./job_view.ts";
 import { type Tool, tool } from "./tool.ts";
 
@@ -29,37 +27,38 @@ interface Found {
   jobId?: string;
 }
 
-export function jobTools({ runtime, submits, records: { payloads } }: Services): Tool[] {
-  const byKey = async (key: string, { tenant }: Caller): Promise<Found> => ({
-    submit: await submits.find(key, tenant),
-  });
-  const byJob = async (jobId: string, { tenant }: Caller): Promise<Found> => {
-    const submit = await submits.findByJob(jobId, tenant);
-    if (submit) return { submit, jobId };
-    const shown = JSON.stringify(jobId.slice(0, LIMITS.keyChars));
-    throw refuse("not_found", `You have no job ${shown}. jobs_list shows those that you have.`);
-  };
-  const findOne = (
-    { job_id: jobId, key }: v.InferOutput<typeof OneJob>,
-    caller: Caller,
-  ): Promise<Found> => {
-    if (jobId && !key) return byJob(jobId, caller);
-    if (key && !jobId) return byKey(key, caller);
-    throw invalid("job_id", "or key is required, and only one of them.");
-  };
-  const showAt = async (
-    { submit, jobId }: Found,
-    until: number,
-    signal: AbortSignal,
-  ): Promise<JobView> => {
-    const known = await jobView(submit, { payloads, jobId });
-    if (!isUnderWay(known)) return known;
-    return await jobView(await submits.waitFor(submit, "finished", { until, signal }), {
-      payloads,
-      jobId,
-    });
-  };
+async function byKey(submits: Submits, key: string): Promise<Found> {
+  return { submit: await submits.find(key) };
+}
 
+async function byJob(submits: Submits, jobId: string): Promise<Found> {
+  const submit = await submits.findByJob(jobId);
+  if (submit) return { submit, jobId };
+  const shown = JSON.stringify(jobId.slice(0, LIMITS.keyChars));
+  throw refuse("not_found", `You have no job ${shown}. jobs_list shows those that you have.`);
+}
+
+function findOne(
+  submits: Submits,
+  { job_id: jobId, key }: v.InferOutput<typeof OneJob>,
+): Promise<Found> {
+  if (jobId && !key) return byJob(submits, jobId);
+  if (key && !jobId) return byKey(submits, key);
+  throw invalid("job_id", "or key is required, and only one of them.");
+}
+
+async function showAt(
+  submits: Submits,
+  { submit, jobId }: Found,
+  wait: { until: number; signal: AbortSignal },
+): Promise<JobView> {
+  const options = { readResult: submits.result, jobId };
+  const known = await jobView(submit, options);
+  if (!isUnderWay(known)) return known;
+  return await jobView(await submits.waitFor(submit, "finished", wait), options);
+}
+
+export function jobTools(): Tool[] {
   return [
     tool({
       name: "jobs_wait",
@@ -84,7 +83,7 @@ export function jobTools({ runtime, submits, records: { payloads } }: Services):
         jobs: v.array(JobView),
         next_step: v.string(),
       }),
-      async run({ caller, args, signal }) {
+      async run({ app: { runtime, submits }, args, signal }) {
         const seconds = Math.min(args.timeout_seconds ?? Infinity, WAIT_SLICE_SECONDS);
         const until = runtime.now() + 1000 * seconds;
         const [jobIds, keys] = [args.job_ids ?? [], args.keys ?? []];
@@ -93,10 +92,12 @@ export function jobTools({ runtime, submits, records: { payloads } }: Services):
           throw invalid("job_ids", `or keys must name at least 1 job and at most ${MOST_JOBS}.`);
         }
         const found = await Promise.all([
-          ...jobIds.map((jobId) => byJob(jobId, caller)),
-          ...keys.map((key) => byKey(key, caller)),
+          ...jobIds.map((jobId) => byJob(submits, jobId)),
+          ...keys.map((key) => byKey(submits, key)),
         ]);
-        const jobs = await Promise.all(found.map((each) => showAt(each, until, signal)));
+        const jobs = await Promise.all(
+          found.map((each) => showAt(submits, each, { until, signal })),
+        );
         const nextStep = "Call jobs_wait again for those still under way. Do not order them again.";
         return jobs.some(isUnderWay)
           ? { outcome: "wait_slice_expired" as const, jobs, next_step: nextStep }
@@ -113,8 +114,8 @@ export function jobTools({ runtime, submits, records: { payloads } }: Services):
       annotations: { readOnlyHint: true, openWorldHint: true },
       input: OneJob,
       output: JobView,
-      run: async ({ caller, args, signal }) =>
-        showAt(await findOne(args, caller), runtime.now(), signal),
+      run: async ({ app: { runtime, submits }, args, signal }) =>
+        showAt(submits, await findOne(submits, args), { until: runtime.now(), signal }),
     }),
     tool({
       name: "jobs_list",
@@ -129,8 +130,8 @@ export function jobTools({ runtime, submits, records: { payloads } }: Services):
         jobs: v.array(v.object({ ...JobView.entries, path: v.string() })),
         next_cursor: about(v.nullable(v.string()), "Give it as cursor for the next page."),
       }),
-      async run({ caller, args }) {
-        const page = await submits.list({ ...args, newestFirst: true }, caller.tenant);
+      async run({ app: { submits }, args }) {
+        const page = await submits.list({ ...args, newestFirst: true });
         const jobs = page.submits.map(async (submit) => ({
           ...await jobView(submit, {}),
           path: submit.request.path,
@@ -155,16 +156,16 @@ export function jobTools({ runtime, submits, records: { payloads } }: Services):
       },
       input: OneJob,
       output: v.object({ outcome: v.picklist(CANCEL_OUTCOMES), ...JobView.entries }),
-      async run({ caller, args }) {
-        const found = await findOne(args, caller);
+      async run({ app: { submits }, args }) {
+        const found = await findOne(submits, args);
         if (found.jobId !== undefined && found.jobId !== jobOf(found.submit)?.id) {
           throw invalid(
             "job_id",
             "is an earlier attempt's job. Give the key to cancel the latest.",
           );
         }
-        const { outcome, submit } = await submits.cancel(found.submit.key, caller.tenant);
-        return { outcome, ...await jobView(submit, { payloads }) };
+        const { outcome, submit } = await submits.cancel(found.submit.key);
+        return { outcome, ...await jobView(submit, { readResult: submits.result }) };
       },
     }),
   ];

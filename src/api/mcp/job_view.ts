@@ -1,9 +1,8 @@
 // A submit as a model sees it: one status, what it costs, and what to do next.
 import * as v from "valibot";
+import type { Submits } from "../../app.ts";
 import { CHARGE_STATES } from "../../model/charge.ts";
 import { toUsd } from "../../base/money.ts";
-import type { Payloads } from "../../store/payloads.ts";
-import { readResult } from "../../records/job_result.ts";
 import {
   failureOf,
   type Job,
@@ -55,7 +54,7 @@ const NEXT_STEPS: Record<Outcome, string> = {
 /** Shows the live attempt, unless `jobId` names the job of an earlier one. */
 export async function jobView(
   submit: Submit,
-  { payloads, jobId }: { payloads?: Payloads; jobId?: string },
+  { readResult, jobId }: { readResult?: Submits["result"]; jobId?: string },
 ): Promise<JobView> {
   const live = jobOf(submit);
   const earlier = jobsOf(submit).find((job) => job !== live && job.id === jobId);
@@ -64,7 +63,7 @@ export async function jobView(
   const charge = submit.charges.findLast((entry) =>
     job ? entry.jobId === job.id : entry.attempt === submit.attempt
   );
-  const { error, ...result } = payloads && await readResult(job, payloads) || {};
+  const { error, ...result } = await readResult?.(job) ?? {};
   const refusal = status === "rejected" || status === "withdrawn"
     ? failureOf(submit)?.error
     : undefined;

@@ -1,10 +1,9 @@
 import * as v from "valibot";
 import { OWN_HEADERS } from "../own_headers.ts";
 import { type Route, route } from "../route.ts";
-import type { Services } from "../services.ts";
 import type { McpServe } from "./server.ts";
 
-export function mcpRoutes(services: Services): Route[] {
+export function mcpRoutes(): Route[] {
   // The MCP package is large, so a sidecar that no agent calls never loads it.
   let serve: Promise<McpServe> | undefined;
 
@@ -23,9 +22,9 @@ export function mcpRoutes(services: Services): Route[] {
       statuses: { 200: "A JSON-RPC answer.", 202: "A notification was taken." },
       mediaTypes: ["application/json", "text/event-stream"],
       relaysErrors: true,
-      async handle({ request, caller }) {
-        serve ??= import("./server.ts").then(({ createMcp }) => createMcp(services));
-        return await (await serve)(request, caller);
+      async handle({ request, app }) {
+        serve ??= import("./server.ts").then(({ createMcp }) => createMcp(app.log));
+        return await (await serve)(request, app);
       },
     }),
   ];

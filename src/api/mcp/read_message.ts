@@ -3,7 +3,7 @@ import { invalid } from "../../base/errors.ts";
 import { type JsonObject, objectOf, spans } from "../../base/json.ts";
 import type { Bytes } from "../../base/text.ts";
 import { checkShape, differences } from "../../model/sameness.ts";
-import { readObject } from "../read_call.ts";
+import { readObject } from "../../model/read_object.ts";
 import { check, type Fields } from "../schemas.ts";
 
 /** One JSON-RPC message, as text and as a value. Neither revision has batches. */

@@ -8,8 +8,8 @@ import {
 import assert from "node:assert";
 import type * as v from "valibot";
 import manifest from "../../../deno.json" with { type: "json" };
-import { forTenant } from "../../rules/act_as.ts";
-import { type Caller, permit } from "../../rules/permissions.ts";
+import type { CallerApp } from "../../app.ts";
+import { permit } from "../../model/permissions.ts";
 import { messageOf, Refusal } from "../../base/errors.ts";
 import type { JsonObject } from "../../base/json.ts";
 import { LIMITS } from "../../base/limits.ts";
@@ -18,13 +18,12 @@ import { checkId } from "../../model/keys.ts";
 import { withBody } from "../body.ts";
 import { Components } from "../openapi/components.ts";
 import { checkOwnHeaders, maxSpendIn, tenantIn } from "../own_headers.ts";
-import type { Services } from "../services.ts";
 import { errorResult } from "./error_result.ts";
 import { type Message, readArguments, readMessage } from "./read_message.ts";
 import type { Session, Tool } from "./tool.ts";
 import { allTools, INSTRUCTIONS } from "./tools.ts";
 
-export type McpServe = (request: Request, caller: Caller) => Promise<Response>;
+export type McpServe = (request: Request, app: CallerApp) => Promise<Response>;
 
 /** One HTTP request, which holds one message. */
 interface Exchange extends Session {
@@ -35,9 +34,8 @@ interface Exchange extends Session {
 const MESSAGE_BYTES = LIMITS.bodyBytes + LIMITS.smallBodyBytes;
 
 /** Serves both revisions of MCP. The package makes a new server for each request. */
-export function createMcp(services: Services): McpServe {
-  const { log } = services;
-  const tools = allTools(services).map((tool) => ({ tool, listing: listingOf(tool) }));
+export function createMcp(log: Log): McpServe {
+  const tools = allTools().map((tool) => ({ tool, listing: listingOf(tool) }));
 
   const handler = createMcpHandler(({ authInfo }) => {
     const exchange = authInfo?.extra?.exchange as Exchange | undefined;
@@ -52,8 +50,8 @@ export function createMcp(services: Services): McpServe {
     return server;
   }, { onerror: (error) => log.write("debug", "MCP request refused", { error: error.name }) });
 
-  return (request, caller) =>
-    withBody(services, request, MESSAGE_BYTES, async (bytes) => {
+  return (request, app) =>
+    withBody(app, request, MESSAGE_BYTES, async (bytes) => {
       let message: Message;
       try {
         message = readMessage(bytes);
@@ -61,7 +59,7 @@ export function createMcp(services: Services): McpServe {
         if (!(error instanceof Refusal)) throw error;
         return unreadable(error);
       }
-      const exchange: Exchange = { ...sessionOf(request, caller), message };
+      const exchange: Exchange = { ...sessionOf(request, app), message };
       const response = await handler.fetch(request, {
         parsedBody: message.value,
         // The package passes this on untouched. The guard has already checked the credential.
@@ -75,12 +73,12 @@ export function createMcp(services: Services): McpServe {
     });
 }
 
-function sessionOf({ headers, signal }: Request, caller: Caller): Session {
+function sessionOf({ headers, signal }: Request, app: CallerApp): Session {
   checkOwnHeaders(headers);
   const tenant = tenantIn(headers);
   if (tenant) checkId(tenant.field, tenant.value);
   return {
-    caller: tenant ? forTenant(caller, tenant.value) : caller,
+    app: tenant ? app.forTenant(tenant.value) : app,
     maxSpendMicros: maxSpendIn(headers) ?? Infinity,
     signal,
   };
@@ -93,7 +91,7 @@ async function callTool(
   log: Log,
 ): Promise<CallToolResult> {
   try {
-    permit(session.caller, tool.needs);
+    permit(session.app.caller, tool.needs);
     const { args, argsText } = readArguments(tool.input, message);
     const structuredContent = await tool.run({ ...session, args, argsText }) as JsonObject;
     return {

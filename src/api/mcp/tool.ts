@@ -1,11 +1,12 @@
 import type { ToolAnnotations } from "@modelcontextprotocol/server";
 import type * as v from "valibot";
-import type { Caller, Permission } from "../../rules/permissions.ts";
+import type { CallerApp } from "../../app.ts";
+import type { Permission } from "../../model/permissions.ts";
 import type { Fields } from "../schemas.ts";
 
 /** What the request around a call says. The model has no say in any of it. */
 export interface Session {
-  caller: Caller;
+  app: CallerApp;
   /** The most that one job may cost, whatever the model allows. */
   maxSpendMicros: number;
   /** Aborts if the client hangs up. */
@@ -31,7 +32,7 @@ export interface Tool<
   annotations: ToolAnnotations;
   input: Input;
   output: Output;
-  /** Calls a service and renders what it gives. A `Refusal` becomes an error result. */
+  /** Calls the app and renders what it gives. A `Refusal` becomes an error result. */
   run(call: ToolCall<v.InferOutput<Input>>): Promise<v.InferOutput<Output>>;
 }
 

@@ -1,4 +1,3 @@
-import type { Services } from "../services.ts";
 import { budgetTool, modelsTool } from "./account_tools.ts";
 import { generateTool } from "./generate.ts";
 import { jobTools } from "./job_tools.ts";
@@ -12,11 +11,11 @@ export const INSTRUCTIONS =
   "times out, repeat it with exactly the same arguments, which is free. A reworded prompt is a new " +
   "job and a new bill.";
 
-export function allTools(services: Services): Tool[] {
+export function allTools(): Tool[] {
   return [
-    generateTool(services),
-    ...jobTools(services),
-    modelsTool(services),
-    budgetTool(services),
+    generateTool(),
+    ...jobTools(),
+    modelsTool(),
+    budgetTool(),
   ];
 }

@@ -1,7 +1,7 @@
 import { type ConversionConfig, type JsonSchema, toJsonSchema } from "@valibot/to-json-schema";
 import * as v from "valibot";
 import { LIMITS } from "../../base/limits.ts";
-import { ID_PATTERN } from "../../sume/answer.ts";
+import { ID_PATTERN } from "../../model/sume_terms.ts";
 import { Envelope, Resolve, SumeBody, SumeObject } from "../schemas.ts";
 
 /** These are checked by functions, which spares the paid path a copy of the body. */

@@ -1,5 +1,5 @@
 import type * as v from "valibot";
-import { may, NOBODY } from "../../rules/permissions.ts";
+import { may, NOBODY } from "../../model/permissions.ts";
 import { CODES } from "../../base/errors.ts";
 import { type JsonObject, objectOf } from "../../base/json.ts";
 import { AnyFailure, Failure } from "../answers.ts";

@@ -1,7 +1,7 @@
+import type { Submits } from "../../app.ts";
 import type { JsonObject } from "../../base/json.ts";
 import { isoTime } from "../../base/text.ts";
 import { sentKey } from "../../model/keys.ts";
-import type { SubmitService } from "../../intake/service.ts";
 import { jobOf } from "../../model/submit.ts";
 import { fields, PAGING, readQuery } from "../schemas.ts";
 
@@ -9,12 +9,11 @@ const Query = fields({ limit: PAGING.limit, starting_after: PAGING.cursor });
 
 /** Stands in for Sume's list of jobs, which holds every tenant's, with one tenant's from the store. */
 export async function ownJobs(
-  submits: SubmitService,
-  tenant: string,
+  submits: Submits,
   url: string,
 ): Promise<JsonObject> {
   const { limit, starting_after: cursor } = readQuery(Query, url);
-  const page = await submits.list({ limit, cursor }, tenant);
+  const page = await submits.list({ limit, cursor });
   const jobs = page.submits.flatMap((submit) => {
     const job = jobOf(submit);
     return !job ? [] : {

@@ -1,47 +1,43 @@
-import { retryableIn } from "../../base/errors.ts";
+import type { AnswerMemory, CallerApp, Held, Outgoing, RelayedError } from "../../app.ts";
 import type { HttpResponse } from "../../base/http.ts";
 import { tryParse } from "../../base/json.ts";
 import { LIMITS } from "../../base/limits.ts";
 import { SpentChunks } from "../../base/spent_chunks.ts";
 import { type Bytes, concat, toText } from "../../base/text.ts";
-import { errorOf, failureInAnswer, type Reply } from "../../sume/answer.ts";
-import type { AnswerMemory, Held } from "../../sume/answer_memory.ts";
-import type { Outgoing } from "../../sume/client.ts";
-import { askedWaitMs } from "../../sume/waits.ts";
 import { baseUrlOf } from "../base_url.ts";
 import { chunksOf, withBody } from "../body.ts";
 import { FROM_RELAYED, fromSume, RELAYED, toSume } from "../headers.ts";
 import { readPrefer } from "../prefer.ts";
 import { failureResponse } from "../refusals.ts";
 import { rewrite } from "./rewrite.ts";
-import type { Services } from "../services.ts";
 
 /** A JSON answer up to this size is held so that its URLs can be rewritten. A larger one streams. */
 const REWRITE_BYTES = 16 * 1024 * 1024;
 
 /** Relays a call that costs nothing. */
-export function passOn(
-  services: Services,
+export async function passOn(
+  app: CallerApp,
   request: Request,
   path: string,
 ): Promise<Response> {
-  const { runtime, config, relay } = services;
+  const { runtime, config, sume } = app;
   const { method } = request;
+  const relay = await sume.relayFor(method, path);
   const until = runtime.now() + (readPrefer(request.headers.get("prefer")).waitMs ?? config.waitMs);
   const headers = toSume(request.headers, RELAYED, config);
   const pass = async (body?: Outgoing["body"]): Promise<Response> => {
-    const answer = await relay.pass(
-      { method, path, headers, body },
+    const answer = await relay(
+      { headers, body },
       until,
-      (success, memory) => passSuccess(services, { request, path }, success, memory),
+      (success, memory) => passSuccess(app, { request, path }, success, memory),
     );
-    return answer instanceof Response ? answer : passError(answer, services);
+    return answer instanceof Response ? answer : passError(answer, app);
   };
 
   if (method === "GET" || method === "HEAD") return pass();
   const length = request.headers.get("content-length");
   if (Number(length) <= LIMITS.smallBodyBytes && !request.headers.has("transfer-encoding")) {
-    return withBody(services, request, LIMITS.bodyBytes, pass);
+    return withBody(app, request, LIMITS.bodyBytes, pass);
   }
   if (length !== null) headers["content-length"] = length;
   return pass(freeing(chunksOf(runtime, request)));
@@ -62,17 +58,17 @@ interface Asked {
 }
 
 async function passSuccess(
-  services: Services,
+  app: CallerApp,
   asked: Asked,
   { status, headers, body }: HttpResponse,
   memory: AnswerMemory,
 ): Promise<Response> {
-  const init = { status, headers: fromSume(headers, FROM_RELAYED, services.config) };
+  const init = { status, headers: fromSume(headers, FROM_RELAYED, app.config) };
   const length = headers.get("content-length");
   const rest = body[Symbol.asyncIterator]();
   const hasBody = asked.request.method !== "HEAD" && ![204, 205, 304].includes(status);
   const respond = async ({ chunks, whole }: Held): Promise<Response> => {
-    if (whole) return new Response(await passJson(services, asked, concat(chunks.splice(0))), init);
+    if (whole) return new Response(await passJson(app, asked, concat(chunks.splice(0))), init);
     if (length !== null && status !== 204) init.headers["content-length"] = length;
     return new Response(hasBody ? streamOf(chunks, rest) : null, init);
   };
@@ -84,14 +80,14 @@ async function passSuccess(
 
 /** Learns what a JSON answer says about a job, and points its URLs at the sidecar. */
 async function passJson(
-  { config, tracker }: Services,
+  { config, sume }: CallerApp,
   { request, path }: Asked,
   bytes: Bytes,
 ): Promise<string | Bytes> {
   const text = toText(bytes);
   const json = tryParse(text);
   if (text === null || json === undefined) return bytes;
-  if (request.method === "GET") await tracker.overhear(path, json);
+  if (request.method === "GET") await sume.overhear(path, json);
   return rewrite(text, config.upstream, baseUrlOf(request));
 }
 
@@ -109,15 +105,9 @@ function streamOf(held: Uint8Array[], rest: AsyncIterator<Uint8Array>): Readable
   });
 }
 
-function passError(answer: Reply, { config, runtime }: Services): Response {
-  const { status } = answer;
-  const headers = fromSume(answer.headers, FROM_RELAYED, config);
-  if (typeof errorOf(answer).code === "string") {
-    return new Response(answer.text, { status, headers });
-  }
-  // A gateway's page becomes Sume's envelope, so that a client can read it.
-  const cause = failureInAnswer(answer);
-  const retryable = status >= 500 || status === 408 || status === 429;
-  const askedMs = askedWaitMs(answer.headers.get("retry-after"), undefined, runtime.now()) ?? 0;
-  return failureResponse(retryable ? retryableIn(cause, askedMs) : cause, undefined, headers);
+function passError({ reply, failure }: RelayedError, { config }: CallerApp): Response {
+  const headers = fromSume(reply.headers, FROM_RELAYED, config);
+  return failure
+    ? failureResponse(failure, undefined, headers)
+    : new Response(reply.text, { status: reply.status, headers });
 }

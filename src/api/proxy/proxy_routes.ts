@@ -1,7 +1,7 @@
 import * as v from "valibot";
-import { permitRelay } from "../../rules/permit_relay.ts";
+import { may } from "../../model/permissions.ts";
 import { LIMITS } from "../../base/limits.ts";
-import { isFreePost, normalisePaidPath, normalisePath } from "../../sume/paths.ts";
+import { isFreePost, normalisePaidPath, normalisePath } from "../../model/sume_terms.ts";
 import { baseUrlOf, BY_CONTENT, targetOf } from "../base_url.ts";
 import { STORED_WITH_BODY } from "../headers.ts";
 import { OWN_HEADERS } from "../own_headers.ts";
@@ -10,7 +10,6 @@ import { PREFER_WAIT } from "../prefer.ts";
 import { readProxied } from "../read_call.ts";
 import { JSON_HEADERS } from "../refusals.ts";
 import { type Input, type Route, route } from "../route.ts";
-import type { Services } from "../services.ts";
 import { ownJobs } from "./own_jobs.ts";
 import { passOn } from "./pass_on.ts";
 import { proxyReceipt } from "./receipts.ts";
@@ -36,30 +35,27 @@ const PROXIES = [
   },
 ];
 
+const DOOR: Door = {
+  maxBytes: LIMITS.bodyBytes,
+  storedHeaders: STORED_WITH_BODY,
+  allowsHandOver: false,
+  render: (success, request, { upstream }) => ({
+    status: success.submit.sync && success.receipt !== null ? 200 : 202,
+    body: proxyReceipt(success, upstream, baseUrlOf(request)),
+  }),
+};
+
+async function relay({ request, app }: Input, path: string): Promise<Response> {
+  if (request.method === "GET" && JOB_LIST.test(path) && !may(app.caller, "read_workspace")) {
+    return Response.json(await ownJobs(app.submits, request.url), { headers: JSON_HEADERS });
+  }
+  const response = await passOn(app, request, path);
+  response.headers.set("vary", "Prefer");
+  return response;
+}
+
 /** Sume's own API, for clients that change only their base URL. */
-export function proxyRoutes(services: Services): Route[] {
-  const { config, submits } = services;
-  const door: Door = {
-    maxBytes: LIMITS.bodyBytes,
-    storedHeaders: STORED_WITH_BODY,
-    allowsHandOver: false,
-    render: (success, request) => ({
-      status: success.submit.sync && success.receipt !== null ? 200 : 202,
-      body: proxyReceipt(success, config.upstream, baseUrlOf(request)),
-    }),
-  };
-
-  const relay = async ({ request, caller }: Input, path: string): Promise<Response> => {
-    const { method, url } = request;
-    if (caller.tenant !== undefined && method === "GET" && JOB_LIST.test(path)) {
-      return Response.json(await ownJobs(submits, caller.tenant, url), { headers: JSON_HEADERS });
-    }
-    await permitRelay(caller, method, path, submits);
-    const response = await passOn(services, request, path);
-    response.headers.set("vary", "Prefer");
-    return response;
-  };
-
+export function proxyRoutes(): Route[] {
   return PROXIES.flatMap(({ prefix, name, summary, description }) => {
     const pathOf = (request: Request): string =>
       normalisePath(targetOf(request).slice(prefix.length));
@@ -88,8 +84,7 @@ export function proxyRoutes(services: Services): Route[] {
           const path = pathOf(input.request);
           if (isFreePost(path)) return relay(input, path);
           return answerPaidCall(
-            services,
-            door,
+            DOOR,
             input,
             (bytes, headers) =>
               readProxied(normalisePaidPath(path), bytes, headers, prefix === BY_CONTENT),

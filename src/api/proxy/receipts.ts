@@ -2,8 +2,7 @@
 import { spans } from "../../base/json.ts";
 import { sentKey } from "../../model/keys.ts";
 import type { Job } from "../../model/submit.ts";
-import { isTerminal } from "../../sume/answer.ts";
-import { jobPath } from "../../sume/paths.ts";
+import { isTerminal, jobPath } from "../../model/sume_terms.ts";
 import type { Success } from "../paid_call.ts";
 import { type Edit, rewrite, withEdits } from "./rewrite.ts";
 

@@ -1,14 +1,13 @@
 import pMap from "p-map";
 import * as v from "valibot";
+import type { Batch, Submits } from "../../app.ts";
 import { CSV_TYPE, csvHeader, csvRows } from "../../base/csv.ts";
 import { toUsd } from "../../base/money.ts";
-import type { Batch } from "../../records/batches.ts";
 import type { Submit } from "../../model/submit.ts";
 import { PREFER_WAIT, readPrefer } from "../prefer.ts";
 import { RESULT_COLUMNS, resultRow } from "../result_row.ts";
 import { type Route, route } from "../route.ts";
 import { about, fields, PAGING, Text } from "../schemas.ts";
-import type { Services } from "../services.ts";
 import { JSON_LINES_TYPE, jsonLine, streamOf } from "../streamed.ts";
 import { detailView } from "../views.ts";
 import { BatchPage, BatchView } from "./bulk_answers.ts";
@@ -23,28 +22,7 @@ const Format = about(
 const READS_AT_ONCE = 32;
 const COLUMNS = ["key", "tenant", "order", "message_id", "attempt", ...RESULT_COLUMNS] as const;
 
-export function batchRoutes({ runtime, batches, records, waits }: Services): Route[] {
-  async function* results(pages: AsyncIterable<Submit[]>, isCsv: boolean): AsyncGenerator<string> {
-    if (isCsv) yield csvHeader(COLUMNS);
-    for await (const page of pages) {
-      const rows = await pMap(page, async (submit) => {
-        const view = await detailView(submit, { records, waits });
-        const { key, tenant, run, message, attempt } = view;
-        return {
-          key,
-          tenant,
-          order: run?.order ?? null,
-          message_id: message?.id ?? null,
-          attempt,
-          ...resultRow(view),
-        };
-      }, { concurrency: READS_AT_ONCE });
-      yield isCsv
-        ? csvRows(rows.map((row) => COLUMNS.map((name) => row[name])))
-        : rows.map(jsonLine).join("");
-    }
-  }
-
+export function batchRoutes(): Route[] {
   return [
     route({
       method: "GET",
@@ -54,8 +32,8 @@ export function batchRoutes({ runtime, batches, records, waits }: Services): Rou
       needs: "read_workspace",
       query: fields(PAGING),
       answer: BatchPage,
-      async handle({ query }) {
-        const page = await batches.list(query);
+      async handle({ app, query }) {
+        const page = await app.workspace.batches(query);
         return { batches: page.batches.map(batchView), next_cursor: page.nextCursor };
       },
     }),
@@ -68,9 +46,9 @@ export function batchRoutes({ runtime, batches, records, waits }: Services): Rou
       params: Name,
       headers: { Prefer: PREFER_WAIT },
       answer: BatchView,
-      async handle({ request, params }) {
-        const until = runtime.now() + (readPrefer(request.headers.get("prefer")).waitMs ?? 0);
-        return batchView(await batches.waitFor(params.name, { until, signal: request.signal }));
+      async handle({ app, request, params }) {
+        const until = app.runtime.now() + (readPrefer(request.headers.get("prefer")).waitMs ?? 0);
+        return batchView(await app.workspace.batch(params.name, { until, signal: request.signal }));
       },
     }),
     route({
@@ -82,19 +60,44 @@ export function batchRoutes({ runtime, batches, records, waits }: Services): Rou
       params: Name,
       query: fields({ format: Format }),
       mediaTypes: [JSON_LINES_TYPE, "text/csv"],
-      async handle({ caller, params, query }) {
+      async handle({ app, params, query }) {
         const isCsv = query.format === "csv";
-        const pages = await batches.submits(params.name, caller.tenant);
+        const pages = await app.submits.inBatch(params.name);
         const headers: Record<string, string> = isCsv
           ? {
             "content-type": CSV_TYPE,
             "content-disposition": 'attachment; filename="results.csv"',
           }
           : { "content-type": JSON_LINES_TYPE };
-        return new Response(streamOf(results(pages, isCsv)), { headers });
+        return new Response(streamOf(results(app.submits, pages, isCsv)), { headers });
       },
     }),
   ];
+}
+
+async function* results(
+  submits: Submits,
+  pages: AsyncIterable<Submit[]>,
+  isCsv: boolean,
+): AsyncGenerator<string> {
+  if (isCsv) yield csvHeader(COLUMNS);
+  for await (const page of pages) {
+    const rows = await pMap(page, async (submit) => {
+      const view = await detailView(submit, submits);
+      const { key, tenant, run, message, attempt } = view;
+      return {
+        key,
+        tenant,
+        order: run?.order ?? null,
+        message_id: message?.id ?? null,
+        attempt,
+        ...resultRow(view),
+      };
+    }, { concurrency: READS_AT_ONCE });
+    yield isCsv
+      ? csvRows(rows.map((row) => COLUMNS.map((name) => row[name])))
+      : rows.map(jsonLine).join("");
+  }
 }
 
 function batchView(

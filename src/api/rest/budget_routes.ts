@@ -1,10 +1,9 @@
 import * as v from "valibot";
-import { type BudgetName, BudgetService, type BudgetState } from "../../spend/budget_service.ts";
+import type { BudgetName, BudgetState } from "../../app.ts";
 import { toUsd } from "../../base/money.ts";
-import { standingView } from "../../spend/standing.ts";
+import { standingView } from "../../model/budget.ts";
 import { type Route, route } from "../route.ts";
 import { about, type Fields, fields, named, Text } from "../schemas.ts";
-import type { Services } from "../services.ts";
 import { BudgetList, BudgetRemoval, BudgetView } from "./spend_answers.ts";
 
 const Usd = v.nullish(v.union([v.string(), v.number()], "must be an amount such as 12.50"));
@@ -53,8 +52,7 @@ const TARGETS: Target[] = [
   },
 ];
 
-export function budgetRoutes({ spend }: Services): Route[] {
-  const budgets = new BudgetService(spend);
+export function budgetRoutes(): Route[] {
   return [
     route({
       method: "GET",
@@ -63,9 +61,9 @@ export function budgetRoutes({ spend }: Services): Route[] {
       summary: "Show the budgets, with their use and reset times",
       needs: "read",
       answer: BudgetList,
-      handle: async ({ caller }) => ({
-        time_zone: spend.calendar.timeZone,
-        budgets: (await budgets.list(caller.tenant)).map(budgetView),
+      handle: async ({ app: { spending } }) => ({
+        time_zone: spending.timeZone,
+        budgets: (await spending.budgets()).map(budgetView),
       }),
     }),
     ...TARGETS.flatMap(({ path, id, what, params, name }) => [
@@ -80,7 +78,8 @@ export function budgetRoutes({ spend }: Services): Route[] {
         body: Limits,
         example: { day_usd: "25.00" },
         answer: BudgetView,
-        handle: async ({ params, body }) => budgetView(await budgets.set(name(params), body)),
+        handle: async ({ app, params, body }) =>
+          budgetView(await app.controls.setBudget(name(params), body)),
       }),
       route({
         method: "DELETE",
@@ -90,7 +89,9 @@ export function budgetRoutes({ spend }: Services): Route[] {
         needs: "manage",
         params,
         answer: BudgetRemoval,
-        handle: async ({ params }) => ({ removed: await budgets.remove(name(params)) }),
+        handle: async ({ app, params }) => ({
+          removed: await app.controls.removeBudget(name(params)),
+        }),
       }),
     ]),
   ];

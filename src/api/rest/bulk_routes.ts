@@ -1,12 +1,11 @@
 import * as v from "valibot";
+import type { BulkItem, BulkOptions, BulkReport, CallerApp, LineResult } from "../../app.ts";
 import { errorView } from "../../base/error_view.ts";
 import { LIMITS } from "../../base/limits.ts";
 import { toBytes } from "../../base/text.ts";
 import { toUsd } from "../../base/money.ts";
-import type { BulkItem, BulkReport } from "../../bulk/report.ts";
 import { costOf } from "../../model/charges.ts";
-import { type BulkOptions, type Selection, selectionOf } from "../../bulk/selection.ts";
-import type { LineResult } from "../../bulk/submit.ts";
+import { type Selection, selectionOf } from "../../model/selection.ts";
 import { checkId } from "../../model/keys.ts";
 import { withBody } from "../body.ts";
 import { STORED, toSume } from "../headers.ts";
@@ -26,7 +25,6 @@ import {
   named,
   Text,
 } from "../schemas.ts";
-import type { Services } from "../services.ts";
 import { JSON_LINES_TYPE, jsonLine } from "../streamed.ts";
 import { BulkAnswer, type BulkItemView, LinesAnswer, type LineView } from "./bulk_answers.ts";
 
@@ -72,8 +70,7 @@ const LinesQuery = fields({
 
 type Action = (selection: Selection, options: BulkOptions) => Promise<BulkReport>;
 
-export function bulkRoutes(services: Services): Route[] {
-  const { bulk, config } = services;
+export function bulkRoutes(): Route[] {
   const action = {
     method: "POST",
     headers: { Accept: `With ${JSON_LINES_TYPE}, a line for each submit comes before the report.` },
@@ -98,15 +95,15 @@ export function bulkRoutes(services: Services): Route[] {
       answer: LinesAnswer,
       refusals: [429],
       asksSume: true,
-      handle: ({ request, caller, query }) =>
-        withBody(services, request, LIMITS.envelopeBytes, async (bytes): Promise<LinesAnswer> => {
+      handle: ({ request, app, query }) =>
+        withBody(app, request, LIMITS.envelopeBytes, async (bytes): Promise<LinesAnswer> => {
           const { batch, reopen, dry_run: dryRun = false } = query;
           if (batch !== undefined) checkId("batch", batch);
           checkOwnHeaders(request.headers);
-          const forSume = toSume(request.headers, STORED, config);
-          const lines = readLines(bytes, { given: request.headers, forSume }, caller);
+          const forSume = toSume(request.headers, STORED, app.config);
+          const lines = readLines(bytes, { given: request.headers, forSume });
           const { resubmit_rejected: resubmitRejected, skip_prices: skipPrices } = query;
-          const results = await bulk.submit(lines, {
+          const results = await app.submits.handOver(lines, {
             batch,
             resubmitRejected,
             reopen,
@@ -125,7 +122,7 @@ export function bulkRoutes(services: Services): Route[] {
       needs: "submit",
       body: BulkRequest,
       example: { batch: "spring", dry_run: true },
-      handle: (input) => act(services, input, input.body, (...given) => bulk.withdraw(...given)),
+      handle: (input) => act(input, input.body, input.app.submits.withdrawMany),
     }),
     route({
       ...action,
@@ -141,10 +138,9 @@ export function bulkRoutes(services: Services): Route[] {
       handle(input) {
         const { attempt, reopen, ...body } = input.body;
         return act(
-          services,
           input,
           body,
-          (which, options) => bulk.retry(which, { ...options, attempt, reopen }),
+          (which, options) => input.app.controls.retryMany(which, { ...options, attempt, reopen }),
         );
       },
     }),
@@ -157,28 +153,27 @@ export function bulkRoutes(services: Services): Route[] {
       needs: "manage",
       body: BulkRequest,
       example: { tenant: "acme", dry_run: true },
-      handle: (input) => act(services, input, input.body, (...given) => bulk.erase(...given)),
+      handle: (input) => act(input, input.body, input.app.controls.eraseMany),
     }),
   ];
 }
 
 async function act(
-  services: Services,
-  { request, caller }: Input,
+  { request, app }: Input,
   { key, dry_run: dryRun, ...filters }: v.InferOutput<typeof BulkRequest>,
   action: Action,
 ): Promise<BulkAnswer | Response> {
   const selection = selectionOf(key === undefined ? undefined : [key].flat(), filterOf(filters));
-  const options = { dryRun, onlyTenant: caller.tenant, signal: request.signal };
+  const options = { dryRun, signal: request.signal };
   if (!request.headers.get("accept")?.includes(JSON_LINES_TYPE)) {
     return reportView(await action(selection, options));
   }
-  return withProgress(services, (onItem) => action(selection, { ...options, onItem }));
+  return withProgress(app, (onItem) => action(selection, { ...options, onItem }));
 }
 
 /** A line for each submit, then the report. An error that comes after the headers is the last line. */
 function withProgress(
-  { log, runtime }: Services,
+  { log, runtime }: CallerApp,
   run: (onItem: (item: BulkItem) => void) => Promise<BulkReport>,
 ): Response {
   let isRead = true;

@@ -1,14 +1,13 @@
 import * as v from "valibot";
 import { isoTime } from "../../base/text.ts";
-import type { StoredEvent } from "../../events/outbox.ts";
+import type { StoredEvent } from "../../app.ts";
 import { type Route, route } from "../route.ts";
 import { about, fields, PAGING, Text } from "../schemas.ts";
-import type { Services } from "../services.ts";
 import { EventPage, EventView } from "./bulk_answers.ts";
 
 const Id = fields({ id: v.pipe(about(Text, "The event's id."), v.examples(["evt_1"])) });
 
-export function eventRoutes({ outbox }: Services): Route[] {
+export function eventRoutes(): Route[] {
   const aboutOne = { needs: "manage", params: Id, answer: EventView } as const;
   return [
     route({
@@ -19,8 +18,8 @@ export function eventRoutes({ outbox }: Services): Route[] {
       needs: "read_workspace",
       query: fields(PAGING),
       answer: EventPage,
-      async handle({ query }) {
-        const { events, nextCursor } = await outbox.page(query);
+      async handle({ app, query }) {
+        const { events, nextCursor } = await app.workspace.events(query);
         return { events: events.map(eventView), next_cursor: nextCursor };
       },
     }),
@@ -30,7 +29,7 @@ export function eventRoutes({ outbox }: Services): Route[] {
       path: "/events/:id",
       id: "dropEvent",
       summary: "Give an undelivered event up",
-      handle: async ({ params }) => eventView(await outbox.drop(params.id)),
+      handle: async ({ app, params }) => eventView(await app.controls.dropEvent(params.id)),
     }),
     route({
       ...aboutOne,
@@ -38,7 +37,7 @@ export function eventRoutes({ outbox }: Services): Route[] {
       path: "/events/:id/retry",
       id: "retryEvent",
       summary: "Try to deliver an event now",
-      handle: async ({ params }) => eventView(await outbox.retry(params.id)),
+      handle: async ({ app, params }) => eventView(await app.controls.retryEvent(params.id)),
     }),
   ];
 }

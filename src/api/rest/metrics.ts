@@ -1,17 +1,16 @@
 import { Counter, Gauge, Histogram, Registry } from "@prometheus-io/client";
+import type { CallerApp } from "../../app.ts";
 import { JOB_UNREADABLE, STATES } from "../../model/submit.ts";
-import { SCOPES, WAIT_REASONS } from "../../sume/traffic.ts";
-import type { Services } from "../services.ts";
+import { SCOPES, WAIT_REASONS } from "../../model/sume_terms.ts";
 import { addSpendMetrics } from "./spend_metrics.ts";
 
 const SECONDS = [0.001, 0.005, 0.025, 0.1, 0.5, 1, 2.5, 10, 30, 60];
 
 /** Every label has a fixed set of values, so nothing that a caller sends can add a series. */
-export function createMetrics(services: Services): Registry {
-  const { log, stats, records, limiter } = services;
+export function createMetrics(app: CallerApp): Registry {
+  const { log, workspace } = app;
   const registry = new Registry();
   const registers = [registry];
-  const { store } = records;
 
   /** Counts live in plain numbers, and are copied at each scrape, to keep them off the paid path. */
   const counter = (
@@ -59,19 +58,19 @@ export function createMetrics(services: Services): Registry {
     "once_submits_total",
     "Paid calls, by how they were answered.",
     "outcome",
-    () => stats.calls,
+    () => workspace.activity().calls,
   );
   counter(
     "once_sends_total",
     "Paid requests sent to Sume, by verdict.",
     "verdict",
-    () => stats.sends,
+    () => workspace.activity().sends,
   );
   counter(
     "once_suspect_keys_total",
     "Requests that repeated a recent one under another key.",
     "",
-    () => ({ all: stats.suspectKeys }),
+    () => ({ all: workspace.activity().suspectKeys }),
   );
   counter(
     "once_log_lines_dropped_total",
@@ -84,44 +83,43 @@ export function createMetrics(services: Services): Registry {
     "Stored submits, by state.",
     "state",
     STATES,
-    (state) => store.count(state),
+    (state) => workspace.count(state),
   );
   gauge(
     "once_paused",
     "1 while a pause is in force.",
     "scope",
     SCOPES,
-    (scope) => limiter.pauses.get(scope) ? 1 : 0,
+    (scope) => workspace.pause(scope) ? 1 : 0,
   );
-  single("once_backlog", "Queued submits.", () => store.count("queued"));
+  single("once_backlog", "Queued submits.", () => workspace.count("queued"));
   gauge(
     "once_waiting",
     "Queued submits, by what they wait for.",
     "reason",
     WAIT_REASONS,
-    (reason) => services.waits.recentCount(reason).catch(() => NaN),
+    (reason) => workspace.countWaiting(reason).catch(() => NaN),
   );
   single(
     "once_backlog_oldest_age_seconds",
     "How long the first handed-over submit in line has been due.",
-    () => records.lines.oldestAgeMs().then((ms) => ms / 1000, () => NaN),
+    () => workspace.backlogAgeMs().then((ms) => ms / 1000, () => NaN),
   );
-  single("once_parked", "Submits that need a person.", () => store.count("parked"));
+  single("once_parked", "Submits that need a person.", () => workspace.count("parked"));
   single(
     "once_unreadable_jobs",
     "Submits with a job that Sume keeps refusing to show.",
-    () => store.count(JOB_UNREADABLE),
+    () => workspace.count(JOB_UNREADABLE),
   );
   single(
     "once_outbox_events",
     "Events that the app has not taken yet.",
-    () => store.count("events"),
+    () => workspace.count("events"),
   );
-  stats.onCall = histogram(
-    "once_submit_duration_seconds",
-    "From a paid call's body to its answer.",
-  );
-  stats.onSend = histogram("once_send_duration_seconds", "From a send to Sume's whole answer.");
-  addSpendMetrics(registry, services);
+  workspace.onTimes({
+    onCall: histogram("once_submit_duration_seconds", "From a paid call's body to its answer."),
+    onSend: histogram("once_send_duration_seconds", "From a send to Sume's whole answer."),
+  });
+  addSpendMetrics(registry, app);
   return registry;
 }

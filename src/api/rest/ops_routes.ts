@@ -1,17 +1,15 @@
-import { draining } from "../../base/errors.ts";
-import { StoreUnavailable } from "../../store/errors.ts";
+import type { App } from "../../app.ts";
+import { OWNER } from "../../model/permissions.ts";
 import { Status } from "../answers.ts";
 import { type Route, route } from "../route.ts";
-import type { Services } from "../services.ts";
 import { createMetrics } from "./metrics.ts";
 
 /** Monitors add queries of their own, such as to get past a cache. Here a query can do no harm. */
 const POLLED = { method: "GET", raw: ["query"] } as const;
 
 /** Health and metrics. */
-export function opsRoutes(services: Services): Route[] {
-  const { tasks, records } = services;
-  const registry = createMetrics(services);
+export function opsRoutes(app: App): Route[] {
+  const registry = createMetrics(app.as(OWNER));
 
   return [
     route({
@@ -31,8 +29,7 @@ export function opsRoutes(services: Services): Route[] {
       needs: "probe",
       answer: Status,
       async handle() {
-        if (tasks.stopping) throw draining();
-        await records.store.probe().catch((cause) => Promise.reject(new StoreUnavailable(cause)));
+        await app.checkReady();
         return { status: "ready" };
       },
     }),

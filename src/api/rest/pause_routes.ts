@@ -1,18 +1,18 @@
 import * as v from "valibot";
-import { SCOPES } from "../../sume/traffic.ts";
+import type { CallerApp } from "../../app.ts";
+import { SCOPES } from "../../model/sume_terms.ts";
 import { Pauses } from "../answers.ts";
 import { type Route, route } from "../route.ts";
 import { about, fields } from "../schemas.ts";
-import type { Services } from "../services.ts";
 import { pauseView } from "../views.ts";
 
 const Scope = about(v.picklist(SCOPES, `must be one of ${SCOPES.join(", ")}`), "What is paused.");
 
-export function pauseRoutes({ runtime, limiter }: Services): Route[] {
-  const pauses = (): Pauses => ({
-    pauses: limiter.pauses.list().map((pause) => pauseView(pause, runtime.now())),
-  });
+function pauses({ runtime, workspace }: CallerApp): Pauses {
+  return { pauses: workspace.pauses().map((pause) => pauseView(pause, runtime.now())) };
+}
 
+export function pauseRoutes(): Route[] {
   return [
     route({
       method: "GET",
@@ -21,7 +21,7 @@ export function pauseRoutes({ runtime, limiter }: Services): Route[] {
       summary: "Show the pauses in force",
       needs: "read_workspace",
       answer: Pauses,
-      handle: pauses,
+      handle: ({ app }) => pauses(app),
     }),
     route({
       method: "PUT",
@@ -31,9 +31,9 @@ export function pauseRoutes({ runtime, limiter }: Services): Route[] {
       description: "It lasts, across restarts, until it is lifted. Replays still work.",
       needs: "manage",
       answer: Pauses,
-      async handle() {
-        await limiter.pause("manual");
-        return pauses();
+      async handle({ app }) {
+        await app.controls.pause();
+        return pauses(app);
       },
     }),
     route({
@@ -44,9 +44,9 @@ export function pauseRoutes({ runtime, limiter }: Services): Route[] {
       needs: "manage",
       params: fields({ scope: Scope }),
       answer: Pauses,
-      async handle({ params }) {
-        await limiter.lift(params.scope);
-        return pauses();
+      async handle({ app, params }) {
+        await app.controls.lift(params.scope);
+        return pauses(app);
       },
     }),
   ];

@@ -1,10 +1,9 @@
 import * as v from "valibot";
 import { isoTime } from "../../base/text.ts";
 import { toUsd } from "../../base/money.ts";
-import { type Compared, RECONCILE_OUTCOMES } from "../../observe/reconciler.ts";
+import { type Compared, RECONCILE_OUTCOMES } from "../../app.ts";
 import { type Route, route } from "../route.ts";
 import { about, fields, Flag, named, Text } from "../schemas.ts";
-import type { Services } from "../services.ts";
 
 const ReconcileRequest = named(
   "ReconcileRequest",
@@ -41,7 +40,7 @@ const ReconcileAnswer = named(
 );
 export type ReconcileAnswer = v.InferOutput<typeof ReconcileAnswer>;
 
-export function reconcileRoutes({ reconciler }: Services): Route[] {
+export function reconcileRoutes(): Route[] {
   return [
     route({
       method: "POST",
@@ -55,8 +54,8 @@ export function reconcileRoutes({ reconciler }: Services): Route[] {
       example: { from: "2027-01-01" },
       answer: ReconcileAnswer,
       asksSume: true,
-      async handle({ body }) {
-        const { compared, from, nextCursor } = await reconciler.step({
+      async handle({ app, body }) {
+        const { compared, from, nextCursor } = await app.controls.reconcile({
           from: body.from ?? undefined,
           adopt: body.adopt ?? false,
           cursor: body.cursor ?? undefined,

@@ -1,6 +1,6 @@
 // The shapes of the answers about money.
 import * as v from "valibot";
-import { BUDGET_KINDS } from "../../rules/budgets.ts";
+import { BUDGET_KINDS } from "../../model/budget.ts";
 import { PERIODS } from "../../model/calendar.ts";
 import { about, named } from "../schemas.ts";
 

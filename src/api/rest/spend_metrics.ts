@@ -1,16 +1,15 @@
 import { Counter, Gauge, type Registry } from "@prometheus-io/client";
-import { BUDGET_KINDS } from "../../rules/budgets.ts";
+import type { CallerApp } from "../../app.ts";
+import { BUDGET_KINDS } from "../../model/budget.ts";
 import { periodOf, PERIODS } from "../../model/calendar.ts";
-import { addSums, chargedIn, noSums } from "../../spend/ledger.ts";
+import { addSums, chargedIn, noSums } from "../../model/sums.ts";
 import { toDollars } from "../../base/money.ts";
-import { report } from "../../spend/report.ts";
-import type { Services } from "../services.ts";
 
 /**
  * Adds the metrics about money. No label holds a tenant: `GET /spend` and `GET /budgets` name them.
  * While the store is away its figures are left out, so that the other metrics can still be read.
  */
-export function addSpendMetrics(registry: Registry, { spend, runtime }: Services): void {
+export function addSpendMetrics(registry: Registry, { spending, workspace }: CallerApp): void {
   const registers = [registry];
 
   new Gauge({
@@ -19,9 +18,9 @@ export function addSpendMetrics(registry: Registry, { spend, runtime }: Services
     labelNames: ["period", "state"],
     registers,
     async collect(): Promise<void> {
-      const today = periodOf(spend.hourOf(runtime.now()), "day");
+      const today = spending.today();
       const from = `${periodOf(today, "month")}-01`;
-      const days = await report(spend.ledger, { by: ["day"], from, to: today }).catch(() => null);
+      const days = await spending.report({ by: ["day"], from, to: today }).catch(() => null);
       this.reset();
       if (!days) return;
       const periods = { month: days, day: days.filter(({ day }) => day === today) };
@@ -41,7 +40,7 @@ export function addSpendMetrics(registry: Registry, { spend, runtime }: Services
     labelNames: ["budget", "period"],
     registers,
     async collect(): Promise<void> {
-      const standings = await spend.standings.all().catch(() => null);
+      const standings = await workspace.standings().catch(() => null);
       this.reset();
       if (!standings) return;
       for (const budget of BUDGET_KINDS) {
@@ -63,7 +62,7 @@ export function addSpendMetrics(registry: Registry, { spend, runtime }: Services
     help: "Tenants whose handed-over submits wait for room in a budget.",
     registers,
     collect(): void {
-      this.set(spend.blocks.size);
+      this.set(workspace.countBlockedTenants());
     },
   });
 
@@ -74,7 +73,9 @@ export function addSpendMetrics(registry: Registry, { spend, runtime }: Services
     registers,
     collect(): void {
       this.reset();
-      for (const [event, count] of Object.entries(spend.notices.counts)) this.inc({ event }, count);
+      for (const [event, count] of Object.entries(workspace.countBudgetEvents())) {
+        this.inc({ event }, count);
+      }
     },
   });
 }

@@ -1,17 +1,15 @@
 import * as v from "valibot";
 import { CSV_TYPE } from "../../base/csv.ts";
 import { toUsd } from "../../base/money.ts";
-import { chargedIn, unpricedIn } from "../../spend/ledger.ts";
+import { chargedIn, unpricedIn } from "../../model/sums.ts";
 import {
   type Grouping,
   GROUPINGS,
   readGroupings,
-  report,
   type ReportRow,
-} from "../../spend/report.ts";
+} from "../../model/spend_report.ts";
 import { type Route, route } from "../route.ts";
 import { about, fields, Text } from "../schemas.ts";
-import type { Services } from "../services.ts";
 import { SpendReport, type SpendRow } from "./spend_answers.ts";
 import { spendCsv } from "./spend_table.ts";
 
@@ -31,7 +29,7 @@ const SpendQuery = fields({
   ),
 });
 
-export function spendRoutes({ spend }: Services): Route[] {
+export function spendRoutes(): Route[] {
   return [
     route({
       method: "GET",
@@ -43,14 +41,14 @@ export function spendRoutes({ spend }: Services): Route[] {
       query: SpendQuery,
       answer: SpendReport,
       mediaTypes: ["text/csv"],
-      async handle({ query, caller }) {
+      async handle({ app: { spending }, query }) {
         const by = readGroupings(query.by);
-        const found = await report(spend.ledger, { ...query, by, onlyTenant: caller.tenant });
+        const found = await spending.report({ ...query, by });
         const rows = found.map((row) => rowView(row, by));
         if (query.format === "csv") {
           return new Response(spendCsv(rows, by), { headers: CSV_HEADERS });
         }
-        return { time_zone: spend.calendar.timeZone, rows };
+        return { time_zone: spending.timeZone, rows };
       },
     }),
   ];

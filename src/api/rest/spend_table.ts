@@ -1,6 +1,6 @@
 // A report of spend as a table, for the CSV of the route and for the command.
 import { csvHeader, csvRows } from "../../base/csv.ts";
-import type { Grouping } from "../../spend/report.ts";
+import type { Grouping } from "../../model/spend_report.ts";
 import type { SpendRow } from "./spend_answers.ts";
 
 export function spendColumns(by: Grouping[]): (keyof SpendRow)[] {

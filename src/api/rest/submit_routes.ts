@@ -1,9 +1,9 @@
 import * as v from "valibot";
+import type { CallerApp, Resolution, Until } from "../../app.ts";
 import { invalid, refuse } from "../../base/errors.ts";
 import { LIMITS } from "../../base/limits.ts";
-import type { Resolution, Until } from "../../intake/service.ts";
 import type { Submit } from "../../model/submit.ts";
-import { idOf } from "../../sume/answer.ts";
+import { idOf } from "../../model/sume_terms.ts";
 import { CancelAnswer, DryRunView, SubmitAnswer, SubmitDetail, SubmitPage } from "../answers.ts";
 import { answerPaidCall, type Door } from "../paid_call.ts";
 import { STORED } from "../headers.ts";
@@ -23,8 +23,7 @@ import {
   readQuery,
   Resolve,
 } from "../schemas.ts";
-import type { Services } from "../services.ts";
-import { detailView, historyView, readReceipt, submitView, withReceipt } from "../views.ts";
+import { detailView, historyView, submitView, withReceipt } from "../views.ts";
 
 const DOOR: Door = {
   maxBytes: LIMITS.envelopeBytes,
@@ -35,27 +34,7 @@ const DOOR: Door = {
   ),
 };
 
-export function submitRoutes(services: Services): Route[] {
-  const { runtime, config, submits } = services;
-  const { payloads } = services.records;
-
-  /** Waits as the request asks: not at all, unless it has `Prefer: wait` or `until`. */
-  const waiter = (request: Request, until?: Until): (submit: Submit) => Promise<Submit> => {
-    const waitMs = readPrefer(request.headers.get("prefer")).waitMs ?? (until ? config.waitMs : 0);
-    const wait = { until: runtime.now() + waitMs, signal: waitMs > 0 ? request.signal : undefined };
-    return (submit) => submits.waitFor(submit, until ?? "settled", wait);
-  };
-  const show = async (submit: Submit): Promise<Response> => {
-    const body = withReceipt(
-      { ...await detailView(submit, services), history: historyView(submit) },
-      await readReceipt({ submit }, payloads),
-    );
-    return new Response(body, { headers: JSON_HEADERS });
-  };
-  const showAll = async (submits: Submit[], nextCursor: string | null): Promise<SubmitPage> => ({
-    submits: await Promise.all(submits.map((submit) => detailView(submit, services))),
-    next_cursor: nextCursor,
-  });
+export function submitRoutes(): Route[] {
   const aboutOne = { params: KeyParam, headers: { Prefer: PREFER_WAIT }, answer: SubmitDetail };
 
   return [
@@ -84,7 +63,7 @@ export function submitRoutes(services: Services): Route[] {
       },
       refusals: [409, 422, 429],
       asksSume: true,
-      handle: (input) => answerPaidCall(services, DOOR, input, readEnvelope),
+      handle: (input) => answerPaidCall(DOOR, input, readEnvelope),
     }),
     route({
       method: "GET",
@@ -96,17 +75,17 @@ export function submitRoutes(services: Services): Route[] {
       query: fields({ ...ListQuery.entries, ...KeysQuery.entries }),
       answer: SubmitPage,
       refusals: [404],
-      async handle({ request, caller, query: { key: keys, until, ...filters } }) {
+      async handle({ request, app, query: { key: keys, until, ...filters } }) {
         if (keys === undefined) {
           if (until) throw invalid("until", "applies only to the submits that key names.");
-          const page = await submits.list(filterOf(filters), caller.tenant);
-          return await showAll(page.submits, page.nextCursor);
+          const page = await app.submits.list(filterOf(filters));
+          return await showAll(app, page.submits, page.nextCursor);
         }
         // With keys, a filter is refused like any other unknown parameter.
         readQuery(KeysQuery, request.url);
-        const wait = waiter(request, until);
-        const found = await Promise.all(keys.map((key) => submits.find(key, caller.tenant)));
-        return await showAll(await Promise.all(found.map(wait)), null);
+        const wait = waiter(app, request, until);
+        const found = await Promise.all(keys.map((key) => app.submits.find(key)));
+        return await showAll(app, await Promise.all(found.map(wait)), null);
       },
     }),
     route({
@@ -118,9 +97,9 @@ export function submitRoutes(services: Services): Route[] {
       description: "A wait that runs out is still a 200. A read never sends.",
       needs: "read",
       query: ReadQuery,
-      async handle({ request, caller, params, query }) {
-        const wait = waiter(request, query.until);
-        return await show(await wait(await submits.find(params.key, caller.tenant)));
+      async handle({ request, app, params, query }) {
+        const wait = waiter(app, request, query.until);
+        return await show(app, await wait(await app.submits.find(params.key)));
       },
     }),
     route({
@@ -131,9 +110,9 @@ export function submitRoutes(services: Services): Route[] {
       summary: "Stop sending a submit",
       description: "Only the states `withdrawn` and `rejected` mean that no job is coming.",
       needs: "submit",
-      async handle({ request, caller, params }) {
-        const wait = waiter(request);
-        return await show(await wait(await submits.withdraw(params.key, caller.tenant)));
+      async handle({ request, app, params }) {
+        const wait = waiter(app, request);
+        return await show(app, await wait(await app.submits.withdraw(params.key)));
       },
     }),
     route({
@@ -144,9 +123,9 @@ export function submitRoutes(services: Services): Route[] {
       needs: "read",
       params: KeyParam,
       mediaTypes: ["*/*"],
-      async handle({ caller, params }) {
-        const submit = await submits.find(params.key, caller.tenant);
-        const body = await submits.requestBody(submit);
+      async handle({ app, params }) {
+        const submit = await app.submits.find(params.key);
+        const body = await app.submits.requestBody(submit);
         if (!body) throw refuse("not_found", "This submit's body is not stored any more.");
         // The caller chose the stored type, so only JSON is named as what it is.
         const isJson = /^application\/json\b/i.test(submit.request.headers["content-type"] ?? "");
@@ -165,9 +144,9 @@ export function submitRoutes(services: Services): Route[] {
       params: KeyParam,
       answer: CancelAnswer,
       asksSume: true,
-      async handle({ caller, params }) {
-        const { outcome, submit } = await submits.cancel(params.key, caller.tenant);
-        return { outcome, submit: await detailView(submit, services) };
+      async handle({ app, params }) {
+        const { outcome, submit } = await app.submits.cancel(params.key);
+        return { outcome, submit: await detailView(submit, app.submits) };
       },
     }),
     route({
@@ -182,12 +161,39 @@ export function submitRoutes(services: Services): Route[] {
       example: { job_id: "job_1" },
       refusals: [409],
       asksSume: true,
-      async handle({ request, params, body }) {
-        const wait = waiter(request);
-        return await show(await wait(await submits.resolve(params.key, readResolution(body))));
+      async handle({ request, app, params, body }) {
+        const wait = waiter(app, request);
+        return await show(
+          app,
+          await wait(await app.controls.resolve(params.key, readResolution(body))),
+        );
       },
     }),
   ];
+}
+
+/** Waits as the request asks: not at all, unless it has `Prefer: wait` or `until`. */
+function waiter(
+  { runtime, config, submits }: CallerApp,
+  request: Request,
+  until?: Until,
+): (submit: Submit) => Promise<Submit> {
+  const waitMs = readPrefer(request.headers.get("prefer")).waitMs ?? (until ? config.waitMs : 0);
+  const wait = { until: runtime.now() + waitMs, signal: waitMs > 0 ? request.signal : undefined };
+  return (submit) => submits.waitFor(submit, until ?? "settled", wait);
+}
+
+async function show({ submits }: CallerApp, submit: Submit): Promise<Response> {
+  const body = withReceipt(
+    { ...await detailView(submit, submits), history: historyView(submit) },
+    await submits.receipt({ submit }),
+  );
+  return new Response(body, { headers: JSON_HEADERS });
+}
+
+async function showAll(app: CallerApp, page: Submit[], cursor: string | null): Promise<SubmitPage> {
+  const submits = await Promise.all(page.map((submit) => detailView(submit, app.submits)));
+  return { submits, next_cursor: cursor };
 }
 
 export function readResolution(given: unknown): Resolution {

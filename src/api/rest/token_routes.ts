@@ -1,12 +1,11 @@
 import * as v from "valibot";
-import { TOKEN_ROLES } from "../../rules/permissions.ts";
-import type { Token } from "../../rules/tokens.ts";
+import { TOKEN_ROLES } from "../../model/permissions.ts";
+import type { Token } from "../../model/token.ts";
 import { LIMITS } from "../../base/limits.ts";
 import { isoTime } from "../../base/text.ts";
 import { Time } from "../answers.ts";
 import { type Route, route } from "../route.ts";
 import { about, fields, named, Text } from "../schemas.ts";
-import type { Services } from "../services.ts";
 
 function label(maxChars: number): v.GenericSchema<string> {
   return v.pipe(
@@ -55,7 +54,7 @@ const NewToken = named(
 export type TokenList = v.InferOutput<typeof TokenList>;
 const TokenList = named("Tokens", v.object({ tokens: v.array(TokenView) }));
 
-export function tokenRoutes({ tokens }: Services): Route[] {
+export function tokenRoutes(): Route[] {
   return [
     route({
       method: "POST",
@@ -67,8 +66,8 @@ export function tokenRoutes({ tokens }: Services): Route[] {
       example: { name: "Acme's agent", role: "submit", tenant: "acme" },
       answer: NewToken,
       statuses: { 201: "The token, with its secret." },
-      async handle({ body }) {
-        const { token, secret } = await tokens.create({
+      async handle({ app, body }) {
+        const { token, secret } = await app.controls.createToken({
           ...body,
           tenant: body.tenant ?? undefined,
         });
@@ -83,7 +82,7 @@ export function tokenRoutes({ tokens }: Services): Route[] {
       summary: "List the tokens, without their secrets",
       needs: "manage",
       answer: TokenList,
-      handle: () => ({ tokens: tokens.list().map(tokenView) }),
+      handle: ({ app }) => ({ tokens: app.controls.tokens().map(tokenView) }),
     }),
     route({
       method: "DELETE",
@@ -94,7 +93,7 @@ export function tokenRoutes({ tokens }: Services): Route[] {
       needs: "manage",
       params: fields({ id: about(Text, "The token's id, not its secret.") }),
       answer: TokenView,
-      handle: async ({ params }) => tokenView(await tokens.revoke(params.id)),
+      handle: async ({ app, params }) => tokenView(await app.controls.revokeToken(params.id)),
     }),
   ];
 }

@@ -1,4 +1,4 @@
-import { readObject } from "../../api/read_call.ts";
+import { readObject } from "../../model/read_object.ts";
 import { type Span, spans } from "../../base/json.ts";
 import { type Bytes, toBytes } from "../../base/text.ts";
 import { BadFile, BadRow } from "./bad_input.ts";

@@ -1,12 +1,12 @@
-// What an action is to the dashboard. The services decide and act; an action asks and reports.
+// What an action is to the dashboard. The app decides and acts; an action asks and reports.
 import type { Child } from "hono/jsx";
-import type { Services } from "../../api/services.ts";
+import type { CallerApp } from "../../app.ts";
 import type { Notice } from "../notice.ts";
 import type { Fields } from "../query.ts";
 
 /** `form` is given once the person has confirmed. `Done` means that there is nothing left to ask. */
 export type Action = (
-  services: Services,
+  app: CallerApp,
   query: Fields,
   form: Fields | undefined,
 ) => Promise<Offer | Done> | Offer | Done;

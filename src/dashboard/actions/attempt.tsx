@@ -1,16 +1,11 @@
-import type { Services } from "../../api/services.ts";
-import { Refusal } from "../../base/errors.ts";
-import { parseUsd, toUsd } from "../../base/money.ts";
-import { Forecast } from "../../bulk/forecast.ts";
-import { startNextAttempt, withEditedBody } from "../../intake/new_attempt.ts";
-import type { Submit } from "../../model/submit.ts";
+import { toUsd } from "../../base/money.ts";
 import { BodyField, Field } from "../pages/field.tsx";
 import { bodyText } from "../stored_text.ts";
 import { priceNote, RESULT_WAIT_MS, sendResult, submitAction } from "./submit.tsx";
 
 export const attempt = submitAction("attempt", {
-  async offer(submit, services, form) {
-    const { submits, runtime } = services;
+  async offer(submit, app, form) {
+    const { submits, controls, runtime } = app;
     const stored = await bodyText(submits, submit);
     const isEditable = stored !== null || submit.request.body === null ||
       submit.request.fingerprint === "";
@@ -22,7 +17,8 @@ export const attempt = submitAction("attempt", {
     const unedited = stored !== null && hadLimit && !limit ? stored : undefined;
     const edited = stored !== null && given === withPlainLineEnds(stored) ? unedited : given;
     const keepsLimit = hadLimit && !isEditable;
-    const micros = await priceWith(services, submit, edited);
+    // For an edit that cannot be sent, running the action says what is wrong with it.
+    const micros = await controls.priceOf(submit, edited);
     return {
       details: (
         <>
@@ -51,40 +47,24 @@ export const attempt = submitAction("attempt", {
         ? undefined
         : { count: 1, micros: micros ?? 0, mark: micros === null ? "unpriced" : "priced" },
       run: () =>
-        startNextAttempt(submits, submit, {
-          request: edited === undefined ? undefined : withEditedBody(submit, edited),
-          maxSpendMicros: limit ? parseUsd("max_spend_usd", limit) : undefined,
+        controls.startNextAttempt(submit, {
+          body: edited,
+          maxSpendUsd: limit,
           until: runtime.now() + RESULT_WAIT_MS,
         }),
     };
   },
-  result(submit, hasRun, services) {
+  result(submit, hasRun, app) {
     if (!hasRun) {
       return [
         `Nothing was sent: attempt ${submit.attempt} has a job or may have one.`,
         "warn",
       ];
     }
-    const [text, tone] = sendResult(submit, services);
+    const [text, tone] = sendResult(submit, app);
     return [`Attempt ${submit.attempt} was started. ${text}`, tone];
   },
 });
-
-/** Undefined for an edit that cannot be sent. Running the action then says what is wrong with it. */
-async function priceWith(
-  services: Services,
-  submit: Submit,
-  edited: string | undefined,
-): Promise<number | null | undefined> {
-  let request;
-  try {
-    request = edited === undefined ? undefined : withEditedBody(submit, edited);
-  } catch (error) {
-    if (error instanceof Refusal) return undefined;
-    throw error;
-  }
-  return await (await Forecast.open(services)).priceOf(submit, request);
-}
 
 function withPlainLineEnds(text: string): string {
   return text.replace(/\r\n?/g, "\n").trim();

@@ -1,11 +1,9 @@
 import type { JSX } from "hono/jsx/jsx-runtime";
-import type { Services } from "../../api/services.ts";
+import type { CallerApp } from "../../app.ts";
 import { refuse } from "../../base/errors.ts";
-import { BudgetService } from "../../spend/budget_service.ts";
-import { BUDGET_KINDS } from "../../rules/budgets.ts";
+import { BUDGET_KINDS } from "../../model/budget.ts";
 import { PERIODS } from "../../model/calendar.ts";
 import { toUsd } from "../../base/money.ts";
-import { Forecast } from "../../bulk/forecast.ts";
 import { counted, dollars } from "../format.ts";
 import { PATHS } from "../links.ts";
 import { BudgetTitle, limitsInWords } from "../pages/budgets.tsx";
@@ -16,15 +14,14 @@ import { type Action, done, type Offer, type Stake } from "./action.ts";
 const back = PATHS.budgets;
 const SHORTEST_FIRST = PERIODS.toReversed();
 
-export const setBudget: Action = async (services, query, form) => {
+export const setBudget: Action = async (app, query, form) => {
   const kind = oneOf(query, "kind", BUDGET_KINDS);
   const asksForTenant = kind === "tenant" && query.tenant === undefined;
   const name = kind === "tenant" ? { tenant: query.tenant ?? form?.tenant ?? "" } : kind;
-  const budgets = new BudgetService(services.spend);
-  const limits = budgets.get(name)?.limits ?? {};
+  const limits = app.workspace.budget(name)?.limits ?? {};
   const shown: Fields = form ??
     Object.fromEntries(Object.entries(limits).map(([period, m]) => [`${period}_usd`, toUsd(m)]));
-  const waiting = await waitingForRoom(services);
+  const waiting = await waitingForRoom(app);
   return {
     label: "Set the budget",
     details: (
@@ -38,7 +35,7 @@ export const setBudget: Action = async (services, query, form) => {
         )}
         <p>
           Amounts are in dollars, and replace all the limits that it has. Leave one empty for no
-          limit. Days and months are those of {services.spend.calendar.timeZone}.
+          limit. Days and months are those of {app.spending.timeZone}.
         </p>
         {SHORTEST_FIRST.map((period) => (
           <Field
@@ -60,19 +57,18 @@ export const setBudget: Action = async (services, query, form) => {
       if (given.every(([, usd]) => usd === null)) {
         throw refuse("invalid_request", "Fill in at least one limit.");
       }
-      const set = await budgets.set(name, Object.fromEntries(given));
+      const set = await app.controls.setBudget(name, Object.fromEntries(given));
       return done(back, `The budget is set: ${limitsInWords(set)}.`);
     },
   };
 };
 
-export const removeBudget: Action = async (services, query) => {
+export const removeBudget: Action = async (app, query) => {
   const kind = oneOf(query, "kind", BUDGET_KINDS);
   const name = kind === "tenant" ? { tenant: required(query, "tenant") } : kind;
   const removed = done(back, "The budget is removed.");
-  const budgets = new BudgetService(services.spend);
-  if (!budgets.get(name)) return removed;
-  const waiting = await waitingForRoom(services);
+  if (!app.workspace.budget(name)) return removed;
+  const waiting = await waitingForRoom(app);
   return {
     label: "Remove the budget",
     details: (
@@ -89,19 +85,18 @@ export const removeBudget: Action = async (services, query) => {
     ...waiting.offer,
     costs: true,
     back,
-    run: async () => (await budgets.remove(name), removed),
+    run: async () => (await app.controls.removeBudget(name), removed),
   };
 };
 
 /** What more room in a budget could release. */
 async function waitingForRoom(
-  services: Services,
+  app: CallerApp,
 ): Promise<{ note: JSX.Element | null; offer: Pick<Offer, "costs" | "stake"> }> {
-  const count = await services.waits.count("budget");
-  if (count === 0) return { note: null, offer: { stake: { count, micros: 0 } } };
-  const queue = await (await Forecast.open(services)).queue();
-  const stake: Stake = { count, micros: Math.round(queue.micros * count / (queue.count || 1)) };
-  const cost = queue.priced === 0 ? "of unknown price" : `worth about ${dollars(stake.micros)}`;
+  const { count, priced, micros } = await app.controls.forecastOverBudget();
+  const stake: Stake = { count, micros };
+  if (count === 0) return { note: null, offer: { stake } };
+  const cost = priced === 0 ? "of unknown price" : `worth about ${dollars(micros)}`;
   const note = (
     <p>
       Waiting for room in a budget: {counted(count, "submit")},{" "}

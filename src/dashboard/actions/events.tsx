@@ -1,4 +1,3 @@
-import { Refusal } from "../../base/errors.ts";
 import { PATHS } from "../links.ts";
 import { EventLine } from "../pages/events.tsx";
 import { required } from "../query.ts";
@@ -6,27 +5,25 @@ import { type Action, done } from "./action.ts";
 
 const back = PATHS.events;
 
-export const retryEvent = eventAction("retry", {
+export const retryEvent = eventAction("retryEvent", {
   label: "Try the event now",
   effect: "Posts it to the app without waiting for its next try.",
   result: "The event is due now. It leaves this list once the app has taken it.",
 });
 
-export const dropEvent = eventAction("drop", {
+export const dropEvent = eventAction("dropEvent", {
   label: "Drop the event",
   effect: "Gives it up for good, so the app will never get it. The submit and its charges stay.",
   result: "The event is dropped.",
 });
 
 function eventAction(
-  method: "retry" | "drop",
+  method: "retryEvent" | "dropEvent",
   words: { label: string; effect: string; result: string },
 ): Action {
-  return async ({ outbox }, query) => {
+  return async ({ workspace, controls }, query) => {
     const id = required(query, "id");
-    const event = await outbox.find(id).catch((error) =>
-      error instanceof Refusal && error.failure.status === 404 ? null : Promise.reject(error)
-    );
+    const event = await workspace.event(id);
     if (!event) return done(back, "That event has been delivered or dropped already.");
     return {
       label: words.label,
@@ -39,7 +36,7 @@ function eventAction(
         </>
       ),
       back,
-      run: async () => (await outbox[method](id), done(back, words.result)),
+      run: async () => (await controls[method](id), done(back, words.result)),
     };
   };
 }

@@ -1,29 +1,19 @@
 // The actions on all the submits that match a filter.
-import type { Services } from "../../api/services.ts";
-import { countProblem, dismissAll } from "../../records/attention.ts";
-import { asksForStopped, selectionOf } from "../../bulk/selection.ts";
+import { asksForStopped, selectionOf, wholeBatch } from "../../model/selection.ts";
 import type { Filter } from "../../model/filter.ts";
-import { Forecast } from "../../bulk/forecast.ts";
-import { planRetry, runRetry } from "../../bulk/retry_plan.ts";
 import { counted, dollars, number } from "../format.ts";
 import { linkTo, listLink } from "../links.ts";
 import { FilterLine } from "../pages/list.tsx";
 import { readFilter, required } from "../query.ts";
 import { type Action, done } from "./action.ts";
 
-/** What a withdrawal would stop, and what the matching submits have cost so far. */
-interface Reach {
-  count: number;
-  chargedMicros: number;
-  heldMicros: number;
-  unknownCosts: number;
-}
-
-export const withdrawList: Action = async (services, query) => {
+export const withdrawList: Action = async (app, query) => {
   const filter = readFilter(query);
   const selection = selectionOf(undefined, filter);
   const back = pageOf(filter);
-  const { count, chargedMicros, heldMicros, unknownCosts } = await reachOf(services, filter);
+  const { count, chargedMicros, heldMicros, unknownCosts } = await app.controls.forecastWithdrawal(
+    filter,
+  );
   // Withdrawing a whole batch also refuses what is still to come.
   if (count === 0 && wholeBatch(filter) === undefined) {
     return done(back, "Nothing here is left to withdraw.", "warn");
@@ -47,7 +37,7 @@ export const withdrawList: Action = async (services, query) => {
     back,
     async run() {
       const { withdrawn = 0, in_doubt: inDoubt = 0, too_late: tooLate = 0 } =
-        (await services.bulk.withdraw(selection)).counts;
+        (await app.submits.withdrawMany(selection)).counts;
       const parts = [
         `Withdrew ${counted(withdrawn, "submit")}.`,
         inDoubt > 0 && `${number(inDoubt)} had a send with no clear answer, and may have a job.`,
@@ -58,11 +48,10 @@ export const withdrawList: Action = async (services, query) => {
   };
 };
 
-export const retryList: Action = async (services, query) => {
-  const { bulk, limiter } = services;
+export const retryList: Action = async ({ workspace, controls }, query) => {
   const filter = readFilter(query);
   const back = pageOf(filter);
-  const plan = await planRetry(bulk, filter, await Forecast.open(services));
+  const plan = await controls.planRetry(filter);
   const { count, micros, unpriced, leftOut, digest } = plan;
   const leftOutNote = leftOut === 0
     ? ""
@@ -88,7 +77,7 @@ export const retryList: Action = async (services, query) => {
         {asksForStopped(filter) && (
           <p>These did not fail. They were stopped, by a person or because their callers left.</p>
         )}
-        {limiter.pauses.get("account") && (
+        {workspace.pause("account") && (
           <p>The account is paused, so one goes first. The others follow only if Sume takes it.</p>
         )}
       </>
@@ -97,7 +86,7 @@ export const retryList: Action = async (services, query) => {
     stake: { count, micros, mark: digest },
     back,
     async run() {
-      const { retried, stoppedByAccount } = await runRetry(bulk, plan);
+      const { retried, stoppedByAccount } = await controls.runRetry(plan);
       const started = `Started a new attempt for ${number(retried)} of ${
         counted(count, "submit")
       }.`;
@@ -111,9 +100,9 @@ export const retryList: Action = async (services, query) => {
   };
 };
 
-export const dismissList: Action = async ({ records }, query) => {
+export const dismissList: Action = async ({ workspace, controls }, query) => {
   const problem = required(query, "problem");
-  const count = await countProblem(records, problem);
+  const count = await workspace.countProblem(problem);
   if (count === 0) return done(linkTo("overview"), "None of these is left to dismiss.");
   return {
     label: `Dismiss ${counted(count, "submit")}`,
@@ -130,25 +119,10 @@ export const dismissList: Action = async ({ records }, query) => {
     run: async () =>
       done(
         linkTo("overview"),
-        `Dismissed ${counted(await dismissAll(records, problem), "submit")}.`,
+        `Dismissed ${counted(await controls.dismissAll(problem), "submit")}.`,
       ),
   };
 };
-
-/** A batch has totals, so stopping a million of its submits needs no walk first. */
-async function reachOf({ batches, bulk }: Services, filter: Filter): Promise<Reach> {
-  const name = wholeBatch(filter);
-  if (name !== undefined) {
-    const batch = await batches.get(name);
-    return { ...batch, count: batch.counts.waiting + batch.counts.parked };
-  }
-  const report = await bulk.withdraw({ filter }, { dryRun: true });
-  return { ...report, count: report.changed };
-}
-
-function wholeBatch({ batch, ...others }: Filter): string | undefined {
-  return Object.values(others).every((value) => value === undefined) ? batch : undefined;
-}
 
 function pageOf(filter: Filter): string {
   const name = wholeBatch(filter);

@@ -1,6 +1,5 @@
-import { isPersons } from "../../rules/pause.ts";
-import { Forecast, type QueueForecast } from "../../bulk/forecast.ts";
-import { type Scope, SCOPES } from "../../sume/traffic.ts";
+import type { PauseState, QueueForecast } from "../../app.ts";
+import { SCOPES } from "../../model/sume_terms.ts";
 import { counted, dollars, number } from "../format.ts";
 import { PATHS } from "../links.ts";
 import { ErrorLine } from "../pages/parts.tsx";
@@ -11,57 +10,56 @@ import { type Action, done } from "./action.ts";
 const back = PATHS.overview;
 const PAUSED = "Paid requests are paused until someone resumes them.";
 
-export const pause: Action = ({ limiter, records }) => {
-  if (limiter.pauses.get("manual")) return done(back, PAUSED);
+export const pause: Action = ({ workspace, controls }) => {
+  if (workspace.pause("manual")) return done(back, PAUSED);
   return {
     label: "Pause everything",
     details: (
       <p>
         Holds every paid request, even through a restart, starting with the{" "}
-        {counted(records.store.count("queued"), "queued submit")}. Callers who wait are told to come
+        {counted(workspace.count("queued"), "queued submit")}. Callers who wait are told to come
         back later. Repeats are still answered, and jobs that Sume already has go on.
       </p>
     ),
     back,
-    run: async () => (await limiter.pause("manual"), done(back, PAUSED)),
+    run: async () => (await controls.pause(), done(back, PAUSED)),
   };
 };
 
-export const lift: Action = async (services, query) => {
-  const { limiter } = services;
+export const lift: Action = async ({ workspace, controls }, query) => {
   const scope = oneOf(query, "scope", SCOPES);
-  const standing = limiter.pauses.get(scope);
+  const standing = workspace.pause(scope);
   if (!standing) return done(back, "That pause is over.");
-  const queue = scope === "read" ? undefined : await (await Forecast.open(services)).queue();
+  const queue = scope === "read" ? undefined : await controls.forecastQueue();
   return {
-    label: liftLabel(scope),
+    label: liftLabel(standing),
     details: (
       <>
         <div>
           <p>{PAUSE_TITLES[scope]}.</p>
-          {!isPersons(scope) && <ErrorLine cause={standing.cause} />}
+          {standing.endsBy !== "person" && <ErrorLine cause={standing.cause} />}
         </div>
-        <p>{adviceOn(scope)} {queue && queueNote(queue)}</p>
+        <p>{adviceOn(standing)} {queue && queueNote(queue)}</p>
       </>
     ),
     costs: queue !== undefined,
     stake: queue,
     back,
     async run() {
-      await limiter.lift(scope);
-      return limiter.pauses.list().some((other) => other.scope !== "read")
+      await controls.lift(scope);
+      return workspace.pauses().some((other) => other.scope !== "read")
         ? done(back, "That pause is over, but another still holds paid requests.", "warn")
         : done(back, "That pause is over.");
     },
   };
 };
 
-export function liftLabel(scope: Scope): string {
-  return isPersons(scope) ? "Resume sending" : `Lift the ${scope} pause`;
+export function liftLabel({ scope, endsBy }: PauseState): string {
+  return endsBy === "person" ? "Resume sending" : `Lift the ${scope} pause`;
 }
 
-function adviceOn(scope: Scope): string {
-  if (isPersons(scope)) return "";
+function adviceOn({ scope, endsBy }: PauseState): string {
+  if (endsBy === "person") return "";
   if (scope === "catch_up") {
     return "Until it has, a job that it does not know can be paid for again.";
   }

@@ -2,10 +2,8 @@
 import type { Child } from "hono/jsx";
 import type { JSX } from "hono/jsx/jsx-runtime";
 import { readResolution } from "../../api/rest/submit_routes.ts";
-import type { Services } from "../../api/services.ts";
+import type { CallerApp } from "../../app.ts";
 import { allows, type SubmitAction } from "../../model/allowed_actions.ts";
-import { dismiss as dismissProblem } from "../../records/attention.ts";
-import { Forecast } from "../../bulk/forecast.ts";
 import { isOpen, jobOf, type Submit } from "../../model/submit.ts";
 import { dollars } from "../format.ts";
 import { linkTo } from "../links.ts";
@@ -24,14 +22,14 @@ interface SubmitOffer extends Omit<Offer, "label" | "back" | "run"> {
 interface Steps {
   offer(
     submit: Submit,
-    services: Services,
+    app: CallerApp,
     form: Fields | undefined,
   ): SubmitOffer | Promise<SubmitOffer>;
   /** What has come of it, told from the record. `hasRun` is false for a form that came too late. */
   result(
     submit: Submit,
     hasRun: boolean,
-    services: Services,
+    app: CallerApp,
   ): [text: string, tone?: Notice["tone"]] | null;
 }
 
@@ -51,12 +49,12 @@ export function labelOf(name: SubmitAction, { attempt }: Submit): string {
 }
 
 export function submitAction(name: SubmitAction, steps: Steps): Action {
-  return async (services, query, form) => {
-    const submit = await services.submits.find(required(query, "key"));
+  return async (app, query, form) => {
+    const submit = await app.submits.find(required(query, "key"));
     const back = linkTo("submit", { key: submit.key });
     const report = (current: Submit, hasRun: boolean): Done => {
       const now = STATE_WORDS[current.state][0].toLowerCase();
-      const [text, tone] = steps.result(current, hasRun, services) ??
+      const [text, tone] = steps.result(current, hasRun, app) ??
         [`There was nothing left to do: the submit is now ${now}.`, "warn"];
       return done(back, text, tone);
     };
@@ -70,7 +68,7 @@ export function submitAction(name: SubmitAction, steps: Steps): Action {
     if (!allows(submit, name)) {
       return report(submit, false);
     }
-    const offer = await steps.offer(submit, services, form);
+    const offer = await steps.offer(submit, app, form);
     return {
       ...offer,
       label: labelOf(name, submit),
@@ -95,12 +93,15 @@ function About({ submit, children }: { submit: Submit; children: Child }): JSX.E
 }
 
 /** How a send that a person asked for stands. It continues a sentence about that send. */
-export function sendResult(submit: Submit, { waits }: Services): [string, Notice["tone"]] {
+export function sendResult(submit: Submit, { submits }: CallerApp): [string, Notice["tone"]] {
   switch (submit.state) {
     case "accepted":
       return ["Sume accepted it.", "good"];
     case "queued":
-      return [`It is queued, and waits for ${WAITS_FOR[waits.of(submit) ?? "turn"]}.`, "good"];
+      return [
+        `It is queued, and waits for ${WAITS_FOR[submits.waitingFor(submit) ?? "turn"]}.`,
+        "good",
+      ];
     case "in_doubt":
       return ["It has no answer yet, and the sidecar goes on with it.", "good"];
     default:
@@ -112,19 +113,19 @@ export function priceNote(micros: number | null): string {
   return micros === null ? "Its price is not known." : `It should cost about ${dollars(micros)}.`;
 }
 
-function settled({ submits, runtime }: Services, submit: Submit): Promise<Submit> {
+function settled({ submits, runtime }: CallerApp, submit: Submit): Promise<Submit> {
   return submits.waitFor(submit, "settled", { until: runtime.now() + RESULT_WAIT_MS });
 }
 
 export const withdraw = submitAction("withdraw", {
-  offer: ({ key }, services) => ({
+  offer: ({ key }, app) => ({
     details: (
       <p>
         Stops sending. If a send is in doubt, the sidecar looks for its job first, and parks the
         submit if it finds none. A job that Sume already has is not canceled.
       </p>
     ),
-    run: async () => settled(services, await services.submits.withdraw(key)),
+    run: async () => settled(app, await app.submits.withdraw(key)),
   }),
   result(submit): ReturnType<Steps["result"]> {
     if (submit.state === "accepted") {
@@ -155,7 +156,7 @@ export const cancel = submitAction("cancel", {
 });
 
 export const adopt = submitAction("adopt", {
-  offer: ({ key }, { submits }, form) => ({
+  offer: ({ key }, { controls }, form) => ({
     details: (
       <>
         <p>
@@ -166,14 +167,14 @@ export const adopt = submitAction("adopt", {
       </>
     ),
     run: () =>
-      submits.resolve(key, readResolution({ job_id: required(form ?? {}, "job_id").trim() })),
+      controls.resolve(key, readResolution({ job_id: required(form ?? {}, "job_id").trim() })),
   }),
   result: ({ state }) => state === "accepted" ? ["The submit has its job now, shown below."] : null,
 });
 
 export const resend = submitAction("resend", {
-  async offer(submit, services): Promise<SubmitOffer> {
-    const micros = await (await Forecast.open(services)).priceOf(submit);
+  async offer(submit, app): Promise<SubmitOffer> {
+    const micros = await app.controls.priceOf(submit) ?? null;
     // An old form must not send once more what has been sent again and parked again since.
     const mark = String(submit.history.at(-1)?.at);
     return {
@@ -185,18 +186,18 @@ export const resend = submitAction("resend", {
       ),
       costs: true,
       stake: { count: 1, micros: micros ?? 0, mark },
-      run: async () => settled(services, await services.submits.resolve(submit.key, "resend")),
+      run: async () => settled(app, await app.controls.resolve(submit.key, "resend")),
     };
   },
-  result(submit, hasRun, services): ReturnType<Steps["result"]> {
+  result(submit, hasRun, app): ReturnType<Steps["result"]> {
     if (!hasRun) return null;
-    const [text, tone] = sendResult(submit, services);
+    const [text, tone] = sendResult(submit, app);
     return [`The request to send again was taken. ${text}`, tone];
   },
 });
 
 export const abandon = submitAction("abandon", {
-  offer: ({ key }, { submits }) => ({
+  offer: ({ key }, { controls }) => ({
     details: (
       <p>
         Marks it withdrawn, which tells the app that no job is coming. If Sume does have the job, it
@@ -204,16 +205,16 @@ export const abandon = submitAction("abandon", {
       </p>
     ),
     costs: true,
-    run: () => submits.resolve(key, "abandon"),
+    run: () => controls.resolve(key, "abandon"),
   }),
   result: ({ state, abandoned }) =>
     state === "withdrawn" && abandoned ? ["Abandoned. It will not be sent again."] : null,
 });
 
 export const dismiss = submitAction("dismiss", {
-  offer: (submit, { records }) => ({
+  offer: (submit, { controls }) => ({
     details: <p>Takes it out of "Needs a person". It can still be found, and retried.</p>,
-    run: () => dismissProblem(records, submit),
+    run: () => controls.dismiss(submit),
   }),
   result: ({ dismissed }) => dismissed ? ["Dismissed."] : null,
 });

@@ -1,10 +1,7 @@
 // deno-lint-ignore-file jsx-key -- rendered once on the server, where keys have no use
 import type { JSX } from "hono/jsx/jsx-runtime";
-import type { Services } from "../../api/services.ts";
-import { isOrdered, isPersons, isTimed, type Pause } from "../../rules/pause.ts";
-import { type ProblemGroup, problemGroups } from "../../records/attention.ts";
+import type { CallerApp, PauseState, ProblemGroup, Suspect } from "../../app.ts";
 import { causeOf } from "../../model/problem.ts";
-import type { Suspect } from "../../records/stats.ts";
 import { failureOf, JOB_UNREADABLE } from "../../model/submit.ts";
 import { liftLabel } from "../actions/pauses.tsx";
 import { countdown, counted, number } from "../format.ts";
@@ -22,20 +19,20 @@ const EVENTS_READ = 100;
 /** One request under several keys is no longer news after this long. */
 const NEWS_MS = 24 * 3_600_000;
 
-export async function needsAPerson(services: Services): Promise<JSX.Element> {
-  const { runtime, records, submits, limiter, outbox, stats, waits } = services;
-  const { store } = records;
+export async function needsAPerson(app: CallerApp): Promise<JSX.Element> {
+  const { runtime, submits, workspace } = app;
   const [parked, { groups, causes }, { events }, overBudget] = await Promise.all([
     submits.list({ state: "parked", limit: SHOWN }),
-    problemGroups(records, CAUSES_SHOWN),
-    outbox.page({ limit: EVENTS_READ }),
-    waits.recentCount("budget"),
+    workspace.problems(CAUSES_SHOWN),
+    workspace.events({ limit: EVENTS_READ }),
+    workspace.countWaiting("budget"),
   ]);
   const failing = events.filter(({ value }) => value.failures > 0).slice(0, SHOWN);
-  const suspects = stats.suspects.filter(({ at }) => at > runtime.now() - NEWS_MS).slice(0, SHOWN);
-  const unreadable = store.count(JOB_UNREADABLE);
+  const suspects = workspace.activity().suspects.filter(({ at }) => at > runtime.now() - NEWS_MS)
+    .slice(0, SHOWN);
+  const unreadable = workspace.count(JOB_UNREADABLE);
   const rows = [
-    ...limiter.pauses.list().map((pause) => <PauseRow pause={pause} />),
+    ...workspace.pauses().map((pause) => <PauseRow pause={pause} />),
     overBudget > 0 && (
       <Row tone="warn" label="Budget" end={<a href={PATHS.budgets}>See the budgets</a>}>
         <p>Waiting for room in a budget: {counted(overBudget, "submit")}</p>
@@ -45,7 +42,7 @@ export async function needsAPerson(services: Services): Promise<JSX.Element> {
     parked.nextCursor !== null && (
       <li class="more">
         <a href={listLink({ state: "parked" })}>
-          All {number(store.count("parked"))} parked submits
+          All {number(workspace.count("parked"))} parked submits
         </a>
       </li>
     ),
@@ -66,14 +63,14 @@ export async function needsAPerson(services: Services): Promise<JSX.Element> {
       </Row>
     ),
     ...failing.map((event) => <EventRow event={event} />),
-    failing.length > 0 && store.count("events") > failing.length && (
+    failing.length > 0 && workspace.count("events") > failing.length && (
       <li class="more">
-        <a href={PATHS.events}>All {number(store.count("events"))} undelivered events</a>
+        <a href={PATHS.events}>All {number(workspace.count("events"))} undelivered events</a>
       </li>
     ),
     ...suspects.map((suspect) => <SuspectRow suspect={suspect} />),
   ];
-  const pause = !limiter.pauses.get("manual") && (
+  const pause = !workspace.pause("manual") && (
     <ActionLink action="pause" label="Pause everything" small />
   );
   return (
@@ -85,9 +82,9 @@ export async function needsAPerson(services: Services): Promise<JSX.Element> {
   );
 }
 
-function PauseRow({ pause }: { pause: Pause }): JSX.Element {
-  const { scope, cause } = pause;
-  const label = isPersons(scope) ? "Resume" : "Lift";
+function PauseRow({ pause }: { pause: PauseState }): JSX.Element {
+  const { scope, cause, endsBy } = pause;
+  const label = endsBy === "person" ? "Resume" : "Lift";
   return (
     <Row
       tone="warn"
@@ -99,22 +96,22 @@ function PauseRow({ pause }: { pause: Pause }): JSX.Element {
             action="lift"
             params={{ scope }}
             label={label}
-            name={liftLabel(scope)}
+            name={liftLabel(pause)}
             small
           />
         </>
       }
     >
       <p>{PAUSE_TITLES[scope]}</p>
-      {!isOrdered(scope) && <ErrorLine cause={cause} />}
+      {(endsBy === "funds" || endsBy === "probe") && <ErrorLine cause={cause} />}
     </Row>
   );
 }
 
-function endOf(pause: Pause, now: number): string {
-  const { scope, until } = pause;
-  if (isOrdered(scope)) return isPersons(scope) ? "Until someone resumes" : "It ends by itself";
-  if (!isTimed(pause)) return "Until a top-up, or an accepted request";
+function endOf({ endsBy, until }: PauseState, now: number): string {
+  if (endsBy === "person") return "Until someone resumes";
+  if (endsBy === "catch_up") return "It ends by itself";
+  if (endsBy === "funds") return "Until a top-up, or an accepted request";
   return until > now ? `Next try in ${countdown(until - now)}` : "The next send is a probe";
 }
 

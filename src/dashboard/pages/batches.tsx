@@ -1,7 +1,6 @@
 // deno-lint-ignore-file jsx-key -- rendered once on the server, where keys have no use
 import type { JSX } from "hono/jsx/jsx-runtime";
-import type { Services } from "../../api/services.ts";
-import type { Batch } from "../../records/batches.ts";
+import type { Batch, CallerApp } from "../../app.ts";
 import type { Filter } from "../../model/filter.ts";
 import type { Outcome, Submit } from "../../model/submit.ts";
 import { counted, dollars, number } from "../format.ts";
@@ -29,9 +28,9 @@ const LISTS: Record<Outcome, Filter> = {
   parked: { state: "parked" },
 };
 
-export async function batchesPage(services: Services, { cursor }: Fields): Promise<JSX.Element> {
-  const { batches, nextCursor } = await services.batches.list({ limit: PAGE_SIZE, cursor });
-  const queued = await Promise.all(batches.map((batch) => someQueued(services, batch, 1)));
+export async function batchesPage(app: CallerApp, { cursor }: Fields): Promise<JSX.Element> {
+  const { batches, nextCursor } = await app.workspace.batches({ limit: PAGE_SIZE, cursor });
+  const queued = await Promise.all(batches.map((batch) => someQueued(app, batch, 1)));
   return (
     <Layout title="Batches" refresh="slow">
       <h1>Batches</h1>
@@ -43,12 +42,12 @@ export async function batchesPage(services: Services, { cursor }: Fields): Promi
   );
 }
 
-export async function batchPage(services: Services, query: Fields): Promise<JSX.Element> {
-  const batch = await services.batches.get(required(query, "name"));
+export async function batchPage(app: CallerApp, query: Fields): Promise<JSX.Element> {
+  const batch = await app.workspace.batch(required(query, "name"));
   const { name, total, counts } = batch;
   const [queued, recent] = await Promise.all([
-    someQueued(services, batch, PAGE_SIZE),
-    services.submits.list({ batch: name, limit: RECENT_SHOWN }),
+    someQueued(app, batch, PAGE_SIZE),
+    app.submits.list({ batch: name, limit: RECENT_SHOWN }),
   ]);
   const [label, tone] = standingOf(batch);
   const params = { batch: name };
@@ -96,7 +95,7 @@ export async function batchPage(services: Services, query: Fields): Promise<JSX.
   );
 }
 
-async function someQueued({ submits }: Services, batch: Batch, limit: number): Promise<Submit[]> {
+async function someQueued({ submits }: CallerApp, batch: Batch, limit: number): Promise<Submit[]> {
   if (batch.counts.waiting === 0) return [];
   return (await submits.list({ batch: batch.name, state: "queued", limit })).submits;
 }
@@ -131,8 +130,8 @@ function BatchRow({ batch, queued }: { batch: Batch; queued: Submit[] }): JSX.El
 
 function Progress({ batch, queued }: { batch: Batch; queued: Submit[] }): JSX.Element {
   const { total, counts, unknownCosts } = batch;
-  const { waits } = useView().services;
-  const reasons = new Set(queued.map((submit) => WAITS_FOR[waits.of(submit) ?? "turn"]));
+  const { submits } = useView().app;
+  const reasons = new Set(queued.map((submit) => WAITS_FOR[submits.waitingFor(submit) ?? "turn"]));
   const some = IN_ORDER.filter((outcome) => counts[outcome] > 0);
   const begun = some.filter((outcome) => outcome !== "waiting");
   return (

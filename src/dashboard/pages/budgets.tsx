@@ -1,10 +1,8 @@
 // deno-lint-ignore-file jsx-key -- rendered once on the server, where keys have no use
 import type { JSX } from "hono/jsx/jsx-runtime";
-import type { Services } from "../../api/services.ts";
-import { BudgetService, type BudgetState } from "../../spend/budget_service.ts";
-import type { BudgetKind } from "../../rules/budgets.ts";
+import type { BudgetState, CallerApp } from "../../app.ts";
+import type { BudgetKind, Standing } from "../../model/budget.ts";
 import { PERIODS } from "../../model/calendar.ts";
-import type { Standing } from "../../spend/standing.ts";
 import { counted, dollars, number, utc } from "../format.ts";
 import { linkTo, PATHS } from "../links.ts";
 import type { Fields } from "../query.ts";
@@ -17,10 +15,12 @@ import { ActionLink, Bar, NextPage, Said, Section } from "./parts.tsx";
 const STANDINGS_SHOWN = 12;
 const PRESENT = { hour: "this hour", day: "today", month: "this month" };
 
-export async function budgetsPage({ spend, waits }: Services, query: Fields): Promise<JSX.Element> {
+export async function budgetsPage({ workspace }: CallerApp, query: Fields): Promise<JSX.Element> {
   const { tenant } = query;
-  const service = new BudgetService(spend);
-  const [budgets, waiting] = await Promise.all([service.list(tenant), waits.recentCount("budget")]);
+  const [budgets, waiting] = await Promise.all([
+    workspace.budgets(tenant),
+    workspace.countWaiting("budget"),
+  ]);
   const skipped = Math.max(Math.floor(Number(query.skip)) || 0, 0);
   const end = skipped + PAGE_SIZE;
   const none = tenant === undefined
@@ -36,14 +36,14 @@ export async function budgetsPage({ spend, waits }: Services, query: Fields): Pr
         </p>
       </div>
       <div class="buttons">
-        {!service.get("workspace") && (
+        {!workspace.budget("workspace") && (
           <ActionLink
             action="set_budget"
             params={{ kind: "workspace" }}
             label="Set one for the workspace"
           />
         )}
-        {!service.get("default") && (
+        {!workspace.budget("default") && (
           <ActionLink
             action="set_budget"
             params={{ kind: "default" }}

@@ -1,5 +1,5 @@
 import type { JSX } from "hono/jsx/jsx-runtime";
-import type { Minute } from "../../records/stats.ts";
+import type { Minute } from "../../app.ts";
 import { number, utc } from "../format.ts";
 
 const MINUTE_MS = 60_000;

@@ -1,7 +1,6 @@
 // deno-lint-ignore-file jsx-key -- rendered once on the server, where keys have no use
 import type { JSX } from "hono/jsx/jsx-runtime";
-import type { Services } from "../../api/services.ts";
-import type { StoredEvent, Undelivered } from "../../events/outbox.ts";
+import type { CallerApp, StoredEvent, Undelivered } from "../../app.ts";
 import { countdown, counted } from "../format.ts";
 import { linkTo } from "../links.ts";
 import type { Fields } from "../query.ts";
@@ -11,18 +10,18 @@ import { PAGE_SIZE } from "./list.tsx";
 import { ActionLink, Ago, NextPage, Row, Rows, Said } from "./parts.tsx";
 
 export async function eventsPage(
-  { outbox, records }: Services,
+  { workspace }: CallerApp,
   { cursor }: Fields,
 ): Promise<JSX.Element> {
-  const { events, nextCursor } = await outbox.page({ limit: PAGE_SIZE, cursor });
+  const { events, nextCursor } = await workspace.events({ limit: PAGE_SIZE, cursor });
   return (
     <Layout title="Undelivered events" refresh="slow">
       <div>
         <div class="heading">
           <h1>Undelivered events</h1>
-          <span class="quiet">{counted(records.store.count("events"), "event")}</span>
+          <span class="quiet">{counted(workspace.count("events"), "event")}</span>
         </div>
-        {!outbox.isOn && (
+        {!workspace.postsEvents && (
           <p class="quiet">
             This sidecar has no ONCE_EVENTS_URL, so it posts none.
           </p>

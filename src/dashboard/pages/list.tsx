@@ -1,11 +1,10 @@
 // deno-lint-ignore-file jsx-key -- rendered once on the server, where keys have no use
 import type { JSX } from "hono/jsx/jsx-runtime";
-import type { Services } from "../../api/services.ts";
-import { asksForStopped, mayMatchUnsettled, retriablePart } from "../../bulk/selection.ts";
-import { countSubmits } from "../../records/count.ts";
+import type { CallerApp } from "../../app.ts";
+import { asksForStopped, mayMatchUnsettled, retriablePart } from "../../model/selection.ts";
 import type { Filter } from "../../model/filter.ts";
 import { STATES } from "../../model/submit.ts";
-import { JOB_STATUSES } from "../../sume/answer.ts";
+import { JOB_STATUSES } from "../../model/sume_terms.ts";
 import { capitalised, submitsIn } from "../format.ts";
 import { filterParams, listLink, PATHS, withParams } from "../links.ts";
 import { type Fields, readFilter, refuseUnknown } from "../query.ts";
@@ -17,7 +16,7 @@ import { SubmitRows } from "./submit_rows.tsx";
 export const PAGE_SIZE = 50;
 
 export async function listPage(
-  { submits, records }: Services,
+  { submits, workspace }: CallerApp,
   query: Fields,
 ): Promise<JSX.Element> {
   refuseUnknown(query, ["cursor", "done"]);
@@ -25,7 +24,7 @@ export async function listPage(
   const { cursor } = query;
   const [page, counted] = await Promise.all([
     submits.list({ ...filter, cursor, limit: PAGE_SIZE, newestFirst: true }),
-    countSubmits(records, filter),
+    workspace.countMatching(filter),
   ]);
   const isWhole = cursor === undefined && page.nextCursor === null;
   const count = isWhole ? { count: page.submits.length, isExact: true } : counted;

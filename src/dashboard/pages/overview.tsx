@@ -1,8 +1,6 @@
 import type { JSX } from "hono/jsx/jsx-runtime";
-import type { Services } from "../../api/services.ts";
-import { periodOf } from "../../model/calendar.ts";
-import { chargedIn } from "../../spend/ledger.ts";
-import { report } from "../../spend/report.ts";
+import type { CallerApp } from "../../app.ts";
+import { chargedIn } from "../../model/sums.ts";
 import { STATES } from "../../model/submit.ts";
 import { counted, dollars, number, utc } from "../format.ts";
 import { linkTo, listLink } from "../links.ts";
@@ -15,16 +13,17 @@ import { SubmitRows } from "./submit_rows.tsx";
 
 const RECENT_SHOWN = 5;
 
-export async function overviewPage(services: Services): Promise<JSX.Element> {
-  const { runtime, config, stats, submits, limiter, spend, records: { store } } = services;
+export async function overviewPage(app: CallerApp): Promise<JSX.Element> {
+  const { runtime, config, submits, spending, workspace } = app;
+  const activity = workspace.activity();
   const now = runtime.now();
-  const today = periodOf(spend.hourOf(now), "day");
+  const today = spending.today();
   const [attention, recent, [{ sums }]] = await Promise.all([
-    needsAPerson(services),
+    needsAPerson(app),
     submits.list({ state: "accepted", limit: RECENT_SHOWN }),
-    report(spend.ledger, { by: [], from: today, to: today }),
+    spending.report({ by: [], from: today, to: today }),
   ]);
-  const countsDown = limiter.pauses.list().some(({ until }) => until > now);
+  const countsDown = workspace.pauses().some(({ until }) => until > now);
   return (
     <Layout title="Overview" refresh={countsDown ? "fast" : "slow"}>
       <h1 class="unseen">Overview</h1>
@@ -35,7 +34,7 @@ export async function overviewPage(services: Services): Promise<JSX.Element> {
           {STATES.map((state) => (
             <a href={listLink({ state })}>
               <span class={`dot ${STATE_WORDS[state][1]}`}>{STATE_WORDS[state][0]}</span>{" "}
-              <strong>{number(store.count(state))}</strong>
+              <strong>{number(workspace.count(state))}</strong>
             </a>
           ))}
         </nav>
@@ -43,7 +42,7 @@ export async function overviewPage(services: Services): Promise<JSX.Element> {
 
       <div class="pair">
         <Section title="The last hour" aside="this sidecar, by minute">
-          <Chart minutes={stats.minutes} now={now} />
+          <Chart minutes={activity.minutes} now={now} />
         </Section>
         <Section title="Totals" aside={<a href={linkTo("spend")}>All spend</a>}>
           <dl class="card padded totals">
@@ -54,7 +53,7 @@ export async function overviewPage(services: Services): Promise<JSX.Element> {
               {sums.unpriced > 0 && `${counted(sums.unpriced, "job")} with no amount yet.`}
             </dd>
             <dt>Duplicates absorbed</dt>
-            <dd class="figure">{number(stats.calls.replayed)}</dd>
+            <dd class="figure">{number(activity.calls.replayed)}</dd>
             <dd class="quiet">Repeated calls since this sidecar started.</dd>
           </dl>
         </Section>
@@ -64,7 +63,7 @@ export async function overviewPage(services: Services): Promise<JSX.Element> {
         <SubmitRows submits={recent.submits} none="Sume has accepted nothing yet." />
       </Section>
 
-      <p class="quiet">Sending to {config.upstream}. Started {utc(stats.startedAt)}.</p>
+      <p class="quiet">Sending to {config.upstream}. Started {utc(activity.startedAt)}.</p>
     </Layout>
   );
 }

@@ -1,9 +1,8 @@
 // deno-lint-ignore-file jsx-key -- rendered once on the server, where keys have no use
 import type { JSX } from "hono/jsx/jsx-runtime";
-import type { Services } from "../../api/services.ts";
+import { type CallerApp, type Matches, NEWEST_SCANNED } from "../../app.ts";
 import { refuse } from "../../base/errors.ts";
 import { LIMITS } from "../../base/limits.ts";
-import { type Matches, NEWEST_SCANNED, search } from "../../records/search.ts";
 import { capitalised, number, submitsIn } from "../format.ts";
 import { linkTo, listLink } from "../links.ts";
 import type { Fields } from "../query.ts";
@@ -13,13 +12,13 @@ import { listPage } from "./list.tsx";
 import { Said, Section } from "./parts.tsx";
 import { SubmitRows } from "./submit_rows.tsx";
 
-export async function searchPage(services: Services, { q = "" }: Fields): Promise<JSX.Element> {
+export async function searchPage(app: CallerApp, { q = "" }: Fields): Promise<JSX.Element> {
   const text = q.trim();
-  if (text === "") return await listPage(services, {});
+  if (text === "") return await listPage(app, {});
   if (text.length > LIMITS.idChars) {
     throw refuse("invalid_request", `Search for at most ${number(LIMITS.idChars)} characters.`);
   }
-  const found = await search(services.records, text);
+  const found = await app.workspace.search(text);
   return (
     <Layout title="Search" refresh="slow" searched={text}>
       <h1>

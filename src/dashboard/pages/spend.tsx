@@ -1,10 +1,10 @@
 import type { Child } from "hono/jsx";
 import type { JSX } from "hono/jsx/jsx-runtime";
-import type { Services } from "../../api/services.ts";
+import type { CallerApp } from "../../app.ts";
 import { type Failure, Refusal, refuse } from "../../base/errors.ts";
-import { periodOf, readDate } from "../../model/calendar.ts";
-import { addSums, chargedIn, noSums, unpricedIn } from "../../spend/ledger.ts";
-import { report, type ReportQuery, type ReportRow } from "../../spend/report.ts";
+import { readDate } from "../../model/calendar.ts";
+import { addSums, chargedIn, noSums, unpricedIn } from "../../model/sums.ts";
+import type { ReportQuery, ReportRow } from "../../model/spend_report.ts";
 import { counted, dollars, number } from "../format.ts";
 import { linkTo, PATHS, withParams } from "../links.ts";
 import type { Fields } from "../query.ts";
@@ -20,8 +20,8 @@ const USUAL_DAYS = 30;
 const MOST_DAYS = 731;
 const TENANTS_SHOWN = 50;
 
-export async function spendPage({ spend, runtime }: Services, query: Fields): Promise<JSX.Element> {
-  const today = periodOf(spend.hourOf(runtime.now()), "day");
+export async function spendPage({ spending }: CallerApp, query: Fields): Promise<JSX.Element> {
+  const today = spending.today();
   const from = Temporal.PlainDate.from(today).subtract({ days: USUAL_DAYS - 1 }).toString();
   const range = { from: query.from ?? from, to: query.to ?? today, tenant: query.tenant };
   let content: Child;
@@ -29,8 +29,8 @@ export async function spendPage({ spend, runtime }: Services, query: Fields): Pr
   try {
     const days = daysIn(range);
     const [byDay, byTenant] = await Promise.all([
-      report(spend.ledger, { ...range, by: ["day"] }),
-      report(spend.ledger, { ...range, by: ["tenant"] }),
+      spending.report({ ...range, by: ["day"] }),
+      spending.report({ ...range, by: ["tenant"] }),
     ]);
     content = <Report range={range} days={days} byDay={byDay} byTenant={byTenant} />;
   } catch (error) {
@@ -43,7 +43,7 @@ export async function spendPage({ spend, runtime }: Services, query: Fields): Pr
         <h1>Spend</h1>
         <p class="quiet">
           A charge belongs to the day of its first send, in{" "}
-          {spend.calendar.timeZone}. Held is what Sume has set aside, or may have.
+          {spending.timeZone}. Held is what Sume has set aside, or may have.
         </p>
       </div>
       <form class="filters" action={PATHS.spend} aria-label="Days and tenant">

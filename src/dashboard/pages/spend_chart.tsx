@@ -1,6 +1,6 @@
 import type { JSX } from "hono/jsx/jsx-runtime";
-import { chargedIn } from "../../spend/ledger.ts";
-import type { ReportRow } from "../../spend/report.ts";
+import { chargedIn } from "../../model/sums.ts";
+import type { ReportRow } from "../../model/spend_report.ts";
 import { dollars } from "../format.ts";
 
 const HEIGHT = 100;

@@ -1,10 +1,9 @@
 import type { Child } from "hono/jsx";
 import type { JSX } from "hono/jsx/jsx-runtime";
-import type { Services } from "../../api/services.ts";
+import type { CallerApp, JobResult } from "../../app.ts";
 import { objectOf } from "../../base/json.ts";
 import { LIMITS } from "../../base/limits.ts";
 import { allowedActions } from "../../model/allowed_actions.ts";
-import { type JobResult, readResult } from "../../records/job_result.ts";
 import { sentKey } from "../../model/keys.ts";
 import { isOpen, isSettled, type Job, jobsOf, type Submit } from "../../model/submit.ts";
 import { labelOf } from "../actions/submit.tsx";
@@ -18,15 +17,14 @@ import { ActionLink, Code, Said, Section } from "./parts.tsx";
 import { badgeOf, GivenIds } from "./submit_rows.tsx";
 import { Timeline } from "./timeline.tsx";
 
-export async function submitPage(services: Services, query: Fields): Promise<JSX.Element> {
-  const { submits, records } = services;
+export async function submitPage({ submits }: CallerApp, query: Fields): Promise<JSX.Element> {
   // A wait of no time, which asks Sume how the job is doing if a poll is due.
   const stored = await submits.find(required(query, "key"));
   const submit = await submits.waitFor(stored, "settled", { until: 0 });
   const ended = jobsOf(submit).filter(({ result }) => result !== undefined).reverse();
   const [body, results] = await Promise.all([
     bodyText(submits, submit),
-    Promise.all(ended.map((job) => isLarge(job) ? undefined : readResult(job, records.payloads))),
+    Promise.all(ended.map((job) => isLarge(job) ? undefined : submits.result(job))),
   ]);
   const { key, attempt } = submit;
   const [label, tone] = badgeOf(submit);

@@ -1,7 +1,7 @@
 // deno-lint-ignore-file jsx-key -- rendered once on the server, where keys have no use
 // How a submit is shown in a list, and the lines of that which its own page has too.
 import type { JSX } from "hono/jsx/jsx-runtime";
-import { readableKey } from "../../records/search.ts";
+import { readableKey } from "../../model/readable_key.ts";
 import {
   failureOf,
   type Job,
@@ -10,7 +10,7 @@ import {
   PARK_REASONS,
   type Submit,
 } from "../../model/submit.ts";
-import { isTerminal } from "../../sume/answer.ts";
+import { isTerminal } from "../../model/sume_terms.ts";
 import { chargeOf } from "../charge.ts";
 import { useView } from "../view.tsx";
 import { OUTCOME_WORDS, STATE_WORDS, type Tone, WAITS_FOR } from "../words.ts";
@@ -78,7 +78,7 @@ export function GivenIds({ submit }: { submit: Submit }): JSX.Element {
 
 /** A job's status, and unless that is final, how old it is and whether Sume can be read. */
 export function JobStatus({ submit, job }: { submit: Submit; job: Job }): JSX.Element {
-  const { id, status, errorCode, seenAt, unreadable } = job;
+  const { status, errorCode, seenAt, unreadable } = job;
   if (isTerminal(status)) {
     return (
       <>
@@ -87,7 +87,7 @@ export function JobStatus({ submit, job }: { submit: Submit; job: Job }): JSX.El
       </>
     );
   }
-  const read = useView().services.poller.lastRead(id);
+  const read = useView().app.submits.lastRead(job);
   const acceptedAt = submit.state === "accepted" && job === submit.job
     ? submit.settledAt
     : submit.createdAt;
@@ -110,7 +110,7 @@ export function Why({ submit }: { submit: Submit }): JSX.Element {
   if (submit.state === "parked") {
     return <p class="quiet">Sending stopped: {PARK_REASONS[submit.reason]}.</p>;
   }
-  const reason = useView().services.waits.of(submit);
+  const reason = useView().app.submits.waitingFor(submit);
   return (
     <>
       {reason && <p class="quiet">It waits for {WAITS_FOR[reason]}.</p>}

@@ -8,7 +8,7 @@ import {
   type Send,
   type Submit,
 } from "../../model/submit.ts";
-import { isDead, isTerminal } from "../../sume/answer.ts";
+import { isDead, isTerminal } from "../../model/sume_terms.ts";
 import { capitalised, countdown, utc } from "../format.ts";
 import { useView } from "../view.tsx";
 import { STATE_WORDS, type Tone } from "../words.ts";

@@ -1,5 +1,6 @@
 import { accountOf, WORKSPACE } from "../../../src/model/account.ts";
-import { Ledger, noSums } from "../../../src/spend/ledger.ts";
+import { Ledger } from "../../../src/spend/ledger.ts";
+import { noSums } from "../../../src/model/sums.ts";
 import { Change } from "../../../src/store/change.ts";
 import { openStore } from "../../store/test_store.ts";
 import { startSidecar, storePath } from "../servers/sidecar.ts";

@@ -2,7 +2,7 @@ import { refuse } from "../base/errors.ts";
 import type { Call } from "../model/call.ts";
 import { isSameId } from "../model/filter.ts";
 import { makesJob } from "../sume/paths.ts";
-import { type Caller, may, permit } from "./permissions.ts";
+import { type Caller, may, permit } from "../model/permissions.ts";
 
 /** The call as this caller may make it: for its own tenant, if it has one. Else throws a 403. */
 export function actAs<C extends Call>(caller: Caller, call: C): C {

@@ -1,8 +1,8 @@
 // A relayed call reaches Sume with the owner's key, so a token gets only the routes that are listed.
 import { refuse } from "../base/errors.ts";
-import type { SubmitService } from "../intake/service.ts";
 import { jobsOf } from "../model/submit.ts";
-import { type Caller, may, type Permission, permit } from "./permissions.ts";
+import { type Caller, may, type Permission, permit } from "../model/permissions.ts";
+import type { Submits } from "./submits.ts";
 
 /** What each of Sume's routes needs, as `METHOD path` without `/v1/`. Any other needs `manage`. */
 const RULES: [route: RegExp, needs: Permission[]][] = [
@@ -25,7 +25,7 @@ export async function permitRelay(
   caller: Caller,
   method: string,
   pathAndQuery: string,
-  submits: SubmitService,
+  submits: Submits,
 ): Promise<void> {
   if (may(caller, "manage")) return;
   const [path] = pathAndQuery.split("?");
@@ -35,7 +35,7 @@ export async function permitRelay(
   if (needs.every((permission) => may(caller, permission))) return;
 
   const [, root, id] = isRead || method === "POST" ? ABOUT_JOB.exec(path) ?? [] : [];
-  if (root && await hasJob(caller, root, id, submits)) {
+  if (root && await hasJob(root, id, submits)) {
     return permit(caller, isRead ? "read" : "submit");
   }
   // Another tenant's job gets the same answer as one that does not exist.
@@ -47,12 +47,11 @@ export async function permitRelay(
 
 /** Whether the caller has this job, and Sume shows it under `root`. */
 async function hasJob(
-  { tenant }: Caller,
   root: string,
   id: string,
-  submits: SubmitService,
+  submits: Submits,
 ): Promise<boolean> {
-  const submit = await submits.findByJob(id, tenant);
+  const submit = await submits.findByJob(id);
   const job = submit && jobsOf(submit).find((job) => job.id === id);
   return !!job && (JOB_ROOTS.includes(root) || job.statusPath?.startsWith(root + id) === true);
 }

@@ -1,5 +1,4 @@
 import type { Tokens } from "../rules/tokens.ts";
-import type { Semaphore } from "../base/semaphore.ts";
 import type { Context } from "../base/context.ts";
 import type { Config } from "../config.ts";
 import type { JobEvents } from "../observe/job_events.ts";
@@ -18,8 +17,8 @@ import type { RateLimiter } from "../send/rate_limiter.ts";
 import type { JobReader } from "../sume/job_reader.ts";
 import type { Relay } from "../sume/relay.ts";
 
-/** The parts of a running sidecar that routes may use. */
-export interface Services extends Context {
+/** The parts of a running sidecar that the app is made of. */
+export interface Core extends Context {
   config: Config;
   tokens: Tokens;
   records: SubmitRepository;
@@ -37,6 +36,4 @@ export interface Services extends Context {
   stats: Stats;
   spend: Spend;
   reconciler: Reconciler;
-  /** Bytes of large bodies held for callers. */
-  intake: Semaphore;
 }

@@ -21,8 +21,8 @@ export const NOBODY: Caller = { role: "nobody" };
 interface Grant {
   roles: readonly Caller["role"][];
   /**
-   * Whether a tenant's token has the permission too. Whatever needs such a permission must itself
-   * keep to `caller.tenant`.
+   * Whether a tenant's token has the permission too. `app.as` keeps such a caller to its
+   * own tenant.
    */
   forTenants: boolean;
   /** Completes the sentence "This token may not …". */
