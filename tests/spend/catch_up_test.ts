@@ -1,4 +1,3 @@
-import { RESTORED } from "../../src/store/meta.ts";
 import { cli } from "../cli/run_cli.ts";
 import { assert, type Json, startRig, until } from "../support/mod.ts";
 import { HOUR, keysOf, MINUTE, SECOND, virtualTest } from "../support/virtual_rig.ts";
@@ -8,28 +7,13 @@ import { assertBooksAgree, buy, buyElsewhere, handOver, MODELS, order } from "./
 const OPTIONS = { sume: { models: MODELS, jobMs: SECOND }, longestMs: 100 * HOUR };
 const LIST = "/v1/jobs";
 
-/** Copies the store, and returns a function that stops the sidecar and puts the copy back. */
-async function copyStore(rig: VirtualRig, { marked }: { marked: boolean }) {
-  const { kv, clock } = rig;
-  const rows = () => clock.during(Array.fromAsync(kv.list({ prefix: [] })));
-  await rig.stop();
-  const [copy, backedUpAt] = [await rows(), rig.now];
-  await rig.restart();
-  return async () => {
-    await rig.stop();
-    for (const { key } of await rows()) await clock.during(kv.delete(key));
-    for (const { key, value } of copy) await clock.during(kv.set(key, value));
-    if (marked) await clock.during(kv.set(RESTORED, JSON.stringify({ backedUpAt })));
-  };
-}
-
 /** Copies the store with 200 queued. Then one is withdrawn, and the rest and 20 newer ones go. */
 async function loseWrites(rig: VirtualRig, { marked, laterMs }: Json): Promise<void> {
   rig.sume.addFaults({ kind: "error", code: "rate_limited", scope: "write", retryAfter: 600 });
   for (const key of keysOf("queued", 200)) await handOver(rig, key, { tenant: "acme" });
   await rig.clock.sleep(SECOND);
   assert.deepEqual(await rig.scopes(), ["write"]);
-  const putBack = await copyStore(rig, { marked });
+  const putBack = await rig.copyStore({ marked });
   await rig.call("/submits/queued-100/withdraw", undefined, {}, "POST");
   await rig.clock.sleep(20 * MINUTE);
   for (const key of keysOf("newer", 20)) await buy(rig, key);
@@ -175,7 +159,7 @@ virtualTest(
 
 virtualTest("a restore with nothing left queued needs no person", async (rig) => {
   await buy(rig, "early");
-  await (await copyStore(rig, { marked: true }))();
+  await (await rig.copyStore({ marked: true }))();
   await rig.restart();
   await rig.clock.sleep(SECOND);
   assert.deepEqual(await rig.scopes(), []);
@@ -218,7 +202,7 @@ Deno.test("a real backup is restored, and killed while it catches up", async () 
 });
 
 virtualTest("an edited order that comes during a catch-up is not paid for again", async (rig) => {
-  const putBack = await copyStore(rig, { marked: true });
+  const putBack = await rig.copyStore({ marked: true });
   await rig.submit("k");
   await putBack();
   rig.sume.forgetKeys();
@@ -242,7 +226,7 @@ for (const afterMs of [0, MINUTE]) {
         (await rig.call(`/by-content${path}`, body, { "once-tenant": tenant })).json.data.job.id;
       await ask("acme");
       await rig.clock.sleep(2 * HOUR);
-      const putBack = await copyStore(rig, { marked: true });
+      const putBack = await rig.copyStore({ marked: true });
       const jobId = await ask("acme");
       await putBack();
       rig.sume.forgetKeys();

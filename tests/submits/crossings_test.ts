@@ -2,38 +2,11 @@
 import { LIMITS } from "../../src/base/limits.ts";
 import { sentKey } from "../../src/model/keys.ts";
 import { assert, assertOneCharge, BODY, type Json, PAID_PATH } from "../support/mod.ts";
-import {
-  HOUR,
-  keysOf,
-  MINUTE,
-  SECOND,
-  type VirtualRig,
-  virtualTest,
-} from "../support/virtual_rig.ts";
+import { HOUR, keysOf, MINUTE, SECOND, virtualTest } from "../support/virtual_rig.ts";
 import { assertTotalsMatchEntries, buy, MODELS, setBudget, spent } from "../spend/books.ts";
+import { abandonWithJob, byContent, NO_LIST, pause, resume, withdraw } from "./steps.ts";
 
-const UNSEEN_JOB = {
-  kind: "error",
-  code: "internal_error",
-  retryable: false,
-  when: "after",
-} as const;
-const NO_LIST = { kind: "gateway", path: "/v1/jobs", forMs: 10 * MINUTE } as const;
 const QUICK_JOBS = { sume: { jobMs: SECOND } };
-
-const pause = (rig: VirtualRig) => rig.call("/pauses/manual", undefined, {}, "PUT");
-const resume = (rig: VirtualRig) => rig.call("/pauses/manual", undefined, {}, "DELETE");
-const withdraw = (rig: VirtualRig, key: string) =>
-  rig.call(`/submits/${key}/withdraw`, undefined, {}, "POST");
-const byContent = (rig: VirtualRig, key: string) =>
-  rig.call(`/by-content${PAID_PATH}`, BODY, { "idempotency-key": key });
-
-/** Leaves the submit `k` abandoned, with a job that Sume's list does not show for ten minutes. */
-async function abandonWithJob(rig: VirtualRig): Promise<void> {
-  rig.sume.addFaults(UNSEEN_JOB, NO_LIST);
-  await rig.submit("k");
-  assert.equal((await rig.call("/submits/k/resolve", { abandon: true })).json.state, "withdrawn");
-}
 
 virtualTest("no line slips past a withdrawal that comes while its file arrives", async (rig) => {
   await pause(rig);

@@ -5,6 +5,7 @@ import { type Env, readConfig } from "../../src/config.ts";
 import { createSidecar, type Sidecar } from "../../src/sidecar.ts";
 import type { SettingsInput } from "../../src/simulator/settings.ts";
 import { Simulator } from "../../src/simulator/simulator.ts";
+import { RESTORED } from "../../src/store/meta.ts";
 import { assert } from "./assert.ts";
 import { type Json, jsonText, readAnswer } from "./call.ts";
 import { type FetchInit, httpOverFetch, refusedConnection } from "./http_over_fetch.ts";
@@ -59,8 +60,15 @@ class Clock {
   }
 }
 
+/** One run of a sidecar. Once it is over, its timers, commits and calls come to nothing. */
+interface Life {
+  isOver: boolean;
+}
+
+const never = () => new Promise<never>(() => {});
+
 /** The same KV, with the clock held during each of its calls. */
-function holdingClock(kv: Deno.Kv, rig: VirtualRig): Deno.Kv {
+function holdingClock(kv: Deno.Kv, rig: VirtualRig, life: Life): Deno.Kv {
   const { clock } = rig;
   return {
     getMany: (keys: Deno.KvKey[]) => clock.during(kv.getMany(keys)),
@@ -73,13 +81,19 @@ function holdingClock(kv: Deno.Kv, rig: VirtualRig): Deno.Kv {
       const atomic = kv.atomic();
       const commit = atomic.commit.bind(atomic);
       const set = atomic.set.bind(atomic);
-      let written = "";
+      const check = atomic.check.bind(atomic);
+      let [written, checks] = ["", 0];
       return Object.assign(atomic, {
+        check(...more: Deno.AtomicCheck[]) {
+          rig.mostChecks = Math.max(rig.mostChecks, checks += more.length);
+          return check(...more);
+        },
         set: (
           key: Deno.KvKey,
           value: unknown,
         ) => (written += `${String(key[0])} ${value}\n`, set(key, value)),
         async commit() {
+          if (life.isOver) return await never();
           const fault = rig.commitFault;
           if (!fault?.writing.test(written)) return await clock.during(commit());
           rig.commitFault = null;
@@ -114,7 +128,10 @@ export class VirtualRig {
   commitFault: { kind: "fails" | "unconfirmed"; writing: RegExp } | null = null;
   /** How far the machine's clock is ahead of the true time, which is also Sume's. */
   clockErrorMs = 0;
+  /** The most checks that one commit has had. */
+  mostChecks = 0;
   #sidecar!: Sidecar;
+  #life: Life = { isOver: true };
   #hangUp: AbortSignal | undefined;
   #seed = 1;
   #shared = false;
@@ -153,13 +170,14 @@ export class VirtualRig {
   async restart(env: Env = {}): Promise<void> {
     await this.stop();
     const { clock } = this;
+    const life = this.#life = { isOver: false };
     const runtime: Runtime = {
       now: () => clock.now + this.clockErrorMs,
       monotonic: () => clock.now,
       random: this.#random,
-      timer: clock.timer,
+      timer: (ms, callback) => clock.timer(ms, () => life.isOver || callback()),
       http: httpOverFetch(
-        (url, init) => this.#fetch(url, init),
+        (url, init) => life.isOver ? never() : this.#fetch(url, init),
         () => this.connectMs > 0 ? clock.sleep(this.connectMs) : null,
       ),
     };
@@ -169,13 +187,33 @@ export class VirtualRig {
       ...Object.assign(this.env, env),
     });
     const log = new Log(runtime, { level: "silent", readable: false, write() {} });
-    const kv = holdingClock(this.kv, this);
+    const kv = holdingClock(this.kv, this, life);
     this.#sidecar = await createSidecar(config, { runtime, log, kv, shared: this.#shared });
     this.#sidecar.start();
   }
 
   async stop(): Promise<void> {
-    await this.#sidecar?.stop();
+    if (!this.#life.isOver) await this.#sidecar?.stop();
+  }
+
+  /** Ends the sidecar as SIGKILL does. Its callers get no answer. */
+  crash(): void {
+    this.#life.isOver = true;
+  }
+
+  /** Copies the store, and returns a function that stops the sidecar and puts the copy back. */
+  async copyStore({ marked }: { marked: boolean }): Promise<() => Promise<void>> {
+    const { kv, clock } = this;
+    const rows = () => clock.during(Array.fromAsync(kv.list({ prefix: [] })));
+    await this.stop();
+    const [copy, backedUpAt] = [await rows(), this.now];
+    await this.restart();
+    return async () => {
+      await this.stop();
+      for (const { key } of await rows()) await clock.during(kv.delete(key));
+      for (const { key, value } of copy) await clock.during(kv.set(key, value));
+      if (marked) await clock.during(kv.set(RESTORED, JSON.stringify({ backedUpAt })));
+    };
   }
 
   /** A POST if there is a body. `tookMs` is virtual. */
