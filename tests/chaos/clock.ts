@@ -21,11 +21,15 @@ export class Clock {
 
   after(delayMs: number, action: Action): () => void {
     const timer: Timer = { at: this.now + Math.max(0, Math.ceil(delayMs)), action };
-    const later = this.#timers.findLastIndex(({ at }) => at > timer.at);
-    this.#timers.splice(later + 1, 0, timer);
+    const timers = this.#timers;
+    let place = timers.push(timer) - 1;
+    for (; place > 0 && timers[place - 1].at <= timer.at; place--) {
+      timers[place] = timers[place - 1];
+    }
+    timers[place] = timer;
     return () => {
-      const index = this.#timers.lastIndexOf(timer);
-      if (index >= 0) this.#timers.splice(index, 1);
+      const index = timers.lastIndexOf(timer);
+      if (index >= 0) timers.splice(index, 1);
     };
   }
 
@@ -38,15 +42,22 @@ export class Clock {
     return new Promise((resolve) => this.after(delayMs, () => resolve()));
   }
 
-  async step(): Promise<void> {
-    this.steps++;
-    let action = this.#urgent.shift();
-    if (!action) {
-      const timer = this.#timers.pop()!;
-      [this.now, action] = [timer.at, timer.action];
+  /** Runs one action after another. `goesOn` is asked before each. */
+  async run(goesOn: () => boolean): Promise<void> {
+    // The first action must run inside a microtask, as the others do.
+    await null;
+    while (goesOn()) {
+      this.steps++;
+      let action = this.#urgent.shift();
+      if (!action) {
+        const timer = this.#timers.pop()!;
+        this.now = timer.at;
+        action = timer.action;
+      }
+      const work = action();
+      if (work) await work;
+      // A tick that is asked for inside a microtask comes only when no microtask is left.
+      await new Promise(nextTick);
     }
-    await action();
-    // A tick that is asked for inside a microtask comes only when no microtask is left.
-    await new Promise((resolve) => nextTick(resolve));
   }
 }

@@ -81,8 +81,8 @@ export class Rows {
   #entries: Entry[] = [];
 
   get(key: Deno.KvKey): Entry | undefined {
-    const entry = this.#entries[this.#place(key)];
-    return entry && compare(entry.key, key) === 0 ? entry : undefined;
+    const place = this.#place(key);
+    return this.#isAt(place, key) ? this.#entries[place] : undefined;
   }
 
   between(start: Deno.KvKey, end: Deno.KvKey): Entry[] {
@@ -95,13 +95,20 @@ export class Rows {
 
   apply(writes: Commit["writes"], versionstamp: string): void {
     for (const { key, value } of writes) {
-      const added = value === undefined ? [] : [{ key, value, versionstamp }];
-      this.#entries.splice(this.#place(key), this.get(key) ? 1 : 0, ...added);
+      const place = this.#place(key);
+      const isThere = this.#isAt(place, key);
+      if (value === undefined) this.#entries.splice(place, isThere ? 1 : 0);
+      else if (isThere) this.#entries[place] = { key, value, versionstamp };
+      else this.#entries.splice(place, 0, { key, value, versionstamp });
     }
   }
 
+  #isAt(place: number, key: Deno.KvKey): boolean {
+    return place < this.#entries.length && compare(this.#entries[place].key, key) === 0;
+  }
+
   #place(key: Deno.KvKey): number {
-    let [low, high] = [0, this.#entries.length];
+    let low = 0, high = this.#entries.length;
     while (low < high) {
       const middle = (low + high) >> 1;
       if (compare(this.#entries[middle].key, key) < 0) low = middle + 1;

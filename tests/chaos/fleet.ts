@@ -3,7 +3,6 @@ import { Log } from "../../src/base/log.ts";
 import type { Runtime } from "../../src/base/runtime.ts";
 import { readConfig } from "../../src/config.ts";
 import { createSidecar } from "../../src/sidecar.ts";
-import { httpOverFetch } from "../support/http_over_fetch.ts";
 import type { Checker } from "./checker.ts";
 import type { Disk } from "./disk.ts";
 import { faultyKv } from "./faulty_kv.ts";
@@ -66,7 +65,7 @@ export class Fleet {
       monotonic: process.monotonic,
       timer: process.timer,
       random: random.next,
-      http: httpOverFetch((url, init) => this.network.fetch(process, url, init)),
+      http: (request) => this.network.call(process, request),
     };
     const log = new Log(runtime, { level: "silent", readable: false, write() {} });
     log.failure = (name, error) => {

@@ -13,14 +13,18 @@ export interface Violation {
 
 /** What happened in one run: its trace, its coverage counts and its first violation. */
 export class Journal {
-  readonly trace: string[] = [];
   readonly counts: Record<string, number> = {};
   violation: Violation | null = null;
+  #notes: { at: number; text: string }[] = [];
 
   constructor(private readonly clock: Clock) {}
 
+  get trace(): string[] {
+    return this.#notes.map(({ at, text }) => `${this.time(at).padStart(10)} ${text}`);
+  }
+
   note(text: string): void {
-    this.trace.push(`${this.time(this.clock.now).padStart(10)} ${text}`);
+    this.#notes.push({ at: this.clock.now, text });
   }
 
   /** `name` is a group and a member, as in "state: parked". */

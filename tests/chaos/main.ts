@@ -1,8 +1,9 @@
-import { Command, InvalidArgumentError } from "commander";
+import { Command, InvalidArgumentError, Option } from "commander";
 import { Coverage } from "./coverage.ts";
 import { modelDisk, realDisk } from "./disk.ts";
 import { nameOf } from "./journal.ts";
 import { simulate } from "./simulate.ts";
+import { inWorkers, type Outcome } from "./workers.ts";
 
 function wholeNumber(least: number) {
   return (text: string): number => {
@@ -11,10 +12,16 @@ function wholeNumber(least: number) {
   };
 }
 
+function firstSeed(text: string): number {
+  return text === "random" ? Math.floor(Math.random() * 900_000_000) : wholeNumber(0)(text);
+}
+
 const options = new Command("deno task chaos")
   .description("Runs sidecars under seeded faults in virtual time, and checks the nine promises.")
   .option("--seeds <count>", "how many seeds to run", wholeNumber(1), 1000)
-  .option("--from <seed>", "the first of them", wholeNumber(0), 1)
+  .option("--from <seed>", 'the first of them, or "random"', firstSeed, 1)
+  .option("--workers <count>", "how many processes share the seeds", wholeNumber(1), 1)
+  .addOption(new Option("--share <number>").argParser(wholeNumber(0)).hideHelp())
   .option("--seed <seed>", "run one seed, and print its trace", wholeNumber(0))
   .option("--real-kv", "use a real Deno KV in place of the faster model")
   .option("--until <text>", "stop at the first failure whose line has this text")
@@ -24,24 +31,42 @@ const options = new Command("deno task chaos")
 const [first, count] = options.seed === undefined
   ? [options.from, options.seeds]
   : [options.seed, 1];
-const coverage = new Coverage();
-const startedAt = performance.now();
-let [runs, failures] = [0, 0];
-while (runs < count) {
-  const seed = first + runs++;
-  const journal = await simulate(seed, options.realKv ? await realDisk() : modelDisk());
-  coverage.add(journal.counts);
-  if (options.seed !== undefined) console.log(journal.trace.join("\n"));
-  if (!journal.violation) continue;
-  failures++;
-  const { rule, message } = journal.violation;
-  const line = `seed ${seed} breaks ${nameOf(rule)}: ${message}`;
-  console.log(line);
-  if (options.until && line.includes(options.until)) break;
+
+async function* run(share = 0, shares = 1): AsyncGenerator<Outcome> {
+  for (let seed = first + share; seed < first + count; seed += shares) {
+    const journal = await simulate(seed, options.realKv ? await realDisk() : modelDisk())
+      .catch((cause) => Promise.reject(new Error(`Seed ${seed} could not be run.`, { cause })));
+    if (options.seed !== undefined) console.log(journal.trace.join("\n"));
+    yield { seed, violation: journal.violation, counts: journal.counts };
+  }
 }
-const seconds = ((performance.now() - startedAt) / 1000).toFixed(1);
-console.log(`\n${coverage}\n\n${runs} seeds from ${first} in ${seconds} s: ${failures} failed`);
-if (failures > 0) {
-  console.log("For the trace of one: deno task chaos --seed SEED");
-  Deno.exitCode = 1;
+
+async function report(outcomes: AsyncIterable<Outcome>): Promise<void> {
+  const coverage = new Coverage();
+  const startedAt = performance.now();
+  let [runs, failures] = [0, 0];
+  if (count > 1) console.log(`Running seeds ${first} to ${first + count - 1}`);
+  for await (const { seed, violation, counts } of outcomes) {
+    runs++;
+    coverage.add(counts);
+    if (!violation) continue;
+    failures++;
+    const line = `seed ${seed} breaks ${nameOf(violation.rule)}: ${violation.message}`;
+    console.log(line);
+    if (options.until && line.includes(options.until)) break;
+  }
+  const seconds = ((performance.now() - startedAt) / 1000).toFixed(1);
+  console.log(`\n${coverage}\n\n${runs} seeds from ${first} in ${seconds} s: ${failures} failed`);
+  if (failures > 0) {
+    console.log("For the trace of one: deno task chaos --seed SEED");
+    Deno.exitCode = 1;
+  }
 }
+
+if (options.share !== undefined) {
+  for await (const outcome of run(options.share, options.workers)) {
+    console.log(JSON.stringify(outcome));
+  }
+} else if (options.workers > 1 && count > 1) {
+  await report(inWorkers(options.workers, [`--from=${first}`]));
+} else await report(run());

@@ -1,3 +1,10 @@
+import { Buffer } from "node:buffer";
+import {
+  type HttpCall,
+  type HttpRequest,
+  type HttpResponse,
+  NotSent,
+} from "../../src/base/http.ts";
 import type { FaultInput } from "../../src/simulator/fault_script.ts";
 import type { Simulator } from "../../src/simulator/simulator.ts";
 import { refusedConnection } from "../support/http_over_fetch.ts";
@@ -12,15 +19,23 @@ import type { World } from "./world.ts";
 /** Long enough for ten resends. */
 const OUTLASTS_STORM_MS = 200_000;
 
+const decoder = new TextDecoder();
 const reset = () => new Error("read ECONNRESET");
 
-/** One call of `fetch`. Only the first way in which it ends counts. */
+/** One HTTP call. Only the first way in which it ends counts. */
 interface Exchange {
   process: Process;
-  url: string;
-  init: RequestInit;
+  request: HttpRequest;
   body: string;
-  end(outcome: () => Response | Error): void;
+  /** Rejects when the sidecar gives the call up. */
+  aborted(): Promise<never>;
+  end(outcome: () => HttpResponse | Error): void;
+}
+
+/** Web streams would cost more than the rest of a call. */
+async function* chunksOf(text: string, breakOff?: () => Promise<never>) {
+  yield Buffer.from(text);
+  await breakOff?.();
 }
 
 /** Carries the sidecars' requests to Sume and to the app, and does them harm on the way. */
@@ -38,53 +53,61 @@ export class Network {
     private readonly checker: Checker,
   ) {}
 
-  fetch(process: Process, url: string, init: RequestInit): Promise<Response> {
-    const { promise, resolve, reject } = Promise.withResolvers<Response>();
-    if (!process.alive) return promise;
+  call(process: Process, request: HttpRequest): HttpCall {
+    const { promise: response, resolve, reject } = Promise.withResolvers<HttpResponse>();
+    const abortion = Promise.withResolvers<Error>();
     let ended = false;
-    init.signal!.addEventListener("abort", () => {
+    const abort = (reason: Error) => {
       ended = true;
-      reject(init.signal!.reason);
-    });
-    const end = (outcome: () => Response | Error) =>
+      reject(reason);
+      abortion.resolve(reason);
+    };
+    if (!process.alive) return { response, abort() {} };
+    if (request.mayLeave?.() === false) {
+      reject(new NotSent("held back"));
+      return { response, abort };
+    }
+    const end = (outcome: () => HttpResponse | Error) =>
       process.deliver(() => {
         if (ended) return;
         const result = outcome();
-        if (result instanceof Response) resolve(result);
-        else reject(result);
+        if (result instanceof Error) reject(result);
+        else resolve(result);
       });
+    const aborted = () => abortion.promise.then((reason) => Promise.reject(reason));
     this.world.clock.atOnce(() => {
-      const body = init.body instanceof Uint8Array ? new TextDecoder().decode(init.body) : "";
-      const exchange = { process, url, init, body, end };
+      const url = request.origin + request.path;
+      const body = request.body instanceof Uint8Array ? decoder.decode(request.body) : "";
+      const exchange = { process, request, body, aborted, end };
       if (url === APP_URL) this.#toApp(exchange);
       else if (url.startsWith(`${SUME_URL}/v1/`)) this.#toSume(exchange);
       else this.world.journal.fail("health", `${process.name} called ${url}`);
     });
-    return promise;
+    return { response, abort };
   }
 
-  #toApp({ init, body, end }: Exchange): void {
+  #toApp({ request, body, end }: Exchange): void {
     const { clock, random, scenario } = this.world;
     clock.after(random.spread(scenario.wireLatencyMs), () => {
-      const status = this.app.receive(new Headers(init.headers).get("idempotency-key")!, body);
+      const status = this.app.receive(request.headers["idempotency-key"], body);
       if (this.world.strikes(0.05)) this.world.journal.fault("event unanswered");
-      else end(() => new Response(null, { status }));
+      else end(() => ({ status, headers: new Headers(), body: chunksOf("") }));
     });
   }
 
-  #toSume({ process, url, init, body, end }: Exchange): void {
+  #toSume({ process, request, body, aborted, end }: Exchange): void {
     const { clock, random, scenario, journal } = this.world;
-    const method = init.method!, path = url.slice(SUME_URL.length);
-    const headers = new Headers(init.headers);
+    const { method, path } = request;
+    const headers = { ...request.headers };
     const paid = method === "POST" && !/\/(cancel|estimate)$/.test(path);
-    const key = paid ? headers.get("idempotency-key") ?? "" : null;
+    const key = paid ? headers["idempotency-key"] ?? "" : null;
     const label = `${process.name} ${key ?? `${method} ${path}`}`;
     journal.note(`-> ${label}`);
     const send = key === null ? null : this.checker.sending(process, key, path, body);
     if (path.endsWith("/estimate")) this.checker.pricing(body);
     this.checker.pauses.check({ process, method, key });
     if (send) {
-      headers.set(SEND_HEADER, String(send.number));
+      headers[SEND_HEADER] = String(send.number);
       journal.count("send: paid");
       process.mayHalt("at a send");
     } else journal.count("send: free");
@@ -96,7 +119,7 @@ export class Network {
     const transit = (slow: boolean) =>
       slow ? random.between(1000, MAX_TRANSIT_MS) : 1 + random.spread(scenario.wireLatencyMs);
 
-    const answer = (response: Response, text: string, givenAt: number): Response | Error => {
+    const answer = (response: Response, text: string, givenAt: number): HttpResponse | Error => {
       if (fault === "lost answer") return reset();
       const { status } = response;
       const broken = fault === "cut answer" || (fault === "half answer" && response.ok);
@@ -114,22 +137,16 @@ export class Network {
           owned,
         );
       }
-      if (!broken) return new Response(text, response);
-      const half = new ReadableStream({
-        start(controller) {
-          controller.enqueue(new TextEncoder().encode(text.slice(0, text.length >> 1)));
-          if (fault === "cut answer") controller.error(reset());
-          else init.signal!.addEventListener("abort", () => controller.error(init.signal!.reason));
-        },
-      });
-      return new Response(half, response);
+      const breakOff = fault === "cut answer" ? () => Promise.reject(reset()) : aborted;
+      const chunks = broken ? chunksOf(text.slice(0, text.length >> 1), breakOff) : chunksOf(text);
+      return { status, headers: response.headers, body: chunks };
     };
 
     const serve = async () => {
       const scripted = fault && this.#script(fault, paid);
       if (scripted) this.sume.addFaults({ ...scripted, method });
-      const request = new Request(url, { method, headers, body: body || undefined });
-      const response = await this.sume.fetch(request);
+      const init = { method, headers, body: body || undefined };
+      const response = await this.sume.fetch(new Request(SUME_URL + path, init));
       const text = await response.text();
       const givenAt = clock.now;
       if (fault === "stalled answer") return;

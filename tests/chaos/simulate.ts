@@ -1,3 +1,4 @@
+import { setImmediate } from "node:timers";
 import { Simulator } from "../../src/simulator/simulator.ts";
 import { App } from "./app.ts";
 import { auditStore, auditWork, unfinished } from "./audit.ts";
@@ -31,13 +32,13 @@ export async function simulate(seed: number, disk: Disk = modelDisk()): Promise<
   try {
     let over = false;
     clock.atOnce(() => void run.play().then(() => over = true));
-    while (!over && !journal.violation) {
-      await clock.step();
+    await clock.run(() => {
       run.checker.step();
       if (clock.steps > MAX_STEPS) journal.fail(5, "the run does not end");
-    }
+      return !over && !journal.violation;
+    });
     // Unhandled rejections are reported only at a turn of the real event loop.
-    await new Promise((resolve) => setTimeout(resolve));
+    await new Promise((resolve) => setImmediate(resolve));
   } finally {
     removeEventListener("unhandledrejection", onRejection);
     disk.close();
