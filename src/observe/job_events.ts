@@ -52,7 +52,7 @@ export class JobEvents {
         followUps.jobs.add(change, since, `${jobId} ${event}`, { since, webhook, urgent: true });
       }
       return { heard: [...state?.heard ?? [], event], ended: state?.ended ?? false };
-    }, true);
+    });
     return isNew;
   }
 

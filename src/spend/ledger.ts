@@ -62,9 +62,6 @@ export function whereLimited(
 }
 
 export class Ledger {
-  /** Nearly every addition is to the same hour as the one before. */
-  #place: Place | undefined;
-
   constructor(private readonly store: Store) {}
 
   /**
@@ -72,13 +69,14 @@ export class Ledger {
    * which fails if it would pass one. The other rows are added to later, which nobody waits for.
    */
   add(change: Change, account: Account, hour: string, sums: Sums, ceilings: Ceilings = {}): void {
-    if (hour !== this.#place?.hour) this.#place = placeOf(hour);
-    const { month, dayFields, dayEndsAt } = this.#place;
+    const day = dayOfMonth(hour);
     const { used, unpriced } = sums;
     const amounts: Row = { used, unpriced };
-    for (const name of SUM_NAMES) if (sums[name] !== 0) amounts[dayFields[name]] = sums[name];
-    const limits = limitsOf(["used", ceilings.month], [dayFields.used, ceilings.day]);
-    change.addTo([...MONTHS, month, account], amounts, limits);
+    for (const name of SUM_NAMES) if (sums[name] !== 0) amounts[`${day}.${name}`] = sums[name];
+    const limits = limitsOf(["used", ceilings.month], [`${day}.used`, ceilings.day]);
+    change.addTo(monthKey(hour, account), amounts, limits);
+    // In UTC, which is near enough for deciding how long to keep a row.
+    const dayEndsAt = Date.parse(periodOf(hour, "day")) + DAY_MS;
     if ((used !== 0 || unpriced !== 0) && dayEndsAt > this.#hoursKeptSince()) {
       change.addTo(
         [...HOURS, hour, account],
@@ -191,26 +189,6 @@ interface Span {
   prefix: Key;
   start?: Key;
   end?: Key;
-}
-
-/** Where the sums of an hour go. */
-interface Place {
-  hour: string;
-  month: string;
-  /** The names that its day's sums have in the month's row. */
-  dayFields: Record<keyof Sums, string>;
-  /** In UTC, which is near enough for deciding how long to keep a row. */
-  dayEndsAt: number;
-}
-
-function placeOf(hour: string): Place {
-  const fields = SUM_NAMES.map((name) => [name, `${dayOfMonth(hour)}.${name}`]);
-  return {
-    hour,
-    month: periodOf(hour, "month"),
-    dayFields: Object.fromEntries(fields),
-    dayEndsAt: Date.parse(periodOf(hour, "day")) + DAY_MS,
-  };
 }
 
 function accountOfRow(key: Key): Account {

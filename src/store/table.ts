@@ -1,6 +1,5 @@
 import { LRUCache } from "lru-cache";
 import { Change } from "./change.ts";
-import { StoreUnconfirmed } from "./errors.ts";
 import type { Store } from "./store.ts";
 
 const CACHE_BYTES = 16 * 1024 * 1024;
@@ -8,8 +7,6 @@ const CACHE_BYTES = 16 * 1024 * 1024;
 const LEAST_ROW_BYTES = 1600;
 /** Stands in for the size of a row that was read, which is not known without encoding it again. */
 const USUAL_ROW_BYTES = 4000;
-/** A wrong guess spoils a whole group commit, so after one the next rows are read first. */
-const CAUTIOUS_READS = 200;
 
 interface Row<T> {
   value: T | null;
@@ -27,12 +24,14 @@ export type Edit<T> = (current: T | null, change: Change) => T | null | Promise<
 export interface TableOptions<T> {
   /** Whether a row that has just been written is likely to be left alone, and so not worth caching. */
   isAtRest?(value: T): boolean;
+  /** Every row that is read from KV goes through this, so it can bring an older format up to date. */
+  read?(stored: unknown): T;
 }
 
 /**
  * Rows under one prefix, with a cache. A row is changed only by a commit that checks its version, so
- * no edit is ever lost. The cache of a file store is trusted. That of a shared store is only a guess,
- * which saves a read before an edit and is then confirmed by the commit's check.
+ * no edit is ever lost. The cache of a file store is trusted. That of a shared store may be out of
+ * date, so what is decided from it counts only once a commit or a read has confirmed it.
  */
 export class Table<T extends object> {
   /** It has no `max`, or it would wipe that many slots each time that its last row is deleted. */
@@ -41,7 +40,6 @@ export class Table<T extends object> {
   #turns = new Map<string, (() => void)[]>();
   /** Reads under way. One that a commit overtakes may have seen the row before it. */
   #reads = new Map<string, { overtaken: boolean }[]>();
-  #cautious = 0;
 
   constructor(
     private readonly store: Store,
@@ -69,23 +67,17 @@ export class Table<T extends object> {
    * false if one of the checks in `change` failed.
    */
   insert(id: string, value: T, change: Change): Promise<boolean> {
-    return this.#write(id, value, change);
+    return this.#commit(id, this.#write(change, id, value));
   }
 
   /** Applies `edit`, again if the row moves meanwhile, and returns the row as it then stands. */
-  async update(id: string, edit: Edit<T>, likelyNew = false): Promise<T | null> {
+  async update(id: string, edit: Edit<T>): Promise<T | null> {
     const waiting = this.#turns.get(id);
     // Edits of one row take turns, because at once all but one would fail their checks.
     if (waiting) await new Promise<void>((resolve) => waiting.push(resolve));
     else this.#turns.set(id, []);
     try {
-      const cached = this.#cache.get(id);
-      if (cached && !this.store.shared) return await this.#editKnown(id, cached, edit);
-      const guess = cached ?? (likelyNew && this.#cautious === 0 ? ABSENT : undefined);
-      if (guess) return await this.#editGuessed(id, guess, edit);
-      const row = await this.#read(id);
-      if (likelyNew && row === ABSENT && this.#cautious > 0) this.#cautious--;
-      return await this.#editKnown(id, row, edit);
+      return await this.#editUntilDone(id, edit);
     } finally {
       const next = this.#turns.get(id)?.shift();
       if (next) next();
@@ -93,43 +85,45 @@ export class Table<T extends object> {
     }
   }
 
-  /** Edits a row that was up to date a moment ago, and reads it again each time the commit fails. */
-  async #editKnown(id: string, row: Row<T>, edit: Edit<T>): Promise<T | null> {
-    while (true) {
-      const change = new Change();
-      const next = await edit(row.value, change);
-      if (next === row.value || await this.#replace(id, row, next, change)) return next;
-      row = await this.#read(id);
-    }
-  }
-
   /**
-   * Edits a row that may be out of date. Only a commit confirms the guess. If the edit throws or
-   * leaves the row alone, that may be due to a wrong guess, so the row is read after all.
+   * Reads a row, and makes `change` apply only while the row is still as it was read. If `edit`
+   * returns anything but `current`, `change` stores that too. The caller commits `change`.
    */
-  async #editGuessed(id: string, guess: Row<T>, edit: Edit<T>): Promise<T | null> {
-    let problem: { error: unknown } | undefined;
-    try {
-      const change = new Change();
-      const next = await edit(guess.value, change);
-      if (next !== guess.value && await this.#replace(id, guess, next, change)) return next;
-    } catch (error) {
-      problem = { error };
+  async editAlongside(
+    change: Change,
+    id: string,
+    edit: (current: T | null) => T | null,
+  ): Promise<T | null> {
+    const row = await this.#read(id);
+    const next = edit(row.value);
+    change.expect([this.name, id], row.versionstamp);
+    if (next !== row.value) {
+      // The commit may land unconfirmed, and nothing here would hear of that.
+      this.#cache.delete(id);
+      this.#write(change, id, next);
     }
-    const row = await this.#read(id).catch((error) => {
-      // A failed read must not hide that the commit may have been written.
-      throw problem?.error instanceof StoreUnconfirmed ? problem.error : error;
-    });
-    if (problem && row.versionstamp === guess.versionstamp) throw problem.error;
-    if (guess === ABSENT && row !== ABSENT) this.#cautious = CAUTIOUS_READS;
-    return await this.#editKnown(id, row, edit);
+    return next;
   }
 
-  #replace(id: string, row: Row<T>, value: T | null, change: Change): Promise<boolean> {
-    return this.#write(id, value, change.expect([this.name, id], row.versionstamp));
+  async #editUntilDone(id: string, edit: Edit<T>): Promise<T | null> {
+    for (let cached = this.#cache.get(id);; cached = undefined) {
+      const row = cached ?? await this.#read(id);
+      const mayBeOld = cached !== undefined && this.store.shared;
+      const change = new Change();
+      let next = row.value;
+      try {
+        next = await edit(row.value, change);
+      } catch (error) {
+        if (!mayBeOld) throw error;
+      }
+      if (next !== row.value) {
+        change.expect([this.name, id], row.versionstamp);
+        if (await this.#commit(id, this.#write(change, id, next))) return next;
+      } else if (!mayBeOld) return next;
+    }
   }
 
-  async #write(id: string, value: T | null, change: Change): Promise<boolean> {
+  #write(change: Change, id: string, value: T | null): Change {
     const key = [this.name, id];
     const otherBytes = change.bytes;
     if (value === null) change.delete(key);
@@ -141,6 +135,10 @@ export class Table<T extends object> {
       if (value === null || this.options.isAtRest?.(value)) this.#cache.delete(id);
       else this.#cache.set(id, { value, versionstamp }, { size });
     });
+    return change;
+  }
+
+  async #commit(id: string, change: Change): Promise<boolean> {
     let written = false;
     try {
       return written = await this.store.commit(change) !== null;
@@ -163,8 +161,10 @@ export class Table<T extends object> {
       const cached = this.#cache.get(id);
       if (cached && cached.versionstamp === entry?.versionstamp) return cached;
       if (!read.overtaken) {
-        if (entry && (keep || cached)) this.#cache.set(id, entry, { size: USUAL_ROW_BYTES });
-        return entry ?? ABSENT;
+        if (!entry) return ABSENT;
+        const row = { ...entry, value: this.options.read?.(entry.value) ?? entry.value };
+        if (keep || cached) this.#cache.set(id, row, { size: USUAL_ROW_BYTES });
+        return row;
       }
     } finally {
       reads.splice(reads.indexOf(read), 1);

@@ -98,17 +98,21 @@ Deno.test("concurrent edits of a row all apply, from one process or two", async 
   await using b = await openStore(file.kv, { shared: true });
   const tables = [a, b].map((store) => new Table<{ n: number }>(store, "row"));
   await Promise.all(
-    range(60).map((n) => tables[n % 2].update("id", (row) => ({ n: (row?.n ?? 0) + 1 }), true)),
+    range(60).map((n) => tables[n % 2].update("id", (row) => ({ n: (row?.n ?? 0) + 1 }))),
   );
   for (const table of tables) assert.deepEqual(await table.get("id"), { n: 60 });
 });
 
-Deno.test("an edit that takes a stored row for new is run again on that row", async () => {
+Deno.test("an edit that refuses or leaves a shared store's cached row has seen the latest", async () => {
   await using file = await tempKv();
-  await using store = await openStore(file.kv);
-  await new Table(store, "row").update("id", () => ({ by: "first" }));
-  const row = await new Table(store, "row").update("id", (row) => row ?? { by: "second" }, true);
-  assert.deepEqual(row, { by: "first" });
+  await using a = await openStore(file.kv, { shared: true });
+  await using b = await openStore(file.kv, { shared: true });
+  const [here, there] = [a, b].map((store) => new Table<{ n: number }>(store, "row"));
+  await here.update("id", () => ({ n: 1 }));
+  await there.update("id", () => ({ n: 2 }));
+  assert.deepEqual(await here.update("id", (row) => row), { n: 2 });
+  await there.update("id", () => ({ n: 3 }));
+  assert.deepEqual(await here.update("id", (row) => (assert.equal(row?.n, 3), { n: 4 })), { n: 4 });
 });
 
 Deno.test("stored tasks run in order of time, over many pages, and none before it is due", async () => {
@@ -208,4 +212,29 @@ Deno.test("a queue that rests begins no task until the rest after the last one i
   await until(async () => await file.count(["task"]) === 1);
   await store.probe();
   assert.deepEqual(ran, ["first"]);
+});
+
+Deno.test("a row that is edited alongside another change is checked, written and cached with it", async () => {
+  await using file = await tempKv();
+  await using store = await openStore(file.kv);
+  const table = new Table<{ n: number }>(store, "row");
+  await table.update("id", () => ({ n: 1 }));
+
+  const [looked, edited] = [new Change().set(["other"]), new Change()];
+  await table.editAlongside(looked, "id", (row) => row);
+  await table.editAlongside(edited, "id", (row) => ({ n: row!.n + 1 }));
+  assert.deepEqual(await table.get("id"), { n: 1 });
+  assert.notEqual(await store.commit(edited), null);
+  assert.deepEqual(table.peek("id"), { n: 2 });
+  assert.equal(await store.commit(looked), null);
+});
+
+Deno.test("a table brings each row that it reads up to date", async () => {
+  await using file = await tempKv();
+  await using store = await openStore(file.kv);
+  await store.commit(new Change().set(["row", "a"], 1).set(["row", "b"], 2));
+  const table = new Table(store, "row", { read: (stored) => ({ n: stored as number }) });
+  assert.deepEqual(await table.get("a"), { n: 1 });
+  assert.deepEqual(await table.update("b", (row) => ({ n: row!.n + 1 })), { n: 3 });
+  assert.equal(await table.get("c"), null);
 });
