@@ -27,6 +27,7 @@ export class Fleet {
     private readonly disk: Disk,
     private readonly network: Network,
     private readonly checker: Checker,
+    private readonly create = createSidecar,
   ) {
     this.machines = world.scenario.clockOffsetsMs.map((offsetMs, index) => {
       world.clockIsOff(offsetMs);
@@ -90,7 +91,7 @@ export class Fleet {
       ONCE_UNPRICED_USD: settings.unpricedUsd?.toString(),
     });
     try {
-      process.sidecar = await createSidecar(config, { runtime, log, kv, shared: scenario.shared });
+      process.sidecar = await this.create(config, { runtime, log, kv, shared: scenario.shared });
       process.sidecar.start();
     } catch (error) {
       // A sidecar whose store fails it at the start may refuse to start.

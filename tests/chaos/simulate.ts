@@ -1,4 +1,5 @@
 import { setImmediate } from "node:timers";
+import type { createSidecar } from "../../src/sidecar.ts";
 import { Simulator } from "../../src/simulator/simulator.ts";
 import { App } from "./app.ts";
 import { auditStore, auditWork, unfinished } from "./audit.ts";
@@ -21,8 +22,12 @@ const SETTLE_MS = 32 * 60_000;
 const MAX_STEPS = 3_000_000;
 
 /** Runs one seed: a storm of calls and faults, then a calm in which all work must end. */
-export async function simulate(seed: number, disk: Disk = modelDisk()): Promise<Journal> {
-  const run = new Run(seed, disk);
+export async function simulate(
+  seed: number,
+  disk: Disk = modelDisk(),
+  create?: typeof createSidecar,
+): Promise<Journal> {
+  const run = new Run(seed, disk, create);
   const { clock, journal } = run.world;
   const onRejection = (event: PromiseRejectionEvent) => {
     event.preventDefault();
@@ -59,7 +64,7 @@ class Run implements Stage {
   #operator: Operator;
   #orders: Order[];
 
-  constructor(seed: number, disk: Disk) {
+  constructor(seed: number, disk: Disk, create?: typeof createSidecar) {
     const world = this.world = new World(seed);
     const { clock, random, scenario } = world;
     this.#orders = Array.from(
@@ -75,7 +80,7 @@ class Run implements Stage {
     const checker = this.checker = new Checker(world, sume, this.#orders);
     this.app = new App(world, sume);
     this.network = new Network(world, sume, this.app, checker);
-    this.fleet = new Fleet(world, disk, this.network, checker);
+    this.fleet = new Fleet(world, disk, this.network, checker, create);
     this.backups = new Backups(world, disk, checker);
     this.#client = new Client(world, this.fleet, checker);
     this.#operator = new Operator(world, this.#client, checker);
