@@ -42,6 +42,10 @@ Deno.test("a sheet gives the same submits however it was saved", async (t) => {
     semicolons,
     tabs,
     "tabs around an empty column": tabs.replace(/^(Order ID|007|8)\t/gm, "$1\t\t"),
+    "a quoted header with commas in a name": semicolons.replace(
+      "Order ID;Prompt;Seconds;Audio",
+      '"Order ID";"Prompt";"Seconds";"Audio";"Size, in cm, w, h, d, or none"',
+    ),
     "a BOM": `\ufeff${CLEAN}`,
     "UTF-16 with tabs": iconv.encode(tabs, "utf16le", { addBOM: true }),
     "UTF-16, big-endian": iconv.encode(CLEAN, "utf16be", { addBOM: true }),

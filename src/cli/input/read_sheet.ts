@@ -2,8 +2,6 @@ import type { Buffer } from "node:buffer";
 import { pipeline } from "node:stream";
 import { CsvError, parse } from "csv-parse";
 import { parse as parseAll } from "csv-parse/sync";
-// @ts-types="@types/papaparse"
-import Papa from "papaparse";
 import { LIMITS } from "../../base/limits.ts";
 import { BadFile } from "./bad_input.ts";
 import { type Chunks, putBack, take } from "./chunks.ts";
@@ -28,6 +26,9 @@ export interface Sheet {
 
 const DELIMITERS = [",", ";", "\t", "|"];
 const CSV = { record_delimiter: ["\r\n", "\n", "\r"], relax_column_count: true };
+/** A title may hold stray quotes, and the head is cut off anywhere, perhaps inside a quoted cell. */
+const LENIENT = { ...CSV, relax_quotes: true, skip_records_with_error: true };
+const QUOTED_CELL = /(^|[,;\t|]) *"(?:[^"]|"")*" *([,;\t|]|$)/;
 /** How far down the header is looked for. */
 const HEAD = { rows: 100, bytes: 64 * 1024 };
 const NAMES_SHOWN = 20;
@@ -50,14 +51,12 @@ function findHeader(head: Buffer, columns: string[]): Header & { end: number } {
   // A title may have any form, so each row's delimiter is found from that row alone.
   for (const { text, end } of firstRows(head)) {
     row++;
-    const { data: [cells = []], meta } = Papa.parse<string[]>(text, {
-      delimitersToGuess: DELIMITERS,
-      newline: "\r\n",
-    });
+    const delimiter = delimiterOf(text);
+    const [cells = []] = parseAll(text, { ...LENIENT, delimiter });
     const names = cells.map((name) => name.trim().replace(/^"(.*)"$/s, "$1"));
     const ids = names.map(columnId);
     const missing = columns.filter((column) => !ids.includes(columnId(column)));
-    if (missing.length === 0) return { row, names, delimiter: meta.delimiter, end };
+    if (missing.length === 0) return { row, names, delimiter, end };
     const isNearer = !nearest || missing.length < nearest.missing.length;
     if (isNearer && ids.some(Boolean)) nearest = { row, names, missing };
   }
@@ -68,15 +67,20 @@ function findHeader(head: Buffer, columns: string[]): Header & { end: number } {
   );
 }
 
+/** The delimiter beside a quoted cell, or else the commonest. A tie goes to the more usual one. */
+function delimiterOf(row: string): string {
+  const [quotedCell, before, after] = QUOTED_CELL.exec(row) ?? [];
+  if (quotedCell) return after || before || DELIMITERS[0];
+  const cells = (delimiter: string): number => row.split(delimiter).length;
+  return DELIMITERS.toSorted((a, b) => cells(b) - cells(a))[0];
+}
+
 /** The text of each row, which a quoted line break does not end, and the byte where it ends. */
 function* firstRows(head: Buffer): Generator<{ text: string; end: number }> {
   const ends: number[] = [];
   parseAll(head, {
-    ...CSV,
+    ...LENIENT,
     delimiter: DELIMITERS,
-    relax_quotes: true,
-    // The head is cut off anywhere, perhaps inside a quoted cell.
-    skip_records_with_error: true,
     to: HEAD.rows,
     on_record: (record, { bytes }) => (ends.push(bytes), record),
   });
