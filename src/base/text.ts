@@ -39,11 +39,6 @@ export function printable(text: string): string {
   return text.replace(CONTROLS, unicodeEscape);
 }
 
-let lastMs = NaN;
-let lastIso = "";
-
-/** Under load, most calls ask for the same millisecond as the one before. */
 export function isoTime(ms: number): string {
-  if (ms !== lastMs) [lastMs, lastIso] = [ms, new Date(ms).toISOString()];
-  return lastIso;
+  return new Date(ms).toISOString();
 }
