@@ -25,6 +25,12 @@ Deno.test("a start loads neither the MCP server nor the OpenAPI document", async
   assert.deepEqual(heavy.map((name) => name.split("/").at(-1)), ["mcp_routes.ts"]);
 });
 
+Deno.test("a start loads nothing that copies or rewrites the store's file", async () => {
+  const loaded = await loadedWith("src/cli/start.ts");
+  assert(loaded.some((name) => name.endsWith("/store_files.ts")));
+  assert.deepEqual(loaded.filter((name) => /backup|compact|copy_file/.test(name)), []);
+});
+
 Deno.test("a command that calls a sidecar loads neither the app nor the store", async () => {
   for (const command of ["program", "health", "submit", "retry", "bulk", "spend", "reconcile"]) {
     const loaded = await loadedWith(`src/cli/${command}.ts`);

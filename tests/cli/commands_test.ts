@@ -97,6 +97,6 @@ Deno.test("start imports none of the other commands", async () => {
   const { modules } = JSON.parse((await info.ended()).stdout);
   const names: string[] = modules.map(({ specifier }: { specifier: string }) => specifier);
   assert(names.some((name) => name.endsWith("/serve.ts")));
-  const ofOtherCommands = /commander|progress|simulator|backup|compact|copy_file/;
+  const ofOtherCommands = /commander|progress|simulator|cli\/(backup|compact)/;
   assert.deepEqual(names.filter((name) => ofOtherCommands.test(name)), []);
 });
