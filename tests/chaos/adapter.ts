@@ -7,7 +7,7 @@ import type { Submit as CoreSubmit } from "../../src/model/submit.ts";
 import { writeIndexes } from "../../src/records/indexes.ts";
 import { Change as CoreChange } from "../../src/store/change.ts";
 import { type Commit, Rows, type Value } from "./disk.ts";
-import type { Attempt, Change, Entry, Pause, Submit } from "./record.ts";
+import type { Attempt, Change, Entry, Limits, Pause, Submit } from "./record.ts";
 
 const [text, number] = [v.string(), v.number()];
 const [maybeText, maybeNumber] = [v.optional(text), v.optional(number)];
@@ -222,8 +222,10 @@ export class StoreView {
     return this.#rows.under("pause").map(({ key, value }) => pauseOf(key, value));
   }
 
-  get budgetNames(): string[] {
-    return this.#rows.under("registry", "budgets").map(({ key }) => budgetNameOf(key));
+  /** By name: "workspace", "default" or "tenants/NAME". */
+  get budgets(): Map<string, Limits> {
+    const rows = this.#rows.under("registry", "budgets");
+    return new Map(rows.map(({ key, value }) => [budgetNameOf(key), limitsOf(key, value)]));
   }
 
   /** What counts against the budgets in each hour. An account is "workspace" or "tenant:NAME". */
@@ -313,13 +315,12 @@ function changeOf(key: Deno.KvKey, value: Value | undefined): Change | undefined
       return value ? { kind: "bulk stop", filter: read(StopRow, key, value) } : undefined;
     case "registry stopped_batches":
       return value ? { kind: "batch closed", batch: v.parse(text, key[2]) } : undefined;
-    case "registry budgets": {
-      const name = budgetNameOf(key);
-      if (value === undefined) return { kind: "budget", name, limits: null };
-      const limits = Object.entries(read(BudgetRow, key, value).limits)
-        .map(([period, micros]) => [period, micros! / 1e6]);
-      return { kind: "budget", name, limits: Object.fromEntries(limits) };
-    }
+    case "registry budgets":
+      return {
+        kind: "budget",
+        name: budgetNameOf(key),
+        limits: value ? limitsOf(key, value) : null,
+      };
   }
 }
 
@@ -403,6 +404,11 @@ function pauseOf(key: Deno.KvKey, value: Value): Pause {
 
 function budgetNameOf(key: Deno.KvKey): string {
   return v.parse(text, key[2]).replace("tenant:", "tenants/");
+}
+
+function limitsOf(key: Deno.KvKey, value: Value): Limits {
+  const limits = Object.entries(read(BudgetRow, key, value).limits);
+  return Object.fromEntries(limits.map(([period, micros]) => [period, micros! / 1e6]));
 }
 
 function jobsOf(row: RecordRow) {

@@ -1,11 +1,11 @@
 // Promise 8, judged by Sume's ledger: what the sidecars' jobs cost never passes a budget.
+// A budget binds every reservation that is committed after it, on every sidecar.
 //
 // What the promise allows:
 // - What Sume charges above the price that it quoted does not count.
-// - A budget binds from when its PUT is answered until the next change to it is asked for. A
-//   sidecar that is cut off from the store, or a reservation already on its way, misses a change.
 // - A job that was sent while no budget asked for its price counts once the books know its cost.
 // - A second job that the promises waive had no reservation. Nor had a job that a restore lost.
+import { isDeepStrictEqual } from "node:util";
 import type { History, Job, Reservation, Send } from "./history.ts";
 import type { Limits } from "./record.ts";
 import { MAX_DECISION_AGE_MS } from "./scenario.ts";
@@ -14,37 +14,42 @@ import type { World } from "./world.ts";
 export const PERIOD_CHARS = { hour: 13, day: 10, month: 7 };
 export type Period = keyof typeof PERIOD_CHARS;
 
-/** One change to one budget. Null limits remove it. */
-export interface Setting {
+/** A change to a budget that an operator has asked for. Null limits remove it. */
+interface Setting {
   /** "workspace", "default" or "tenants/NAME". */
   name: string;
   limits: Limits | null;
-  askedAt: number;
-  /** When it was confirmed. Without that, it may have been stored or not. */
-  boundAt: number;
+  /** Whether the store has been as it asks at any time since. */
+  wasStored: boolean;
 }
 
 export class BudgetChecker {
-  settings: Setting[] = [];
+  readonly settings: Setting[] = [];
 
   constructor(private readonly world: World, private readonly histories: History[]) {}
 
   /** An operator changes a budget. Call the result if the change is confirmed. */
   changing(name: string, limits: Limits | null): () => void {
-    const { clock } = this.world;
-    const setting = { name, limits, askedAt: clock.now, boundAt: Infinity };
+    const { rules, journal } = this.world;
+    const wasStored = isDeepStrictEqual(rules.budgets.get(name) ?? null, limits);
+    const setting = { name, limits, wasStored };
     this.settings.push(setting);
-    return () => setting.boundAt = clock.now;
+    return () => {
+      if (!setting.wasStored) journal.fail(8, `the budget ${name} was confirmed and not stored`);
+    };
   }
 
-  /** A backup is made. Call the result when it has been put back. */
-  backedUp(): () => void {
-    const settings = structuredClone(this.settings);
-    return () => this.settings = structuredClone(settings);
+  /** The other rules go by the budgets in the store, so those must be what operators asked for. */
+  stored(name: string, limits: Limits | null): void {
+    const asked = this.settings.filter((setting) =>
+      setting.name === name && isDeepStrictEqual(setting.limits, limits)
+    );
+    for (const setting of asked) setting.wasStored = true;
+    if (asked.length === 0) this.world.journal.fail(8, `nobody asked for this budget for ${name}`);
   }
 
   /** A send that may make a new job leaves a sidecar. */
-  sending({ order }: History, { key, at, announced, process }: Send): void {
+  sending({ order }: History, { key, at, announced }: Send): void {
     const { journal, clockSpreadMs } = this.world;
     if (!announced || announced.doubt) return;
     const { reservation } = announced;
@@ -53,9 +58,7 @@ export class BudgetChecker {
       journal.fail(7, `${key} is booked to the hour ${reservation.hour}`);
     }
     const isLimited = periods().some((period) =>
-      [null, order.tenant].some((whose) =>
-        this.#limit(whose, period, reservation, process.troubledUntil) < Infinity
-      )
+      [null, order.tenant].some((whose) => limitOver(whose, period, reservation) < Infinity)
     );
     if (isLimited && reservation.micros === null) {
       journal.fail(8, `${key} was sent under a budget with no price`);
@@ -77,16 +80,17 @@ export class BudgetChecker {
       })
     );
     // A job can reach Sume after others that were reserved later, and then adds to their sums.
-    const since = job.send.announced?.reservation.at ?? Infinity;
-    for (const last of counted.filter(({ reservation }) => reservation.at >= since)) {
+    const since = job.send.announced?.reservation.commit ?? Infinity;
+    for (const last of counted.filter(({ reservation }) => reservation.commit >= since)) {
       for (const whose of [null, last.tenant]) {
         for (const period of periods()) {
           const { reservation, send } = last;
-          const limit = this.#limit(whose, period, reservation, send.process.troubledUntil);
+          const limit = limitOver(whose, period, reservation);
           if (limit === Infinity) continue;
           journal.count(`budget: checked for the ${period}`);
           const total = counted.filter((other) =>
-            other.reservation.at <= reservation.at && (whose === null || other.tenant === whose) &&
+            other.reservation.commit <= reservation.commit &&
+            (whose === null || other.tenant === whose) &&
             isIn(other.reservation.hour, reservation.hour, period)
           ).reduce((sum, { micros }) => sum + micros, 0);
           if (total <= Math.round(limit * 1e6)) continue;
@@ -99,27 +103,14 @@ export class BudgetChecker {
       }
     }
   }
+}
 
-  /** The highest limit that a reservation can have been checked against. Null is the workspace. */
-  #limit(
-    whose: string | undefined | null,
-    period: Period,
-    { at }: Reservation,
-    troubledUntil: number,
-  ): number {
-    const inForce = (name: string): (Limits | null)[] => {
-      const asked = this.settings.filter((each) => each.name === name && each.askedAt <= at);
-      const known = asked.findLast(({ askedAt, boundAt }) =>
-        boundAt < at && !(this.world.scenario.shared && troubledUntil + 1000 > askedAt) &&
-        !(troubledUntil > at - MAX_DECISION_AGE_MS && boundAt > at - MAX_DECISION_AGE_MS)
-      );
-      if (!known) return [null, ...asked.map(({ limits }) => limits)];
-      return asked.filter(({ boundAt }) => boundAt >= known.askedAt).map(({ limits }) => limits);
-    };
-    const own = inForce(whose === null ? "workspace" : `tenants/${whose}`);
-    const all = whose === null ? own : own.flatMap((limits) => limits ?? inForce("default"));
-    return Math.max(...all.map((limits) => limits?.[period] ?? Infinity));
-  }
+/** The limit that a reservation had to fit. Null is the workspace. */
+function limitOver(whose: string | undefined | null, period: Period, { budgets }: Reservation) {
+  const limits = whose === null
+    ? budgets.get("workspace")
+    : budgets.get(`tenants/${whose}`) ?? budgets.get("default");
+  return limits?.[period] ?? Infinity;
 }
 
 export function periods(): Period[] {

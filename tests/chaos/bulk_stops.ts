@@ -1,7 +1,6 @@
-// A bulk withdrawal binds from the moment that it is stored, however many submits it covers. Each
+// A bulk withdrawal binds from the moment that it is stored, on every sidecar. It
 // becomes a stop in the histories that it covers, which wishes.ts then holds every send to.
 import type { History, Stop } from "./history.ts";
-import type { Process } from "./process.ts";
 import { type BulkFilter, isSettled } from "./record.ts";
 import type { World } from "./world.ts";
 
@@ -22,18 +21,18 @@ export class BulkStops {
     }
   }
 
-  /** `process` has stored a withdrawal. */
-  stored(process: Process, filter: BulkFilter): void {
+  /** A withdrawal has been stored. */
+  stored(filter: BulkFilter): void {
     for (const { record, stored } of this.histories) {
       if (!record || isSettled(record) || !matches(filter, record)) continue;
-      stored.stops.push({ ...this.#stopFor(process, filter), attempt: record.live.number });
+      stored.stops.push({ ...this.#stopFor(filter), attempt: record.live.number });
       this.world.journal.count(`stop: in bulk when ${record.live.state}`);
     }
   }
 
-  /** `process` has stored that the batch takes no later lines. */
-  closed(process: Process, batch: string): void {
-    this.#batches.set(batch, this.#stopFor(process, { batch }));
+  /** The batch takes no later lines from now on. */
+  closed(batch: string): void {
+    this.#batches.set(batch, this.#stopFor({ batch }));
   }
 
   /** An order's record has been stored for the first time. */
@@ -48,9 +47,9 @@ export class BulkStops {
     return () => this.#batches = new Map(batches);
   }
 
-  #stopFor({ name }: Process, filter: BulkFilter): Omit<Stop, "attempt"> {
+  #stopFor(filter: BulkFilter): Omit<Stop, "attempt"> {
     const askedAt = this.#askedAt.get(nameOf(filter))!;
-    return { askedAt, storedAt: this.world.clock.now, storedBy: name };
+    return { askedAt, commit: this.world.commits };
   }
 }
 

@@ -79,9 +79,10 @@ export class Checker {
   backedUp(): () => void {
     const at = this.world.clock.now;
     const copies = this.histories.map(({ stored }) => structuredClone(stored));
-    const rewinds = [this.budgets.backedUp(), this.bulkStops.backedUp()];
+    const rewindStops = this.bulkStops.backedUp();
     return () => {
-      for (const rewind of rewinds) rewind();
+      rewindStops();
+      this.world.readRules();
       this.pauses.restored();
       this.histories.forEach((history, index) => {
         history.stored = structuredClone(copies[index]);
@@ -134,22 +135,31 @@ export class Checker {
   }
 
   committed(process: Process, changes: Change[]): void {
+    const { world } = this;
+    world.commits++;
+    // A rule binds only the commits after its own, so the records of this one come first.
+    for (const change of changes) {
+      if (change.kind === "record") this.#stored(process, change.record);
+    }
     for (const change of changes) {
       switch (change.kind) {
         case "record":
-          this.#stored(process, change.record);
-          break;
+          continue;
         case "record deleted":
-          return this.world.journal.fail(5, `the record ${change.id} was deleted`);
+          return world.journal.fail(5, `the record ${change.id} was deleted`);
         case "pause":
           this.pauses.stored(change.pause);
           break;
         case "bulk stop":
-          this.bulkStops.stored(process, change.filter);
+          this.bulkStops.stored(change.filter);
           break;
         case "batch closed":
-          this.bulkStops.closed(process, change.batch);
+          this.bulkStops.closed(change.batch);
+          break;
+        case "budget":
+          this.budgets.stored(change.name, change.limits);
       }
+      world.readRules();
     }
   }
 
@@ -301,7 +311,7 @@ export class Checker {
   }
 
   #told(history: History, call: Made, told: Told): void {
-    const { journal, clock: { now } } = this.world;
+    const { journal } = this.world;
     const { order, stored } = history;
     if (told.state === "rejected" || told.state === "withdrawn") {
       for (const other of history.calls) {
@@ -316,7 +326,11 @@ export class Checker {
     const isStop = call.kind === "withdraw" || call.kind === "abandon";
     if (isStop && told.status < 300 && told.state !== "accepted") {
       // The answer to a cancel can show an attempt that was opened while it waited.
-      const stop = { attempt: call.attemptThen, askedAt: call.startedAt, storedAt: now };
+      const stop = {
+        attempt: call.attemptThen,
+        askedAt: call.startedAt,
+        commit: this.world.commits,
+      };
       stored.stops.push(stop);
       journal.count(`stop: ${call.kind} when ${told.state}`);
     }

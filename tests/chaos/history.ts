@@ -1,7 +1,7 @@
 import type { Charge } from "../../src/simulator/ledger.ts";
 import type { Order } from "./order.ts";
 import type { Process } from "./process.ts";
-import type { Attempt, Submit } from "./record.ts";
+import type { Attempt, Limits, Submit } from "./record.ts";
 import { isListed, type Scenario } from "./scenario.ts";
 
 /** A call to the sidecar about one order. */
@@ -49,14 +49,15 @@ export interface Made extends Call {
 export interface Stop {
   attempt: number;
   askedAt: number;
-  storedAt: number;
-  /** Set for a bulk withdrawal, of which the other sidecars learn a little later. */
-  storedBy?: string;
+  /** It binds every send that a later commit than this begins. */
+  commit: number;
 }
 
 /** What a commit said that a sidecar was about to send. */
 export interface Announcement {
   at: number;
+  commit: number;
+  isUnderManualPause: boolean;
   key: string;
   path: string;
   body: string;
@@ -67,7 +68,9 @@ export interface Announcement {
 }
 
 export interface Reservation {
-  at: number;
+  commit: number;
+  /** The budgets that were in the store then. */
+  budgets: Map<string, Limits>;
   micros: number | null;
   hour: string;
 }

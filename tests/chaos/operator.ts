@@ -49,14 +49,19 @@ export class Operator {
     }
     // Until then, what fits its budget has time to go by itself.
     if (clock.now < calmSince + KEEP_BUDGETS_MS) return;
-    for (const name of stored.budgetNames) await this.changeBudget(name, null);
+    for (const name of stored.budgets.keys()) await this.changeBudget(name, null);
   }
 
   async lift(scope: string): Promise<void> {
     const done = this.checker.pauses.lifting(scope);
+    let lifter: Process | undefined;
     const answer = await this.client.call("DELETE", `/pauses/${scope}`, {
-      onArrival: (process) => scope === "restored" && this.checker.released(process),
+      onArrival: (process) => {
+        if (scope === "restored") this.checker.released(process);
+        if (scope === "manual") (lifter = process).unconfirmedLifts++;
+      },
     });
+    if (lifter && answer && answer.status < 500) lifter.unconfirmedLifts--;
     done(answer?.status === 200);
   }
 

@@ -36,6 +36,8 @@ export class Process {
   /** The last time at which it was frozen or its store failed it. It may lie ahead. */
   troubledUntil = 0;
   storeAwayUntil = 0;
+  /** Lifts of the manual pause that it was asked for and has not confirmed. It obeys them at once. */
+  unconfirmedLifts = 0;
   onDeath: (() => void)[] = [];
   #frozenUntil = 0;
   #readings = { step: 0, count: 0 };

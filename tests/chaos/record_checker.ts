@@ -55,12 +55,14 @@ function noteAnnouncement(world: World, history: History, before: Submit | null,
   const { stored, order } = history;
   const { live, entries } = history.record!;
   const { lease, isResend, entry: { micros, hour } } = live.sending!;
-  const at = world.clock.now;
+  const { clock, commits: commit, rules } = world;
   if (!isResend || entries.length > before!.entries.length) {
-    stored.reservation = { at, micros, hour };
+    stored.reservation = { commit, budgets: rules.budgets, micros, hour };
   }
   history.announced.set(process, {
-    at,
+    at: clock.now,
+    commit,
+    isUnderManualPause: rules.isPaused && process.unconfirmedLifts === 0,
     key: keyOfAttempt(order, live.number),
     path: live.request!.path,
     body: world.stored.text(live.request!.body!),

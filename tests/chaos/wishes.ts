@@ -7,22 +7,15 @@
 //   told that it lives on or was cut off by a crash. Not so after a hang-up that the sidecar saw.
 // - A peer takes a caller to be waiting until that caller's sidecar has stored that it left, or has
 //   lost its lease.
+// - A sidecar that is asked to lift the manual pause may send before it has stored the lift.
 // - A call that overlaps a stop, and asks to reopen, may have come second.
-import {
-  type History,
-  isBeyondRestore,
-  isWish,
-  type Made,
-  type Send,
-  type Stop,
-} from "./history.ts";
+import { type History, isBeyondRestore, isWish, type Made, type Send } from "./history.ts";
 import { attemptOfKey } from "./order.ts";
-import { LEARN_MS, type Process, TAKE_OVER_MS } from "./process.ts";
+import { LEARN_MS, TAKE_OVER_MS } from "./process.ts";
 import { MAX_DECISION_AGE_MS } from "./scenario.ts";
 import type { World } from "./world.ts";
 
 const GRACE_MS = 5 * 60_000;
-const BULK_STOP_MS = 100;
 
 export function checkWanted(world: World, history: History, send: Send): void {
   const { journal } = world;
@@ -44,25 +37,16 @@ export function checkWanted(world: World, history: History, send: Send): void {
 
 export function checkNotStopped({ journal }: World, history: History, send: Send): void {
   const attempt = attemptOfKey(send.key);
+  const { commit = Infinity, isUnderManualPause } = send.announced ?? {};
+  if (isUnderManualPause) journal.fail(9, `${send.key} was begun under the manual pause`);
   for (const stop of history.stored.stops) {
-    if (
-      attempt > stop.attempt || (send.announced?.at ?? send.at) <= bindsFrom(stop, send.process)
-    ) {
-      continue;
-    }
+    if (attempt > stop.attempt || commit <= stop.commit) continue;
     const reopened = history.calls.some((call) =>
       (call.reopen || call.kind === "resend") && call.endedAt >= stop.askedAt
     );
     if (reopened) journal.count("stop: reopened");
     else journal.fail(9, `${send.key} was sent after a stop at ${journal.time(stop.askedAt)}`);
   }
-}
-
-/** The time from which `process` may announce no send. */
-function bindsFrom({ storedAt, storedBy }: Stop, process: Process): number {
-  if (storedBy === undefined) return storedAt;
-  const knowsAtOnce = storedBy === process.name && process.troubledUntil < storedAt - LEARN_MS;
-  return (knowsAtOnce ? storedAt : process.learnsBy(storedAt)) + BULK_STOP_MS;
 }
 
 /** Only a call that names an attempt starts it, once an earlier one has had a job. */

@@ -2,6 +2,7 @@ import { StoreView } from "./adapter.ts";
 import { Clock } from "./clock.ts";
 import { Journal } from "./journal.ts";
 import { Random } from "./random.ts";
+import type { Limits } from "./record.ts";
 import { pickScenario, type Scenario } from "./scenario.ts";
 
 /** What all parts of one run share. */
@@ -11,6 +12,10 @@ export class World {
   readonly random: Random;
   readonly scenario: Scenario;
   readonly stored = new StoreView();
+  /** How many commits the store has taken. Many can fall in one millisecond. */
+  commits = 0;
+  /** What people have ordered, as it stood before the commit that is being judged. */
+  rules = { budgets: new Map<string, Limits>(), isPaused: false };
   /** When the faults stopped. */
   calmSince = Infinity;
   /** Every commit that has been set off will have landed or failed by this time. */
@@ -41,6 +46,11 @@ export class World {
       behindMs: Math.max(behindMs, -offsetMs),
       aheadMs: Math.max(aheadMs, offsetMs),
     };
+  }
+
+  readRules(): void {
+    const { budgets, pauses } = this.stored;
+    this.rules = { budgets, isPaused: pauses.some(({ scope }) => scope === "manual") };
   }
 
   strikes(rate: number): boolean {
