@@ -3,7 +3,6 @@ import { StoreView } from "./adapter.ts";
 import { Coverage } from "./coverage.ts";
 import { realDisk } from "./disk.ts";
 import { nameOf } from "./journal.ts";
-import { PLANTED_FAULTS } from "./planted_faults.ts";
 import { MISHAPS, WIRE_FAULTS } from "./scenario.ts";
 import { simulate } from "./simulate.ts";
 
@@ -116,13 +115,4 @@ Deno.test("only the adapter reads the core, and it refuses a key or a field that
     new StoreView().apply([{ key, value: JSON.stringify(value) }], "1");
   assert.throws(write(["submit", "1"], {}), /does not know the key/);
   assert.throws(write(["record", "1"], { key: "order-1" }), /does not know the row/);
-});
-
-Deno.test("every planted fault still fits the source", async () => {
-  const stale = [];
-  for (const { name, file, find } of PLANTED_FAULTS) {
-    const source = await Deno.readTextFile(new URL(`../../src/${file}`, import.meta.url));
-    if (source.split(find).length !== 2) stale.push(`${name}: src/${file} must hold once: ${find}`);
-  }
-  assert.deepEqual(stale, []);
 });

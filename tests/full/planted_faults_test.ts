@@ -1,51 +1,39 @@
-// Shows that the simulation's checker can fail: each fault is planted in a copy of the source.
+// Shows that the simulation's checker can fail, under each of its rules.
 import assert from "node:assert/strict";
-import { cp } from "node:fs/promises";
-import { join } from "node:path";
+import { modelDisk } from "../chaos/disk.ts";
 import { nameOf } from "../chaos/journal.ts";
 import { PLANTED_FAULTS } from "../chaos/planted_faults.ts";
+import { planted } from "../chaos/seams.ts";
+import { simulate } from "../chaos/simulate.ts";
+import { World } from "../chaos/world.ts";
 
-const ROOT = join(import.meta.dirname!, "../..");
-/** A run stops at the first seed that catches its fault. */
-const SEEDS = 2000;
+/** The search for one fault looks at the scenarios of this many seeds, and runs this many of them. */
+const [LAST_SEED, MOST_RUNS] = [20_000, 600];
 
-/** Runs the simulation on a copy of the project, after `change` has had its `src/`. */
-async function simulateCopy(change: (src: string) => Promise<void>, args: string[]) {
-  const copy = await Deno.makeTempDir({ prefix: "sume-once-planted-" });
-  try {
-    for (const path of ["src", "tests/chaos", "tests/support", "deno.json", "deno.lock"]) {
-      await cp(join(ROOT, path), join(copy, path), { recursive: true });
-    }
-    await change(join(copy, "src"));
-    const { code, stdout, stderr } = await new Deno.Command(Deno.execPath(), {
-      args: ["run", "--allow-env", "--allow-read", "tests/chaos/main.ts", ...args],
-      cwd: copy,
-    }).output();
-    return { code, output: new TextDecoder().decode(stdout) + new TextDecoder().decode(stderr) };
-  } finally {
-    await Deno.remove(copy, { recursive: true });
+Deno.test("wrappers that change nothing break no rule", async () => {
+  const create = planted(() => ({ hears() {}, takes() {} }));
+  for (let seed = 1; seed <= 30; seed++) {
+    assert.equal((await simulate(seed, modelDisk(), create)).violation, null, `seed ${seed}`);
   }
-}
+});
 
-for (const { name, breaks, file, find, put } of PLANTED_FAULTS) {
+for (const { name, breaks, says = /./, needs = () => true, plant } of PLANTED_FAULTS) {
   Deno.test(`the checker catches ${name}, under ${nameOf(breaks)}`, async () => {
-    const verdict = `breaks ${nameOf(breaks)}:`;
-    const { code, output } = await simulateCopy(async (src) => {
-      const parts = (await Deno.readTextFile(join(src, file))).split(find);
-      assert.equal(parts.length, 2, `src/${file} must hold this text exactly once: ${find}`);
-      await Deno.writeTextFile(join(src, file), parts.join(put));
-    }, ["--seeds", String(SEEDS), "--until", verdict]);
-    const caught = output.split("\n").find((line) => line.includes(verdict));
-    assert.ok(caught && code === 1, `No seed ${verdict}\n${output.slice(-4000)}`);
-    console.log(caught);
-
-    // The same seed passes without the fault, so it was the fault that the checker saw.
-    const control = await simulateCopy(async () => {}, [
-      "--from",
-      caught.split(" ")[1],
-      "--seeds",
-      "1",
-    ]);
-    assert.equal(control.code, 0, control.output);
+    const otherwise = [];
+    for (let seed = 1, runs = 0; seed <= LAST_SEED && runs < MOST_RUNS; seed++) {
+      if (!needs(new World(seed).scenario)) continue;
+      runs++;
+      const { violation } = await simulate(seed, modelDisk(), planted(plant));
+      if (!violation) continue;
+      const line = `seed ${seed} breaks ${nameOf(violation.rule)}: ${violation.message}`;
+      if (violation.rule !== breaks || !says.test(violation.message)) {
+        otherwise.push(line);
+        continue;
+      }
+      // The same seed passes without the fault, so it was the fault that the checker saw.
+      assert.equal((await simulate(seed)).violation, null, `seed ${seed} without the fault`);
+      return console.log(`${line} (run ${runs})`);
+    }
+    assert.fail([`No seed breaks ${nameOf(breaks)}.`, ...otherwise.slice(0, 5)].join("\n"));
   });
 }
