@@ -40,6 +40,7 @@ import { RateLimiter } from "./send/rate_limiter.ts";
 import { JobReader } from "./sume/job_reader.ts";
 import { watchAccount } from "./send/account_watch.ts";
 import { Capacity } from "./send/capacity.ts";
+import { Holds } from "./rules/holds.ts";
 import { Pauses } from "./rules/pauses.ts";
 import { Relay } from "./sume/relay.ts";
 import type { Kv } from "./store/open_kv.ts";
@@ -77,9 +78,15 @@ export async function createSidecar(
   const context = { runtime, clock, log, tasks };
 
   const store = await Store.open(context, kv, { shared, upstream: config.upstream });
+  const holds = new Holds(runtime);
   const payloads = new Payloads(store);
   const { eventsUrl: url, eventsSecret: secret } = config;
-  const outbox = new Outbox(store, payloads, url === undefined ? undefined : { url, secret });
+  const outbox = new Outbox(
+    store,
+    payloads,
+    holds,
+    url === undefined ? undefined : { url, secret },
+  );
 
   const pauses = await Pauses.open(
     store,
@@ -92,7 +99,7 @@ export async function createSidecar(
   limiter.start();
 
   const addEvent = outbox.addIfWanted;
-  const spend = await Spend.open(context, { store, relay, config, addEvent });
+  const spend = await Spend.open(context, { store, relay, holds, config, addEvent });
   const records = new SubmitRepository({ store, payloads, spend, events: outbox });
   if (store.migration) {
     const { migrate } = await import("./records/older_formats/migrate.ts");
@@ -115,9 +122,9 @@ export async function createSidecar(
   const searcher = new Searcher(context, records, lookUp, decide);
 
   const core = { records, spend, stops, stats, jobs, decide, callers: new Callers() };
-  const capacity = await Capacity.open(store, relay, pauses.credential);
+  const capacity = await Capacity.open(store, relay, holds, pauses.credential);
   const workers = new Workers(context, { ...core, client, limiter, capacity, lookUp });
-  const backlog = new Backlog(context, { records, limiter, workers, spend, capacity });
+  const backlog = new Backlog(context, { records, limiter, workers, spend, capacity, holds });
   const submits = new SubmitService(context, {
     ...core,
     dispatcher: workers,

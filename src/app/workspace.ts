@@ -103,7 +103,7 @@ export function workspaceOf(core: Core): Workspace {
     budget: (name) => budgets.get(name),
     budgets: (tenant) => budgets.list(tenant),
     standings: () => spend.standings.all(),
-    countBlockedTenants: () => spend.blocks.size,
+    countBlockedTenants: () => spend.budgetHolds.size,
     countBudgetEvents: () => spend.notices.counts,
 
     activity(): ReturnType<Workspace["activity"]> {

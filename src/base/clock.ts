@@ -25,6 +25,15 @@ export class Clock {
 
   readonly now = (): number => Math.floor(this.machine.monotonic() + this.#offset);
 
+  /** What this clock shows for a moment of monotonic time. It moves when the clock is corrected. */
+  timeAt(monotonic: number): number {
+    return Math.round(monotonic + this.#offset);
+  }
+
+  monotonicAt(time: number): number {
+    return time - this.#offset;
+  }
+
   /** The time at Sume, or null until one of its answers has shown it. */
   sumeNow(): number | null {
     return this.#sumeOffset === null ? null : this.machine.monotonic() + this.#sumeOffset;

@@ -2,6 +2,7 @@ import pMap from "p-map";
 import { sha256 } from "../base/crypto.ts";
 import { invalid, refuse } from "../base/errors.ts";
 import { toBytes } from "../base/text.ts";
+import type { Holds } from "../rules/holds.ts";
 import { Change, type Key } from "../store/change.ts";
 import type { Payload, Payloads } from "../store/payloads.ts";
 import type { Store } from "../store/store.ts";
@@ -37,12 +38,11 @@ const INLINE_CHARS = 4096;
  */
 export class Outbox implements EventSink {
   #queue: TaskQueue<Undelivered>;
-  /** The time before which the receiver has asked for no more events. */
-  #quietUntil = 0;
 
   constructor(
     private readonly store: Store,
     private readonly payloads: Payloads,
+    private readonly holds: Holds,
     private readonly receiver: EventReceiver | undefined,
   ) {
     const options = { name: "event", atOnce: DELIVERIES_AT_ONCE, longestDelayMs: MAX_WAIT_MS };
@@ -123,7 +123,7 @@ export class Outbox implements EventSink {
 
   /** Makes an event due now, or throws a 404. */
   async retry(id: string): Promise<StoredEvent> {
-    this.#quietUntil = 0;
+    this.holds.lift("receiver");
     while (true) {
       const event = await this.find(id);
       const at = this.store.context.runtime.now();
@@ -163,9 +163,8 @@ export class Outbox implements EventSink {
     change: Change,
   ): Promise<Again<Undelivered>> {
     const { runtime, log } = this.store.context;
-    // No wait is that long, so the clock has been set back since.
-    if (this.#quietUntil > runtime.now() + MAX_WAIT_MS) this.#quietUntil = 0;
-    if (runtime.now() < this.#quietUntil) return { at: this.#quietUntil, value: event };
+    const quietMs = this.holds.leftMs("receiver");
+    if (quietMs > 0) return { at: runtime.now() + quietMs, value: event };
     const body = typeof event.body === "string"
       ? toBytes(event.body)
       : await this.payloads.read(event.body);
@@ -187,7 +186,7 @@ export class Outbox implements EventSink {
       Math.max(waitMs ?? 0, backOffMs(failures, runtime.random(), MAX_BACK_OFF_MS));
     // These statuses are about the receiver and not the event, so the wait is for all events.
     if (status === 429 || (status === 503 && waitMs !== null)) {
-      this.#quietUntil = Math.max(this.#quietUntil, runtime.now() + (waitMs ?? 1000));
+      this.holds.set("receiver", Math.max(this.holds.leftMs("receiver"), waitMs ?? 1000));
     }
     return { at, value: { ...event, failures, lastStatus: status } };
   }

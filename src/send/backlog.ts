@@ -1,5 +1,6 @@
 import type { Context } from "../base/context.ts";
 import { Wakeup } from "../base/wakeup.ts";
+import type { Holds } from "../rules/holds.ts";
 import type { Spend } from "../spend/spend.ts";
 import { type LineName, lineOf } from "../records/indexes.ts";
 import type { SubmitRepository } from "../records/repository.ts";
@@ -8,9 +9,7 @@ import { isProviderError } from "../sume/error_codes.ts";
 import type { Permit } from "../sume/traffic.ts";
 import type { Capacity } from "./capacity.ts";
 import { LineUp } from "./line_up.ts";
-import { ModelHealth } from "./model_health.ts";
 import type { RateLimiter } from "./rate_limiter.ts";
-import type { Obstacles } from "./turns.ts";
 import { WaitReasons } from "./wait_reasons.ts";
 import type { Workers } from "./workers.ts";
 
@@ -20,12 +19,13 @@ export interface BacklogDeps {
   workers: Workers;
   spend: Spend;
   capacity: Capacity;
+  holds: Holds;
 }
 
 /** This process hears of its own commits. Searches find what others added, or left behind. */
 const SEARCH_MS = { shared: 500, alone: 30_000 };
-/** A search takes longer with more lines, and is followed by a rest this many times as long. */
-const SEARCH_REST_FACTOR = 10;
+/** A search reads every line, so with many of them it is made more rarely. */
+const SEARCH_MS_FOR_LINE = 2;
 /** Room at Sume can also come from time passing, or from what another sidecar stores. */
 const ROOM_CHECK_MS = { shared: 500, alone: 2500 };
 /** A submit whose turn went wrong gets its next one after this long. */
@@ -41,21 +41,23 @@ export class Backlog {
   readonly waits: WaitReasons;
   #wakeup: Wakeup;
   #lineUp: LineUp;
-  #models: ModelHealth;
   #underWay = 0;
   #lastSendAt = -Infinity;
   #lastMissed: string | undefined;
   #hadError = false;
 
   constructor(private readonly context: Context, private readonly deps: BacklogDeps) {
-    const { records, spend, limiter, capacity } = deps;
+    const { records, holds, limiter, capacity } = deps;
     this.#wakeup = new Wakeup(context.runtime);
-    this.#lineUp = new LineUp(context.runtime, records.lines, this.#wakeup.wake);
-    this.#models = new ModelHealth(context.runtime);
+    this.#lineUp = new LineUp(
+      context.runtime,
+      records.lines,
+      (line) => this.waits.whyNot(line),
+      this.#wakeup.wake,
+    );
     this.waits = new WaitReasons(context, {
       ...deps,
       lineUp: this.#lineUp,
-      models: this.#models,
       hasRoom: () => this.#waitForRoomMs() === 0,
     });
     records.onChange((before, after) => {
@@ -63,7 +65,7 @@ export class Backlog {
       this.#noteModel(before, after);
       this.#noteJob(before, after);
     });
-    spend.onRoom(() => this.#lineUp.bringBack("budget"));
+    holds.onLift(() => this.#lineUp.noteLift());
     limiter.onLift((scope) => {
       if (scope !== "queue_full") return;
       capacity.forget();
@@ -84,9 +86,8 @@ export class Backlog {
   async #search(): Promise<number> {
     const { runtime } = this.context;
     const { store } = this.deps.records;
-    const startedAt = runtime.monotonic();
     await this.#lineUp.search();
-    const restMs = (runtime.monotonic() - startedAt) * SEARCH_REST_FACTOR;
+    const restMs = this.#lineUp.size * SEARCH_MS_FOR_LINE;
     return runtime.now() + Math.max(restMs, SEARCH_MS[store.shared ? "shared" : "alone"]);
   }
 
@@ -94,7 +95,7 @@ export class Backlog {
   async #sendWhatCanGo(): Promise<number> {
     const { runtime, tasks } = this.context;
     const { limiter, capacity, records: { store } } = this.deps;
-    while (!tasks.stopping && await this.#lineUp.next(this.#obstacles)) {
+    while (!tasks.stopping && await this.#lineUp.next()) {
       const waitMs = this.#waitForRoomMs();
       if (waitMs > 0) {
         const checkMs = ROOM_CHECK_MS[store.shared ? "shared" : "alone"];
@@ -114,12 +115,12 @@ export class Backlog {
   /** The wait for the permit may have been long, so what it is used for is decided afresh. */
   async #use(permit: Permit): Promise<void> {
     const { limiter } = this.deps;
-    const line = await this.#lineUp.next(this.#obstacles).catch((error) => {
+    const line = await this.#lineUp.next().catch((error) => {
       limiter.release(permit);
       throw error;
     });
     if (!line?.isRead || this.#waitForRoomMs() > 0) return limiter.release(permit);
-    this.#models.trying(line.model);
+    this.deps.holds.trying(`model ${line.model}`);
     this.context.tasks.track("backlog", this.#send(line, this.#lineUp.take(line), permit));
   }
 
@@ -155,15 +156,6 @@ export class Backlog {
     });
   }
 
-  readonly #obstacles = (): Obstacles => {
-    const now = this.context.runtime.now();
-    return {
-      now,
-      budgetWaitMs: (tenant) => this.deps.spend.blockedUntil(tenant || undefined) - now,
-      modelWaitMs: (model) => this.#models.waitMs(model),
-    };
-  };
-
   #noteLine(submit: Submit): void {
     if (submit.state === "queued" && isHandedOver(submit)) {
       this.#lineUp.noteEntry(lineOf(submit), submit.id, submit.dueAt);
@@ -172,15 +164,13 @@ export class Backlog {
 
   #noteModel(before: Submit | null, after: Submit): void {
     if (!before || !isSending(before)) return;
-    if (after.state === "accepted" && this.#models.hasTroubles) {
-      const { model } = lineOf(after);
-      const wasFailing = this.#models.isFailing(model);
-      this.#models.succeeded(model);
-      if (wasFailing) this.#lineUp.bringBack("capacity");
+    const { holds, limiter } = this.deps;
+    if (after.state === "accepted" && !holds.isEmpty) {
+      holds.lift(`model ${lineOf(after).model}`);
     } else if (isOpen(after) && after.failure && after.failures > before.failures) {
       // In an outage every model fails, and the outage's own pause does the waiting.
-      const isOutage = this.deps.limiter.pauses.get("outage") && !isProviderError(after.failure);
-      if (!isOutage) this.#models.failed(lineOf(after).model);
+      const isOutage = limiter.pauses.get("outage") && !isProviderError(after.failure);
+      if (!isOutage) holds.failed(`model ${lineOf(after).model}`);
     }
   }
 

@@ -1,5 +1,6 @@
 import type { Context } from "../base/context.ts";
 import { Wakeup } from "../base/wakeup.ts";
+import type { Holds } from "../rules/holds.ts";
 import { Registry } from "../store/registry.ts";
 import type { Store } from "../store/store.ts";
 import { PROCESSING_JOBS, RUNNING_JOBS } from "../records/tallies.ts";
@@ -18,7 +19,7 @@ const MINUTE_MS = 60_000;
 const GUESS_LASTS_MS = 24 * 60 * MINUTE_MS;
 /** How long a refusal limits the unfinished jobs. It doubles each time that it proves right. */
 const CEILING_MS = { min: 2 * MINUTE_MS, max: 16 * MINUTE_MS };
-const NO_CEILING = { jobs: Infinity, until: -Infinity, lastsMs: CEILING_MS.min / 2 };
+const NO_CEILING = { jobs: Infinity, lastsMs: CEILING_MS.min / 2 };
 /** The share of what Sume took before a refusal that is then left for waiting callers. */
 const CALLERS_SHARE = 1 / 6;
 /** News of ends and starts comes in any order, so a count of running jobs must last this long. */
@@ -52,6 +53,7 @@ export class Capacity {
     private readonly context: Context,
     private readonly store: Store,
     relay: Relay,
+    private readonly holds: Holds,
     private readonly limits: Registry<KnownLimit>,
     private readonly credential: string,
   ) {
@@ -60,15 +62,20 @@ export class Capacity {
     limits.onChange((id, limit) => {
       if (id !== credential) return;
       this.#limit = limit;
-      if (!limit) this.#ceiling = NO_CEILING;
+      if (!limit) this.#liftCeiling();
     });
   }
 
   /** The limit is stored under `credential`, since another Sume key may be another workspace's. */
-  static async open(store: Store, relay: Relay, credential: string): Promise<Capacity> {
+  static async open(
+    store: Store,
+    relay: Relay,
+    holds: Holds,
+    credential: string,
+  ): Promise<Capacity> {
     const { context } = store;
     const limits = await Registry.open<KnownLimit>(store, "capacity", { isAdvice: () => true });
-    return new Capacity(context, store, relay, limits, credential);
+    return new Capacity(context, store, relay, holds, limits, credential);
   }
 
   start(): void {
@@ -98,7 +105,7 @@ export class Capacity {
       stalledMs: this.queue.stalledMs,
       sendsPerMs: this.#accepted.countAfter(now - MINUTE_MS) / MINUTE_MS,
       answerMs: this.#answerMs,
-      ceiling: now < this.#ceiling.until ? this.#ceiling.jobs : Infinity,
+      ceiling: this.holds.leftMs("ceiling") > 0 ? this.#ceiling.jobs : Infinity,
       isEveryEndFar: this.queue.isEveryEndFar(this.#answerMs),
       isOverdue: this.#jobsAheadOfBacklog >= SENDS_BEFORE_BACKLOG,
     });
@@ -134,7 +141,7 @@ export class Capacity {
   /** Sets aside what was learned, so that the backlog tries at once and learns it again. */
   forget(): void {
     this.#limit = undefined;
-    this.#ceiling = NO_CEILING;
+    this.#liftCeiling();
     this.context.tasks.track("capacity", this.limits.delete(this.credential));
   }
 
@@ -181,10 +188,17 @@ export class Capacity {
 
   /** It lapses, since the queue may have been full of another program's jobs. */
   #lowerCeiling(refusedAt: number, atLeast: number): void {
-    const now = this.context.runtime.monotonic();
-    const { until, lastsMs: before } = this.#ceiling;
-    const lastsMs = now < until ? before : Math.min(before * 2, CEILING_MS.max);
+    const before = this.#ceiling.lastsMs;
+    const lastsMs = this.holds.leftMs("ceiling") > 0
+      ? before
+      : Math.min(before * 2, CEILING_MS.max);
     const jobs = Math.max(atLeast, refusedAt - Math.ceil(refusedAt * CALLERS_SHARE));
-    this.#ceiling = { jobs, until: now + lastsMs, lastsMs };
+    this.#ceiling = { jobs, lastsMs };
+    this.holds.set("ceiling", lastsMs);
+  }
+
+  #liftCeiling(): void {
+    this.#ceiling = NO_CEILING;
+    this.holds.lift("ceiling");
   }
 }

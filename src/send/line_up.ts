@@ -3,10 +3,7 @@ import type { LineName } from "../records/indexes.ts";
 import type { Lines } from "../records/lines.ts";
 import type { WaitReason } from "../sume/traffic.ts";
 import { LineCursor } from "./line_cursor.ts";
-import { chooseNext, type Obstacles, Turns } from "./turns.ts";
-
-/** Entries in memory, for one line and for all together. */
-const ENTRIES_READ = { each: 128, all: 20_000 };
+import { chooseNext, type QueueHold, Turns, type WhyNot } from "./turns.ts";
 
 /** Every line of the backlog that is known to have entries. Each is taking turns, or set aside. */
 export class LineUp {
@@ -16,6 +13,7 @@ export class LineUp {
   /** During a search, the known lines that it has not come across so far. */
   #unseen = new Set<LineCursor>();
   #isStopped = false;
+  #hasLifts = false;
   #turns = new Turns<LineCursor>();
   #setAside = new Map<LineCursor, { reason: WaitReason; cancelTimer: () => void }>();
 
@@ -23,11 +21,16 @@ export class LineUp {
   constructor(
     private readonly runtime: Runtime,
     private readonly lines: Lines,
+    private readonly whyNot: WhyNot,
     private readonly onReady: () => void,
   ) {}
 
   get isNewcomerNext(): boolean {
     return this.#turns.isNewcomerNext;
+  }
+
+  get size(): number {
+    return this.#cursors.size;
   }
 
   all(): IteratorObject<LineCursor> {
@@ -49,7 +52,7 @@ export class LineUp {
   noteEntry(name: LineName, id: string, dueAt: number): void {
     const line = this.#open(name);
     if (this.#taken.has(id)) return;
-    line.noteEntry(id, dueAt);
+    line.noteEntry(dueAt);
     this.#reconsider(line);
   }
 
@@ -62,12 +65,13 @@ export class LineUp {
   }
 
   /** The line whose turn it is, with its first entry read and due, or null if none can go. */
-  async next(obstacles: () => Obstacles): Promise<LineCursor | null> {
+  async next(): Promise<LineCursor | null> {
     while (!this.#isStopped) {
-      const choice = chooseNext(this.#turns, obstacles());
+      if (this.#hasLifts) this.#bringBackUnheld();
+      const choice = chooseNext(this.#turns, this.whyNot, this.runtime.now());
       if (choice.kind === "nothing") return null;
       const { line } = choice;
-      if (choice.kind === "set_aside") this.#putAside(line, choice.forMs, choice.reason);
+      if (choice.kind === "set_aside") this.#putAside(line, choice.hold);
       else if (line.isRead) return line;
       else if (!await this.#read(line)) this.#close(line);
     }
@@ -92,9 +96,10 @@ export class LineUp {
     this.#taken.delete(id);
   }
 
-  /** Lets the lines that were set aside for this reason take turns again. */
-  bringBack(reason: WaitReason): void {
-    for (const [line, aside] of this.#setAside) if (aside.reason === reason) this.#bringBack(line);
+  /** A hold has been lifted. Thousands can be at once, so the lines are looked at only by `next`. */
+  noteLift(): void {
+    this.#hasLifts = true;
+    this.onReady();
   }
 
   /** Cancels the timers. */
@@ -130,10 +135,17 @@ export class LineUp {
     else if (reason === "turn" && !line.isRead) this.#bringBack(line);
   }
 
-  #putAside(line: LineCursor, forMs: number, reason: WaitReason): void {
+  #putAside(line: LineCursor, { reason, forMs }: QueueHold): void {
     this.#turns.delete(line);
     const cancelTimer = this.runtime.timer(Math.ceil(forMs), () => this.#bringBack(line));
     this.#setAside.set(line, { reason, cancelTimer });
+  }
+
+  #bringBackUnheld(): void {
+    this.#hasLifts = false;
+    for (const [line, { reason }] of this.#setAside) {
+      if (reason !== "turn" && !this.whyNot(line)?.forMs) this.#bringBack(line);
+    }
   }
 
   #bringBack(line: LineCursor): void {
@@ -145,10 +157,9 @@ export class LineUp {
 
   #read(line: LineCursor): Promise<boolean> {
     const key = keyOf(line);
-    const count = Math.min(Math.ceil(ENTRIES_READ.all / this.#cursors.size), ENTRIES_READ.each);
     // A copy, since a submit that leaves during the read may still be on the page.
     const taken = new Set(this.#taken.keys().filter((id) => this.#taken.get(id) === key));
-    return line.read(this.lines, count, taken);
+    return line.read(this.lines, taken);
   }
 }
 

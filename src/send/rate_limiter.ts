@@ -69,9 +69,9 @@ export class RateLimiter implements Limiter {
 
   /** Takes up the stored pauses, and on a shared store follows those of the other sidecars. */
   start(): void {
-    this.pauses.follow((changed) => {
-      for (const scope of changed) if (!this.pauses.get(scope)) this.#restartRamp(scope);
-      if (changed.includes("account")) this.balanceWanted.wake();
+    this.pauses.follow((scope) => {
+      if (!this.pauses.get(scope)) this.#restartRamp(scope);
+      if (scope === "account") this.balanceWanted.wake();
       this.#admit();
     });
   }

@@ -26,16 +26,17 @@ interface Tenant<L> {
   rota: Rota<Batch<L>>;
 }
 
-/** What can keep a line from being sent. */
-export interface Obstacles {
-  now: number;
-  budgetWaitMs(tenant: string): number;
-  modelWaitMs(model: string): number;
+/** Why one queue cannot go while others may. The wait may be over, and then one submit is tried. */
+export interface QueueHold {
+  reason: WaitReason;
+  forMs: number;
 }
+
+export type WhyNot = (queue: Line) => QueueHold | null;
 
 export type Choice<L> =
   | { kind: "send"; line: L }
-  | { kind: "set_aside"; line: L; forMs: number; reason: WaitReason }
+  | { kind: "set_aside"; line: L; hold: QueueHold }
   | { kind: "nothing" };
 
 /**
@@ -44,20 +45,18 @@ export type Choice<L> =
  * that cannot go is to be set aside, so that it costs nothing until it can. The work does not grow
  * with the backlog.
  */
-export function chooseNext<L extends Line>(turns: Turns<L>, obstacles: Obstacles): Choice<L> {
+export function chooseNext<L extends Line>(
+  turns: Turns<L>,
+  whyNot: WhyNot,
+  now: number,
+): Choice<L> {
   const lines = turns.first?.rota.first?.lines;
   if (!lines) return { kind: "nothing" };
   const line = lines.values().take(MODELS_COMPARED).reduce((a, b) => b.place < a.place ? b : a);
-
-  const budgetMs = obstacles.budgetWaitMs(line.tenant);
-  if (budgetMs > 0) return { kind: "set_aside", line, forMs: budgetMs, reason: "budget" };
-
-  const modelMs = obstacles.modelWaitMs(line.model);
-  if (modelMs > 0) return { kind: "set_aside", line, forMs: modelMs, reason: "capacity" };
-
-  const dueInMs = Math.floor(line.place) - obstacles.now;
-  if (dueInMs > 0) return { kind: "set_aside", line, forMs: dueInMs, reason: "turn" };
-
+  const hold = whyNot(line);
+  if (hold && hold.forMs > 0) return { kind: "set_aside", line, hold };
+  const forMs = Math.floor(line.place) - now;
+  if (forMs > 0) return { kind: "set_aside", line, hold: { reason: "turn", forMs } };
   return { kind: "send", line };
 }
 

@@ -1,12 +1,13 @@
 import type { Context } from "../base/context.ts";
 import { within } from "../base/runtime.ts";
+import type { Holds } from "../rules/holds.ts";
 import type { Spend } from "../spend/spend.ts";
 import { type LineName, lineOf } from "../records/indexes.ts";
 import type { SubmitRepository } from "../records/repository.ts";
 import { isHandedOver, type Submit } from "../model/submit.ts";
 import type { WaitReason } from "../sume/traffic.ts";
 import type { LineUp } from "./line_up.ts";
-import type { ModelHealth } from "./model_health.ts";
+import type { QueueHold } from "./turns.ts";
 import type { RateLimiter } from "./rate_limiter.ts";
 
 export interface WaitReasonsDeps {
@@ -14,15 +15,15 @@ export interface WaitReasonsDeps {
   limiter: RateLimiter;
   spend: Spend;
   lineUp: LineUp;
-  models: ModelHealth;
+  holds: Holds;
   /** Whether Sume has room for the backlog's next send. */
   hasRoom(): boolean;
 }
 
 type Counts = Record<WaitReason, number>;
 
-/** Counting long lines is slow, so a count is kept for this many times as long as it took. */
-const KEEP_FACTOR = 100;
+/** Counting reads every submit that is held, so a count is kept for longer the higher it is. */
+const KEEP_MS_FOR_SUBMIT = 0.5;
 /** A page or a scrape waits this long for a new count, and otherwise gets the one before. */
 const COUNT_MS = 40;
 
@@ -32,6 +33,16 @@ export class WaitReasons {
   #lastCounts = noCounts();
 
   constructor(private readonly context: Context, private readonly deps: WaitReasonsDeps) {}
+
+  /** What holds this line while others may go. Both the backlog and `waiting_for` go by it. */
+  whyNot({ tenant, model }: LineName): QueueHold | null {
+    const { spend, holds } = this.deps;
+    if (holds.isEmpty) return null;
+    const forMs = spend.blockedUntil(tenant || undefined) - this.context.runtime.now();
+    if (forMs > 0) return { reason: "budget", forMs };
+    const name = `model ${model}` as const;
+    return holds.has(name) ? { reason: "capacity", forMs: holds.leftMs(name) } : null;
+  }
 
   /** Null unless the submit is queued. */
   of(submit: Submit): WaitReason | null {
@@ -57,12 +68,10 @@ export class WaitReasons {
     return blocked[reason] + (reason === this.#ofBacklog() ? Math.max(0, others) : 0);
   }
 
-  /** What blocks this line while others may go. */
-  #ofLine({ tenant, model }: LineName): WaitReason | null {
-    if (this.deps.spend.blockedUntil(tenant || undefined) > 0) return "budget";
-    return this.deps.models.isFailing(model) && !this.deps.limiter.pauses.get("outage")
-      ? "capacity"
-      : null;
+  #ofLine(line: LineName): WaitReason | null {
+    const reason = this.whyNot(line)?.reason ?? null;
+    // In an outage every model fails, so the pause is the better reason.
+    return reason === "capacity" && this.deps.limiter.pauses.get("outage") ? null : reason;
   }
 
   #ofBacklog(): WaitReason {
@@ -76,7 +85,8 @@ export class WaitReasons {
     if (this.#blocked && startedAt < this.#blocked.keptUntil) return this.#blocked.counts;
     const blocked = this.#blocked = { counts: this.#countBlockedLines(), keptUntil: Infinity };
     blocked.counts.then(
-      () => blocked.keptUntil = startedAt + (runtime.monotonic() - startedAt) * KEEP_FACTOR,
+      ({ budget, capacity }) =>
+        blocked.keptUntil = startedAt + (budget + capacity) * KEEP_MS_FOR_SUBMIT,
       () => blocked.keptUntil = 0,
     );
     return blocked.counts;

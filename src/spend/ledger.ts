@@ -3,7 +3,8 @@
 import { normaliseId } from "../base/ids.ts";
 import { isoTime } from "../base/text.ts";
 import { noSums, SUM_NAMES, type Sums } from "../model/sums.ts";
-import { Change, type Key } from "../store/change.ts";
+import { Change, type Key, type Limits } from "../store/change.ts";
+import type { OverLimit } from "../store/errors.ts";
 import type { Store } from "../store/store.ts";
 import { type Account, accountOf, TENANT_PREFIX, WORKSPACE } from "../model/account.ts";
 import { type Period, periodOf } from "../model/calendar.ts";
@@ -13,8 +14,8 @@ import type { Charge } from "../model/charge.ts";
 export type Use = Pick<Sums, "used" | "unpriced">;
 export type UseByPeriod = Record<Period, Use>;
 
-/** The most that `used` may reach in each period. */
-export type Ceilings = Partial<Record<Period, number>>;
+/** The most that `used` may reach in each period, given its `unpriced`. Null is never passed. */
+export type Ceilings = Partial<Record<Period, ((unpriced: number) => number) | null>>;
 
 type Row = Record<string, number>;
 
@@ -50,15 +51,15 @@ export function differences(before: Charge[], after: Charge[]): Map<string, Sums
   return byHour;
 }
 
-/** Whose use a field of a row holds, and for which period. */
+/** Whose limit was met, for which period, and how much of it was used. */
 export function whereLimited(
-  key: Key,
-  field: string,
-): { account: Account; period: Period; periodName: string } {
-  const [account, name] = [accountOfRow(key), hourOrMonthOfRow(key)];
-  if (key[1] === HOURS[1]) return { account, period: "hour", periodName: name };
-  if (field === "used") return { account, period: "month", periodName: name };
-  return { account, period: "day", periodName: `${name}-${field.slice(0, 2)}` };
+  { key, field, total }: OverLimit,
+): { account: Account; period: Period; periodName: string; use: Use } {
+  const name = hourOrMonthOfRow(key);
+  const prefix = field.slice(0, -"used".length);
+  const where = { account: accountOfRow(key), use: useIn(total, prefix) };
+  if (prefix !== "") return { ...where, period: "day", periodName: `${name}-${field.slice(0, 2)}` };
+  return { ...where, period: key[1] === HOURS[1] ? "hour" : "month", periodName: name };
 }
 
 export class Ledger {
@@ -73,7 +74,7 @@ export class Ledger {
     const { used, unpriced } = sums;
     const amounts: Row = { used, unpriced };
     for (const name of SUM_NAMES) if (sums[name] !== 0) amounts[`${day}.${name}`] = sums[name];
-    const limits = limitsOf(["used", ceilings.month], [`${day}.used`, ceilings.day]);
+    const limits = limitsOf(["", ceilings.month], [`${day}.`, ceilings.day]);
     change.addTo(monthKey(hour, account), amounts, limits);
     // In UTC, which is near enough for deciding how long to keep a row.
     const dayEndsAt = Date.parse(periodOf(hour, "day")) + DAY_MS;
@@ -81,7 +82,7 @@ export class Ledger {
       change.addTo(
         [...HOURS, hour, account],
         { used, unpriced },
-        limitsOf(["used", ceilings.hour]),
+        limitsOf(["", ceilings.hour]),
       );
     }
   }
@@ -108,7 +109,7 @@ export class Ledger {
       this.store.get<Row>(monthKey(hour, account)),
       this.store.get<Row>([...HOURS, hour, account]),
     ]);
-    return useIn(hour, monthRow?.value, hourRow?.value);
+    return useByPeriod(hour, monthRow?.value, hourRow?.value);
   }
 
   /** The exact use of each of these accounts. */
@@ -127,7 +128,7 @@ export class Ledger {
     const hours = new Map(hourRows.map(({ key, value }) => [accountOfRow(key), value]));
     return new Map(monthRows.map(({ key, value }) => {
       const account = accountOfRow(key);
-      return [account, useIn(hour, value, hours.get(account))];
+      return [account, useByPeriod(hour, value, hours.get(account))];
     }));
   }
 
@@ -211,27 +212,24 @@ function isHashed(account: Account): boolean {
   return account.startsWith(`${TENANT_PREFIX}#`);
 }
 
-/** The limits that are given, or undefined if none is. An infinite one is given, and never met. */
-function limitsOf(...given: [field: string, limit: number | undefined][]): Row | undefined {
-  let limits: Row | undefined;
-  for (const [field, limit] of given) {
-    if (limit === undefined) continue;
+/** The limits for one row, from the ceilings of its fields. It is undefined if none is given. */
+function limitsOf(...given: [prefix: string, ceiling: Ceilings[Period]][]): Limits | undefined {
+  let limits: Limits | undefined;
+  for (const [prefix, ceiling] of given) {
+    if (ceiling === undefined) continue;
     limits ??= {};
-    if (limit !== Infinity) limits[field] = limit;
+    if (ceiling) limits[`${prefix}used`] = (row) => ceiling(useIn(row, prefix).unpriced);
   }
   return limits;
 }
 
-function useIn(hour: string, monthRow: Row = {}, hourRow: Row = {}): UseByPeriod {
-  const read = (row: Row, prefix = ""): Use => ({
-    used: row[`${prefix}used`] ?? 0,
-    unpriced: row[`${prefix}unpriced`] ?? 0,
-  });
-  return {
-    month: read(monthRow),
-    day: read(monthRow, `${dayOfMonth(hour)}.`),
-    hour: read(hourRow),
-  };
+function useByPeriod(hour: string, monthRow: Row = {}, hourRow: Row = {}): UseByPeriod {
+  const day = useIn(monthRow, `${dayOfMonth(hour)}.`);
+  return { month: useIn(monthRow), day, hour: useIn(hourRow) };
+}
+
+function useIn(row: Row, prefix = ""): Use {
+  return { used: row[`${prefix}used`] ?? 0, unpriced: row[`${prefix}unpriced`] ?? 0 };
 }
 
 /** The sums in a month's row, by the day of the month in two digits. */

@@ -4,7 +4,7 @@ import { type Failure, failure, Refusal, refuse, retryableIn } from "../base/err
 import { within } from "../base/runtime.ts";
 import type { Bytes } from "../base/text.ts";
 import type { PriceReader } from "../sume/price_reader.ts";
-import { backOffMs } from "../sume/waits.ts";
+import type { Holds } from "../rules/holds.ts";
 
 export interface PricedRequest {
   path: string;
@@ -20,17 +20,11 @@ const ESTIMATE_TIMEOUT_MS = 10_000;
 const FRESH_MS = 60_000;
 const CACHED_PRICES = 10_000;
 const RETRY_SECONDS = 2;
-/** After this many failures in a row, the estimate counts as away. */
-const FAILURES_WHEN_AWAY = 3;
+/** While the estimate is away, work that nobody waits for asks at least this often. */
 const LONGEST_REST_MS = 10_000;
 
 /** What a request will cost. An unknown price is a refusal, and never zero. */
 export class Prices {
-  /** While the estimate is away, work that nobody waits for should not ask before this time. */
-  restUntil = 0;
-  /** Called when the estimate answers again after it was away. */
-  onReturn: () => void = () => {};
-  #failures = 0;
   /** Holds promises, so that equal requests that arrive together share one estimate. */
   #recent = new LRUCache<string, { askedAt: number; micros: Promise<number | null> }>({
     max: CACHED_PRICES,
@@ -39,6 +33,7 @@ export class Prices {
   constructor(
     private readonly context: Context,
     private readonly reader: PriceReader,
+    private readonly holds: Holds,
     private readonly unpricedMicros: number | undefined,
   ) {}
 
@@ -58,8 +53,7 @@ export class Prices {
     const askedAt = runtime.now();
     const recent = this.#recent.get(id);
     if (recent && askedAt - recent.askedAt < FRESH_MS) return recent.micros;
-    // The others wait to hear how this one fares.
-    if (this.restUntil > 0) this.restUntil = askedAt + ESTIMATE_TIMEOUT_MS;
+    this.holds.trying("estimate", LONGEST_REST_MS);
     const micros = within(
       runtime,
       ESTIMATE_TIMEOUT_MS,
@@ -67,21 +61,11 @@ export class Prices {
       () => Promise.reject(refuse("sume_unreachable", "It took too long.")),
     );
     this.#recent.set(id, { askedAt, micros });
-    micros.then(() => this.#answered(), () => this.#failed(id));
+    micros.then(() => this.holds.lift("estimate"), () => {
+      this.#recent.delete(id);
+      this.holds.failed("estimate");
+    });
     return micros;
-  }
-
-  #answered(): void {
-    const wasAway = this.restUntil > 0;
-    this.#failures = this.restUntil = 0;
-    if (wasAway) this.onReturn();
-  }
-
-  #failed(id: string): void {
-    const { runtime } = this.context;
-    this.#recent.delete(id);
-    if (++this.#failures < FAILURES_WHEN_AWAY) return;
-    this.restUntil = runtime.now() + backOffMs(this.#failures, runtime.random(), LONGEST_REST_MS);
   }
 }
 

@@ -1,5 +1,4 @@
 import assert from "node:assert";
-import { LRUCache } from "lru-cache";
 import type { Context } from "../base/context.ts";
 import type { Failure } from "../base/errors.ts";
 import { normaliseId } from "../base/ids.ts";
@@ -11,9 +10,10 @@ import type { Store } from "../store/store.ts";
 import { PriceReader } from "../sume/price_reader.ts";
 import type { Relay } from "../sume/relay.ts";
 import { type Account, accountOf, accountOfToken, WORKSPACE } from "../model/account.ts";
-import { Blocks } from "./blocks.ts";
+import { BudgetHolds } from "./budget_holds.ts";
+import type { Holds } from "../rules/holds.ts";
 import { Budgets, DEFAULT } from "../rules/budgets.ts";
-import type { Limit, Standing } from "../model/budget.ts";
+import type { Standing } from "../model/budget.ts";
 import { Calendar, periodOf } from "../model/calendar.ts";
 import type { Charge } from "../model/charge.ts";
 import { type Ceilings, differences, Ledger, whereLimited } from "./ledger.ts";
@@ -27,6 +27,7 @@ import { Standings } from "./standings.ts";
 export interface SpendDeps {
   store: Store;
   relay: Relay;
+  holds: Holds;
   config: { timeZone: string; unpricedMicros: number | undefined };
   addEvent: AddEvent;
 }
@@ -41,7 +42,6 @@ export type Quote = { micros: number; priceMicros: number } | { failure: Failure
 
 const HOUR_MS = 3_600_000;
 const KEEP_NOTICES_MS = 62 * 24 * HOUR_MS;
-const REMEMBERED_ACCOUNTS = 10_000;
 
 /** The books and the budgets: what submits have cost, and whether another may be sent. */
 export class Spend {
@@ -49,15 +49,14 @@ export class Spend {
   readonly ledger: Ledger;
   readonly standings: Standings;
   readonly notices: Notices;
-  readonly blocks: Blocks;
+  readonly budgetHolds: BudgetHolds;
+  #holds: Holds;
   #rules: Rules;
   #prices: Prices;
-  /** The limits that had entries with no amount when their account was last quoted for. */
-  #withUnpriced = new LRUCache<Account, Standing[]>({ max: REMEMBERED_ACCOUNTS });
 
   private constructor(
     private readonly context: Context,
-    { store, relay, config, addEvent }: SpendDeps,
+    { store, relay, holds, config, addEvent }: SpendDeps,
     readonly budgets: Budgets,
   ) {
     this.#rules = store.rules;
@@ -65,10 +64,10 @@ export class Spend {
     this.ledger = new Ledger(store);
     this.standings = new Standings(context, this, config.unpricedMicros);
     this.notices = new Notices(context, store, this.standings, addEvent);
-    this.blocks = new Blocks(context, this.standings, store.shared);
-    this.#prices = new Prices(context, new PriceReader(relay), config.unpricedMicros);
-    this.#prices.onReturn = this.blocks.announceRoom;
-    budgets.onChange(this.blocks.review);
+    this.#holds = holds;
+    this.budgetHolds = new BudgetHolds(context, holds, this.standings, store.shared);
+    this.#prices = new Prices(context, new PriceReader(relay), holds, config.unpricedMicros);
+    budgets.onChange(this.budgetHolds.review);
     // A budget that has changed may now be below what is spent.
     budgets.onChange((id) => {
       if (id === DEFAULT) this.notices.reviewAll();
@@ -81,7 +80,7 @@ export class Spend {
   }
 
   start(): void {
-    this.blocks.start();
+    this.budgetHolds.start();
     this.notices.start();
     this.context.tasks.track(
       "noting the time zone",
@@ -139,23 +138,25 @@ export class Spend {
       return { failure: maxSpendExceeded(price.micros, maxSpendMicros) };
     }
     const micros = roundUpToCent(price.micros);
-    const tightest = this.standings.tightest(await this.#standingsOver(tenant), micros);
-    if (tightest && micros > tightest.limit.micros) {
-      return { failure: budgetExceeded(tightest, micros, this.context.runtime.now()) };
+    if (this.budgets.limitsOver(accountOf(tenant)).some((limit) => micros > limit.micros)) {
+      // This refusal is final and no commit checks it, so it must not rest on an old budget.
+      await this.#rules.refresh();
+      const failure = await this.wouldFit(tenant, micros);
+      if (failure && !failure.error.retryable) return { failure };
     }
     return { micros, priceMicros: price.micros };
   }
 
   /** The refusal that a submit costing `micros` would get now, if any. It changes nothing. */
   async wouldFit(tenant: string | undefined, micros: number): Promise<Failure | null> {
-    const tightest = this.standings.tightest(await this.#standingsOver(tenant), micros);
+    const tightest = this.standings.tightest(await this.standings.over(accountOf(tenant)), micros);
     return tightest ? budgetExceeded(tightest, micros, this.context.runtime.now()) : null;
   }
 
-  /** The answer for a reservation that did not fit. One that was handed over blocks its tenant. */
+  /** The answer for a reservation that did not fit. One that was handed over holds its tenant. */
   refusalFor(error: OverLimit, tenant: string | undefined, handedOver = true): Failure {
     const now = this.context.runtime.now();
-    const { account, period, periodName } = whereLimited(error.key, error.field);
+    const { account, period, periodName, use } = whereLimited(error);
     // The budget can have been changed or removed since the commit was made.
     const limit = this.budgets.limitsOf(account).find((limit) => limit.period === period) ??
       {
@@ -170,15 +171,12 @@ export class Spend {
     const standing: Standing = {
       limit,
       tenant: account === WORKSPACE || tenant === undefined ? null : normaliseId(tenant),
-      used: error.used,
-      unpriced: this.#unpriced(limit, this.hourOf(now)),
+      ...use,
       periodName,
       resetsAt,
     };
     this.notices.refused(standing, error.requested);
-    if (handedOver) {
-      this.blocks.add(accountOf(tenant), { micros: error.requested, until: resetsAt });
-    }
+    if (handedOver) this.budgetHolds.add(accountOf(tenant), error.requested, resetsAt);
     return budgetExceeded(standing, error.requested, now);
   }
 
@@ -187,22 +185,18 @@ export class Spend {
    * for Sume's estimate to come back. It takes a tenant or its token.
    */
   blockedUntil(tenant: string | undefined): number {
-    const { restUntil } = this.#prices;
-    const isResting = restUntil > this.context.runtime.now();
-    if (this.blocks.size === 0 && !isResting) return 0;
+    if (this.#holds.isEmpty) return 0;
     const account = accountOfToken(tenant);
-    const restsUntil = isResting && this.budgets.limitsOver(account).length > 0 ? restUntil : 0;
-    return Math.max(this.blocks.until(account), restsUntil);
+    const waitMs = Math.max(
+      this.#holds.leftMs(`budget ${account}`),
+      this.budgets.limitsOver(account).length > 0 ? this.#holds.leftMs("estimate") : 0,
+    );
+    return waitMs > 0 ? this.context.runtime.now() + waitMs : 0;
   }
 
   /** Lets a tenant's handed-over submits try again. */
   unblock(tenant: string | undefined): void {
-    this.blocks.remove(accountOf(tenant));
-  }
-
-  /** Calls `listener` when a block has ended. */
-  onRoom(listener: () => void): void {
-    this.blocks.onRoom(listener);
+    this.budgetHolds.lift(accountOf(tenant));
   }
 
   #add(change: Change, account: Account, hour: string, sums: Sums, reserving?: Charge): void {
@@ -217,36 +211,18 @@ export class Spend {
     for (const limit of limits) {
       const { period } = limit;
       if (reservation) {
-        assert(reservation.micros !== null, "a reservation under a budget has an amount");
-        const unpriced = this.#unpriced(limit, hour);
-        ceilings[period] = this.standings.ceiling(limit, unpriced, reservation.micros);
+        const { micros } = reservation;
+        assert(micros !== null, "a reservation under a budget has an amount");
+        ceilings[period] = (unpriced) => this.standings.ceiling(limit, unpriced, micros);
       } else if (changesUse && periodOf(hour, period) === periodOf(checkedHour, period)) {
         // What Sume has done is never refused, but the next reservation must see it.
-        ceilings[period] = Infinity;
+        ceilings[period] = null;
       }
     }
     this.ledger.add(change, account, hour, sums, ceilings);
-    if (sums.used < 0 || sums.unpriced < 0) change.after(this.blocks.review);
+    if (sums.used < 0 || sums.unpriced < 0) change.after(this.budgetHolds.review);
     if (sums.used > 0) change.after(() => this.notices.review(account, hour));
     if (sums.used > 0 && !reservation) this.notices.overcharged(change, account, hour);
-  }
-
-  async #standingsOver(tenant: string | undefined): Promise<Standing[]> {
-    if (!this.needsPrice(tenant)) return [];
-    const account = accountOf(tenant);
-    const standings = await this.standings.over(account);
-    for (const each of [account, WORKSPACE] as const) {
-      const found = standings.filter(({ limit, unpriced }) => limit.account === each && unpriced);
-      if (found.length > 0) this.#withUnpriced.set(each, found);
-      else this.#withUnpriced.delete(each);
-    }
-    return standings;
-  }
-
-  #unpriced({ account, period }: Limit, hour: string): number {
-    const name = periodOf(hour, period);
-    const standing = this.#withUnpriced.get(account)?.find(({ periodName }) => periodName === name);
-    return standing?.unpriced ?? 0;
   }
 
   async #dropOld(): Promise<number> {

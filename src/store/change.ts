@@ -9,6 +9,9 @@ export type Stored = Uint8Array | string | { utf8: Uint8Array };
 /** Whole numbers by name, such as the fields of a total. */
 export type Amounts = Record<string, number>;
 
+/** For some fields of a total, the most that each may reach. That can depend on the whole total. */
+export type Limits = Record<string, (total: Amounts) => number>;
+
 /** A key, and the version that it must still have. A null version means that it is absent. */
 export interface Check {
   key: Key;
@@ -25,7 +28,7 @@ export interface SharedCheck extends Check {
 export interface Addition {
   key: Key;
   amounts: Amounts;
-  limits: Amounts | undefined;
+  limits: Limits | undefined;
 }
 
 /** KV may keep a string at two bytes a character, which would halve what a value can hold. */
@@ -110,7 +113,7 @@ export class Change {
    * With `limits`, even empty ones, the amounts count against every later limit at once. Without
    * them the commit is cheaper, and the amounts count once the journal has been folded.
    */
-  addTo(key: Key, amounts: Amounts, limits?: Amounts): this {
+  addTo(key: Key, amounts: Amounts, limits?: Limits): this {
     const name = nameOfKey(key);
     let addition = this.additions.get(name);
     if (!addition) {
@@ -120,10 +123,7 @@ export class Change {
     addAmounts(addition.amounts, amounts);
     if (!limits) return this;
     this.hasLimits = true;
-    addition.limits ??= {};
-    for (const field in limits) {
-      addition.limits[field] = Math.min(limits[field], addition.limits[field] ?? Infinity);
-    }
+    addition.limits = { ...addition.limits, ...limits };
     return this;
   }
 

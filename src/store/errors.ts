@@ -1,4 +1,5 @@
 import { failure, Refusal, StartError } from "../base/errors.ts";
+import type { Amounts } from "./change.ts";
 import type { Key } from "./keys.ts";
 
 /** The store did not answer or did not write. Nothing was changed. */
@@ -23,8 +24,8 @@ export class OverLimit extends Error {
     readonly key: Key,
     readonly field: string,
     readonly limit: number,
-    /** What the field held without the change. */
-    readonly used: number,
+    /** What the total held without the change. */
+    readonly total: Amounts,
     readonly requested: number,
   ) {
     super(`The field ${field} of a total would pass its limit`);

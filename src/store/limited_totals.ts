@@ -67,11 +67,12 @@ export class LimitedTotals {
 
   #firstExcess(change: Change, usedOf: (total: Total) => Amounts): OverLimit | null {
     for (const [name, { key, amounts, limits }] of change.additions) {
-      for (const [field, limit] of Object.entries(limits ?? {})) {
-        const used = usedOf(this.totals[name])[field] ?? 0;
+      for (const [field, limitFor] of Object.entries(limits ?? {})) {
+        const total = usedOf(this.totals[name]);
         const requested = amounts[field] ?? 0;
-        if (requested > 0 && used + requested > limit) {
-          return new OverLimit(key, field, limit, used, requested);
+        const limit = limitFor(total);
+        if (requested > 0 && (total[field] ?? 0) + requested > limit) {
+          return new OverLimit(key, field, limit, total, requested);
         }
       }
     }

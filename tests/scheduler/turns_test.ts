@@ -1,8 +1,9 @@
 import * as fc from "fast-check";
-import { chooseNext, type Line, type Obstacles, Turns } from "../../src/send/turns.ts";
+import { chooseNext, type Line, type QueueHold, Turns } from "../../src/send/turns.ts";
 import { assert } from "../support/assert.ts";
 
-const CLEAR: Obstacles = { now: 1000, budgetWaitMs: () => 0, modelWaitMs: () => 0 };
+const NOW = 1000;
+const CLEAR = () => null;
 
 /** A line from a name such as "acme/spring/video". */
 function line(name: string, place = 0): Line & { name: string } {
@@ -19,7 +20,7 @@ function turnsOf(...lines: ReturnType<typeof line>[]) {
 /** Gives `count` turns to lines that never run out, and returns their names. */
 function serve(turns: ReturnType<typeof turnsOf>, count: number): string[] {
   return Array.from({ length: count }, () => {
-    const choice = chooseNext(turns, CLEAR);
+    const choice = chooseNext(turns, CLEAR, NOW);
     assert(choice.kind === "send");
     turns.served(choice.line);
     return choice.line.name;
@@ -84,15 +85,15 @@ Deno.test("a choice among 10,000 tenants looks at one line", () => {
 });
 
 Deno.test("a line that cannot go is set aside, with the reason and the wait", () => {
-  const choose = (place: number, obstacles: Partial<Obstacles>) => {
-    const choice = chooseNext(turnsOf(line("a", place)), { ...CLEAR, ...obstacles });
-    return choice.kind === "set_aside" ? [choice.reason, choice.forMs] : choice.kind;
+  const choose = (place: number, hold: QueueHold | null = null) => {
+    const choice = chooseNext(turnsOf(line("a", place)), () => hold, NOW);
+    return choice.kind === "set_aside" ? [choice.hold.reason, choice.hold.forMs] : choice.kind;
   };
-  assert.deepEqual(choose(0, { budgetWaitMs: () => 7, modelWaitMs: () => 5 }), ["budget", 7]);
-  assert.deepEqual(choose(0, { modelWaitMs: () => 5 }), ["capacity", 5]);
-  assert.deepEqual(choose(1003, {}), ["turn", 3]);
-  assert.equal(choose(1000.5, {}), "send");
-  assert.equal(chooseNext(turnsOf(), CLEAR).kind, "nothing");
+  assert.deepEqual(choose(1003, { reason: "budget", forMs: 7 }), ["budget", 7]);
+  assert.equal(choose(0, { reason: "capacity", forMs: 0 }), "send");
+  assert.deepEqual(choose(1003), ["turn", 3]);
+  assert.equal(choose(1000.5), "send");
+  assert.equal(chooseNext(turnsOf(), CLEAR, NOW).kind, "nothing");
 });
 
 Deno.test("no tenant is served twice while another waits, however lines come and go", async () => {
@@ -121,7 +122,7 @@ Deno.test("no tenant is served twice while another waits, however lines come and
           }
           continue;
         }
-        const choice = chooseNext(turns, CLEAR);
+        const choice = chooseNext(turns, CLEAR, NOW);
         assert.equal(choice.kind, present.size > 0 ? "send" : "nothing");
         if (choice.kind !== "send") continue;
         assert(present.has(choice.line));

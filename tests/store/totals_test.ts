@@ -31,14 +31,21 @@ Deno.test("two sidecars fill a limit exactly, and only the changes past it are t
   await using b = await openStore(file.kv, { shared: true });
   const results = await Promise.allSettled(
     range(120).map((n) =>
-      (n % 2 ? a : b).commit(n % 3 ? insert(n).addTo(KEY, { used: 2 }, { used: 51 }) : insert(n))
+      (n % 2 ? a : b).commit(
+        n % 3 ? insert(n).addTo(KEY, { used: 2 }, { used: () => 51 }) : insert(n),
+      )
     ),
   );
   const refusals = results.filter((result) => result.status === "rejected");
   assert.equal(refusals.length, 80 - 25);
   for (const { reason } of refusals) {
     assert(reason instanceof OverLimit);
-    assert.partialDeepStrictEqual({ ...reason }, { key: KEY, limit: 51, used: 50, requested: 2 });
+    assert.partialDeepStrictEqual({ ...reason }, {
+      key: KEY,
+      limit: 51,
+      total: { used: 50 },
+      requested: 2,
+    });
   }
   assert.equal(await file.count(["row"]), 40 + 25);
   assert.deepEqual(await a.totals.get(KEY), { used: 50 });
@@ -48,7 +55,8 @@ Deno.test("a change with a failed check takes no room, and is not told that it i
   await using file = await tempKv();
   await using store = await openStore(file.kv);
   await store.commit(insert(1));
-  const reserve = (id: number) => store.commit(insert(id).addTo(KEY, { used: 1 }, { used: 1 }));
+  const reserve = (id: number) =>
+    store.commit(insert(id).addTo(KEY, { used: 1 }, { used: () => 1 }));
   const [, repeat, fresh] = await Promise.all([store.commit(insert(0)), reserve(1), reserve(2)]);
   assert.equal(repeat, null);
   assert.notEqual(fresh, null);
@@ -61,7 +69,7 @@ Deno.test("a limit counts the journal once it is folded, and never stops a total
   await using store = await openStore(file.kv);
   await store.commit(new Change().addTo(KEY, { used: 10 }));
   await until(async () => await file.count(["journal"]) === 0);
-  const add = (used: number) => store.commit(new Change().addTo(KEY, { used }, { used: 5 }));
+  const add = (used: number) => store.commit(new Change().addTo(KEY, { used }, { used: () => 5 }));
   await assert.rejects(add(1), OverLimit);
   await add(-1);
   assert.deepEqual(await store.totals.get(KEY), { used: 9 });

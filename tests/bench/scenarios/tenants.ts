@@ -64,10 +64,9 @@ export async function tenants(options: Options): Promise<void> {
 function choiceNs(tenants: number): number {
   const turns = new Turns<Line>();
   for (let n = 0; n < tenants; n++) turns.add({ tenant: `t${n}`, batch: "", model: "", place: 0 });
-  const obstacles = { now: 0, budgetWaitMs: () => 0, modelWaitMs: () => 0 };
   const startedAt = performance.now();
   for (let n = 0; n < CHOICES; n++) {
-    const choice = chooseNext(turns, obstacles);
+    const choice = chooseNext(turns, () => null, 0);
     if (choice.kind !== "send") throw new Error("No line was chosen.");
     turns.served(choice.line);
   }
