@@ -1,6 +1,6 @@
 // What a pause is, and whom it keeps waiting. Everything here is pure.
 import { type Failure, failure, retryableIn } from "../base/errors.ts";
-import type { Blocker, OrderedScope, Scope, Traffic } from "../sume/traffic.ts";
+import type { Hold, OrderedScope, Scope, Traffic } from "../sume/traffic.ts";
 import { spendsKey } from "../sume/verdict.ts";
 
 /** A pause lasts until a probe succeeds, the balance rises, or a person lifts it. */
@@ -85,7 +85,7 @@ export function probeAt(pause: Pause, traffic: Traffic): number {
 }
 
 /** What the pause means for this traffic now, or null if it names no wait for it. */
-export function blockerOf(pause: Pause, traffic: Traffic, now: number): Blocker | null {
+export function holdOf(pause: Pause, traffic: Traffic, now: number): Hold | null {
   const { scope } = pause;
   const cause = forOtherCallers(pause.cause);
   const until = exempts(pause, traffic) ? 0 : probeAt(pause, traffic);
@@ -157,6 +157,6 @@ function accountPaused({ status, error }: Failure): Failure {
   );
 }
 
-function withoutEnd(cause: Failure): Blocker {
+function withoutEnd(cause: Failure): Hold {
   return { until: Infinity, cause: retryableIn(cause, ASK_AGAIN_MS), reason: "pause" };
 }

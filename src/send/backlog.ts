@@ -8,7 +8,7 @@ import { isHandedOver, isOpen, isSending, jobOf, type Submit } from "../model/su
 import { isProviderError } from "../sume/error_codes.ts";
 import type { Permit } from "../sume/traffic.ts";
 import type { Capacity } from "./capacity.ts";
-import { LineUp } from "./line_up.ts";
+import { Queues } from "./queues.ts";
 import type { RateLimiter } from "./rate_limiter.ts";
 import { WaitReasons } from "./wait_reasons.ts";
 import type { Workers } from "./workers.ts";
@@ -24,8 +24,8 @@ export interface BacklogDeps {
 
 /** This process hears of its own commits. Searches find what others added, or left behind. */
 const SEARCH_MS = { shared: 500, alone: 30_000 };
-/** A search reads every line, so with many of them it is made more rarely. */
-const SEARCH_MS_FOR_LINE = 2;
+/** A search reads every queue, so with many of them it is made more rarely. */
+const SEARCH_MS_FOR_QUEUE = 2;
 /** Room at Sume can also come from time passing, or from what another sidecar stores. */
 const ROOM_CHECK_MS = { shared: 500, alone: 2500 };
 /** A submit whose turn went wrong gets its next one after this long. */
@@ -34,13 +34,13 @@ const RETRY_MS = 1000;
 const REST_AFTER_ERROR_MS = 100;
 
 /**
- * Sends the queued, handed-over submits. A send needs three things: a line whose turn it is
- * (`LineUp`), room at Sume (`Capacity`), and a permit (`RateLimiter`).
+ * Sends the queued, handed-over submits. A send needs three things: a queue whose turn it is
+ * (`Queues`), room at Sume (`Capacity`), and a permit (`RateLimiter`).
  */
 export class Backlog {
   readonly waits: WaitReasons;
   #wakeup: Wakeup;
-  #lineUp: LineUp;
+  #queues: Queues;
   #underWay = 0;
   #lastSendAt = -Infinity;
   #lastMissed: string | undefined;
@@ -49,23 +49,23 @@ export class Backlog {
   constructor(private readonly context: Context, private readonly deps: BacklogDeps) {
     const { records, holds, limiter, capacity } = deps;
     this.#wakeup = new Wakeup(context.runtime);
-    this.#lineUp = new LineUp(
+    this.#queues = new Queues(
       context.runtime,
       records.lines,
-      (line) => this.waits.whyNot(line),
+      (queue) => this.waits.whyNot(queue),
       this.#wakeup.wake,
     );
     this.waits = new WaitReasons(context, {
       ...deps,
-      lineUp: this.#lineUp,
+      queues: this.#queues,
       hasRoom: () => this.#waitForRoomMs() === 0,
     });
     records.onChange((before, after) => {
-      this.#noteLine(after);
+      this.#noteQueue(after);
       this.#noteModel(before, after);
       this.#noteJob(before, after);
     });
-    holds.onLift(() => this.#lineUp.noteLift());
+    holds.onLift(() => this.#queues.noteLift());
     limiter.onLift((scope) => {
       if (scope !== "queue_full") return;
       capacity.forget();
@@ -79,15 +79,15 @@ export class Backlog {
     this.deps.records.store.onReturn(searchNow.wake);
     tasks.loop("backlog search", () => this.#search(), searchNow);
     tasks.loop("backlog", () => this.#sendWhatCanGo(), this.#wakeup);
-    tasks.track("backlog", tasks.sleep(Infinity).then(() => this.#lineUp.stop()));
+    tasks.track("backlog", tasks.sleep(Infinity).then(() => this.#queues.stop()));
   }
 
   /** Returns the time of the next search. */
   async #search(): Promise<number> {
     const { runtime } = this.context;
     const { store } = this.deps.records;
-    await this.#lineUp.search();
-    const restMs = this.#lineUp.size * SEARCH_MS_FOR_LINE;
+    await this.#queues.search();
+    const restMs = this.#queues.size * SEARCH_MS_FOR_QUEUE;
     return runtime.now() + Math.max(restMs, SEARCH_MS[store.shared ? "shared" : "alone"]);
   }
 
@@ -95,7 +95,7 @@ export class Backlog {
   async #sendWhatCanGo(): Promise<number> {
     const { runtime, tasks } = this.context;
     const { limiter, capacity, records: { store } } = this.deps;
-    while (!tasks.stopping && await this.#lineUp.next()) {
+    while (!tasks.stopping && await this.#queues.next()) {
       const waitMs = this.#waitForRoomMs();
       if (waitMs > 0) {
         const checkMs = ROOM_CHECK_MS[store.shared ? "shared" : "alone"];
@@ -115,16 +115,16 @@ export class Backlog {
   /** The wait for the permit may have been long, so what it is used for is decided afresh. */
   async #use(permit: Permit): Promise<void> {
     const { limiter } = this.deps;
-    const line = await this.#lineUp.next().catch((error) => {
+    const queue = await this.#queues.next().catch((error) => {
       limiter.release(permit);
       throw error;
     });
-    if (!line?.isRead || this.#waitForRoomMs() > 0) return limiter.release(permit);
-    this.deps.holds.trying(`model ${line.model}`);
-    this.context.tasks.track("backlog", this.#send(line, this.#lineUp.take(line), permit));
+    if (!queue?.isRead || this.#waitForRoomMs() > 0) return limiter.release(permit);
+    this.deps.holds.trying(`model ${queue.model}`);
+    this.context.tasks.track("backlog", this.#send(queue, this.#queues.take(queue), permit));
   }
 
-  async #send(line: LineName, id: string, permit: Permit): Promise<void> {
+  async #send(queue: LineName, id: string, permit: Permit): Promise<void> {
     const { runtime, tasks, log } = this.context;
     let mustRest = false;
     this.#underWay++;
@@ -137,13 +137,13 @@ export class Backlog {
     }
     this.#underWay--;
     this.#wakeup.wake();
-    if (!this.#lineUp.isTaken(id)) return;
+    if (!this.#queues.isTaken(id)) return;
 
     // The turn was missed: another sidecar was first, say, or the submit did not fit its budget.
     mustRest ||= id === this.#lastMissed;
     this.#lastMissed = id;
     if (mustRest) await tasks.sleep(runtime.now() + RETRY_MS);
-    this.#lineUp.putBack(line, id);
+    this.#queues.putBack(queue, id);
   }
 
   #waitForRoomMs(): number {
@@ -152,14 +152,14 @@ export class Backlog {
       underWay: this.#underWay,
       callersUnderWay: limiter.awaitedSends,
       sinceLastMs: this.context.runtime.monotonic() - this.#lastSendAt,
-      isNewcomerNext: this.#lineUp.isNewcomerNext,
+      isNewcomerNext: this.#queues.isNewcomerNext,
     });
   }
 
-  #noteLine(submit: Submit): void {
+  #noteQueue(submit: Submit): void {
     if (submit.state === "queued" && isHandedOver(submit)) {
-      this.#lineUp.noteEntry(lineOf(submit), submit.id, submit.dueAt);
-    } else this.#lineUp.noteLeft(submit.id);
+      this.#queues.noteEntry(lineOf(submit), submit.id, submit.dueAt);
+    } else this.#queues.noteLeft(submit.id);
   }
 
   #noteModel(before: Submit | null, after: Submit): void {

@@ -3,7 +3,7 @@ import { failure } from "../base/errors.ts";
 import type { ReplyHeaders } from "../base/http.ts";
 import { Wakeup } from "../base/wakeup.ts";
 import {
-  type Blocker,
+  type Hold,
   type Limiter,
   type OrderedScope,
   type Permit,
@@ -17,7 +17,7 @@ import { Pace } from "./pace.ts";
 import {
   afterBalanceRead,
   balanceCanEnd,
-  blockerOf,
+  holdOf,
   isAboutFunds,
   isOrdered,
   ORDERED_CAUSES,
@@ -26,7 +26,7 @@ import { type Outcome, PauseRules, type SentSubmit } from "../rules/pause_rules.
 import type { Pauses } from "../rules/pauses.ts";
 import { Probes } from "./probes.ts";
 import { Ramp } from "./ramp.ts";
-import { type Waiter, WaitingLine } from "./waiting_line.ts";
+import { PermitQueue, type Waiter } from "./permit_queue.ts";
 
 /** After this many other paid sends in a row, a backlog that is waiting goes first. */
 export const SENDS_BEFORE_BACKLOG = 9;
@@ -47,7 +47,7 @@ export class RateLimiter implements Limiter {
   #balanceAskedAt = 0;
   #paces = { read: new Pace(), write: new Pace() };
   #ramps = { read: new Ramp(), write: new Ramp() };
-  #waiting = new WaitingLine();
+  #waiting = new PermitQueue();
   #probes: Probes;
   #rules: PauseRules;
   #cancelTimer: (() => void) | null = null;
@@ -101,16 +101,16 @@ export class RateLimiter implements Limiter {
    * The longest known wait for this traffic. Its time may have passed, while a probe is out.
    * `since` is when the call began to wait.
    */
-  blocker(traffic: Traffic, since = -Infinity): Blocker | null {
+  blocker(traffic: Traffic, since = -Infinity): Hold | null {
     const { runtime } = this.context;
     const now = runtime.now();
-    let longest: Blocker | null = null;
+    let longest: Hold | null = null;
     for (const pause of this.#probes.pausesFor(traffic)) {
-      const blocker = blockerOf(pause, traffic, now);
-      if (blocker && pause.scope === "account" && this.#awaitsBalance(traffic, since)) {
-        blocker.until = now;
+      const hold = holdOf(pause, traffic, now);
+      if (hold && pause.scope === "account" && this.#awaitsBalance(traffic, since)) {
+        hold.until = now;
       }
-      if (blocker && blocker.until > (longest?.until ?? 0)) longest = blocker;
+      if (hold && hold.until > (longest?.until ?? 0)) longest = hold;
     }
     const usedUpForMs = this.#paces[TRAFFIC[traffic].rateLimit].usedUpForMs(runtime.monotonic());
     if (usedUpForMs === 0) return longest;
@@ -302,13 +302,13 @@ export class RateLimiter implements Limiter {
     return this.#sendsAheadOfBacklog >= SENDS_BEFORE_BACKLOG;
   }
 
-  /** Ends the waits that a blocker is known to outlast. */
+  /** Ends the waits that a hold is known to outlast. */
   #turnAwayTheImpatient(): void {
     for (const { traffic } of this.#waiting.heads()) {
-      const blocker = this.blocker(traffic);
-      if (!blocker) continue;
+      const hold = this.blocker(traffic);
+      if (!hold) continue;
       const hopeless = this.#waiting.of(traffic)
-        .filter(({ impatient, until }) => impatient && blocker.until > until)
+        .filter(({ impatient, until }) => impatient && hold.until > until)
         .filter(({ since, until }) => (this.blocker(traffic, since)?.until ?? 0) > until);
       for (const waiter of hopeless) this.#dismiss(waiter);
     }

@@ -6,7 +6,7 @@ import { type LineName, lineOf } from "../records/indexes.ts";
 import type { SubmitRepository } from "../records/repository.ts";
 import { isHandedOver, type Submit } from "../model/submit.ts";
 import type { WaitReason } from "../sume/traffic.ts";
-import type { LineUp } from "./line_up.ts";
+import type { Queues } from "./queues.ts";
 import type { QueueHold } from "./turns.ts";
 import type { RateLimiter } from "./rate_limiter.ts";
 
@@ -14,7 +14,7 @@ export interface WaitReasonsDeps {
   records: SubmitRepository;
   limiter: RateLimiter;
   spend: Spend;
-  lineUp: LineUp;
+  queues: Queues;
   holds: Holds;
   /** Whether Sume has room for the backlog's next send. */
   hasRoom(): boolean;
@@ -29,12 +29,12 @@ const COUNT_MS = 40;
 
 /** Says why queued submits have not been sent. It changes nothing. */
 export class WaitReasons {
-  #blocked: { counts: Promise<Counts>; keptUntil: number } | undefined;
+  #held: { counts: Promise<Counts>; keptUntil: number } | undefined;
   #lastCounts = noCounts();
 
   constructor(private readonly context: Context, private readonly deps: WaitReasonsDeps) {}
 
-  /** What holds this line while others may go. Both the backlog and `waiting_for` go by it. */
+  /** What holds this queue while others may go. Both the backlog and `waiting_for` go by it. */
   whyNot({ tenant, model }: LineName): QueueHold | null {
     const { spend, holds } = this.deps;
     if (holds.isEmpty) return null;
@@ -48,28 +48,28 @@ export class WaitReasons {
   of(submit: Submit): WaitReason | null {
     if (submit.state !== "queued") return null;
     if (!isHandedOver(submit)) return this.deps.limiter.blocker("first")?.reason ?? "turn";
-    return this.#ofLine(lineOf(submit)) ?? this.#ofBacklog();
+    return this.#ofQueue(lineOf(submit)) ?? this.#ofBacklog();
   }
 
   /** How many queued submits wait for this reason. */
   async count(reason: WaitReason): Promise<number> {
-    return this.#among(await this.#countBlockedLines(), reason);
+    return this.#among(await this.#countHeld(), reason);
   }
 
-  /** The same for a page or a metric. It is quick, and so may be old while long lines are blocked. */
+  /** The same for a page or a metric. It is quick, and so may be old while long queues are held. */
   async recentCount(reason: WaitReason): Promise<number> {
     const { runtime } = this.context;
-    const blocked = await within(runtime, COUNT_MS, this.#blockedCounts(), () => this.#lastCounts);
-    return this.#among(blocked, reason);
+    const held = await within(runtime, COUNT_MS, this.#heldCounts(), () => this.#lastCounts);
+    return this.#among(held, reason);
   }
 
-  #among(blocked: Counts, reason: WaitReason): number {
-    const others = this.deps.records.store.count("queued") - blocked.budget - blocked.capacity;
-    return blocked[reason] + (reason === this.#ofBacklog() ? Math.max(0, others) : 0);
+  #among(held: Counts, reason: WaitReason): number {
+    const others = this.deps.records.store.count("queued") - held.budget - held.capacity;
+    return held[reason] + (reason === this.#ofBacklog() ? Math.max(0, others) : 0);
   }
 
-  #ofLine(line: LineName): WaitReason | null {
-    const reason = this.whyNot(line)?.reason ?? null;
+  #ofQueue(queue: LineName): WaitReason | null {
+    const reason = this.whyNot(queue)?.reason ?? null;
     // In an outage every model fails, so the pause is the better reason.
     return reason === "capacity" && this.deps.limiter.pauses.get("outage") ? null : reason;
   }
@@ -79,24 +79,24 @@ export class WaitReasons {
     return limiter.blocker("backlog")?.reason ?? (hasRoom() ? "turn" : "capacity");
   }
 
-  #blockedCounts(): Promise<Counts> {
+  #heldCounts(): Promise<Counts> {
     const { runtime } = this.context;
     const startedAt = runtime.monotonic();
-    if (this.#blocked && startedAt < this.#blocked.keptUntil) return this.#blocked.counts;
-    const blocked = this.#blocked = { counts: this.#countBlockedLines(), keptUntil: Infinity };
-    blocked.counts.then(
+    if (this.#held && startedAt < this.#held.keptUntil) return this.#held.counts;
+    const held = this.#held = { counts: this.#countHeld(), keptUntil: Infinity };
+    held.counts.then(
       ({ budget, capacity }) =>
-        blocked.keptUntil = startedAt + (budget + capacity) * KEEP_MS_FOR_SUBMIT,
-      () => blocked.keptUntil = 0,
+        held.keptUntil = startedAt + (budget + capacity) * KEEP_MS_FOR_SUBMIT,
+      () => held.keptUntil = 0,
     );
-    return blocked.counts;
+    return held.counts;
   }
 
-  async #countBlockedLines(): Promise<Counts> {
+  async #countHeld(): Promise<Counts> {
     const counts = noCounts();
-    for (const line of [...this.deps.lineUp.all()]) {
-      const reason = this.#ofLine(line);
-      if (reason) counts[reason] += await this.deps.records.lines.count(line);
+    for (const queue of [...this.deps.queues.all()]) {
+      const reason = this.#ofQueue(queue);
+      if (reason) counts[reason] += await this.deps.records.lines.count(queue);
     }
     return this.#lastCounts = counts;
   }

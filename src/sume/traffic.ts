@@ -91,7 +91,7 @@ export const WAIT_REASONS = ["turn", "capacity", "pause", "budget"] as const;
 export type WaitReason = typeof WAIT_REASONS[number];
 
 /** A known reason why nothing can go before `until`. */
-export interface Blocker {
+export interface Hold {
   /** Infinity if no end is known. `cause` then says when to ask again. */
   until: number;
   cause: Failure;
@@ -101,9 +101,9 @@ export interface Blocker {
 /** The terms of a wait for a permit. */
 export interface Wait {
   until: number;
-  /** Whether to give up as soon as a blocker is known to outlast `until`. */
+  /** Whether to give up as soon as a hold is known to outlast `until`. */
   impatient?: boolean;
-  /** Place in line among calls of the same rank; by default, now. */
+  /** Place in the queue among calls of the same rank; by default, now. */
   since?: number;
   /** Ends the wait when it is woken. */
   wakeup?: Wakeup;
@@ -113,7 +113,7 @@ export interface Wait {
 export interface Limiter {
   /** A permit, or null if the wait or the process ended first. */
   acquire(traffic: Traffic, wait: Wait): Promise<Permit | null>;
-  blocker(traffic: Traffic): Blocker | null;
+  blocker(traffic: Traffic): Hold | null;
   /** Hands back a permit that was not used. Harmless after `report`. */
   release(permit: Permit): void;
   /** Hands back a permit with what came of it. A null verdict is a success passed on unread. */

@@ -1,45 +1,45 @@
 import * as fc from "fast-check";
-import { chooseNext, type Line, type QueueHold, Turns } from "../../src/send/turns.ts";
+import { chooseNext, type Queue, type QueueHold, Turns } from "../../src/send/turns.ts";
 import { assert } from "../support/assert.ts";
 
 const NOW = 1000;
 const CLEAR = () => null;
 
-/** A line from a name such as "acme/spring/video". */
-function line(name: string, place = 0): Line & { name: string } {
+/** A queue from a name such as "acme/spring/video". */
+function queue(name: string, place = 0): Queue & { name: string } {
   const [tenant, batch = "", model = ""] = name.split("/");
   return { name, tenant, batch, model, place };
 }
 
-function turnsOf(...lines: ReturnType<typeof line>[]) {
-  const turns = new Turns<ReturnType<typeof line>>();
-  for (const each of lines) turns.add(each);
+function turnsOf(...queues: ReturnType<typeof queue>[]) {
+  const turns = new Turns<ReturnType<typeof queue>>();
+  for (const each of queues) turns.add(each);
   return turns;
 }
 
-/** Gives `count` turns to lines that never run out, and returns their names. */
+/** Gives `count` turns to queues that never run out, and returns their names. */
 function serve(turns: ReturnType<typeof turnsOf>, count: number): string[] {
   return Array.from({ length: count }, () => {
     const choice = chooseNext(turns, CLEAR, NOW);
     assert(choice.kind === "send");
-    turns.served(choice.line);
-    return choice.line.name;
+    turns.served(choice.queue);
+    return choice.queue.name;
   });
 }
 
 Deno.test("tenants take equal turns, and a tenant's batches share its own", () => {
-  const turns = turnsOf(line("a/x"), line("a/y"), line("a"), line("b"));
+  const turns = turnsOf(queue("a/x"), queue("a/y"), queue("a"), queue("b"));
   assert.deepEqual(serve(turns, 8), ["a/x", "b", "a/y", "b", "a", "b", "a/x", "b"]);
 });
 
 Deno.test("within a batch the oldest goes first, whatever its model", () => {
-  assert.deepEqual(serve(turnsOf(line("a/x/late", 9), line("a/x/early", 3)), 1), ["a/x/early"]);
+  assert.deepEqual(serve(turnsOf(queue("a/x/late", 9), queue("a/x/early", 3)), 1), ["a/x/early"]);
 });
 
 Deno.test("three new tenants go first, and a fourth before the one that has just had a turn", () => {
-  const turns = turnsOf(line("a"), line("b"));
+  const turns = turnsOf(queue("a"), queue("b"));
   serve(turns, 3);
-  for (const name of ["n1", "n2", "n3", "n4"]) turns.add(line(name));
+  for (const name of ["n1", "n2", "n3", "n4"]) turns.add(queue(name));
   assert(turns.isNewcomerNext);
   assert.deepEqual(serve(turns, 3), ["n1", "n2", "n3"]);
   assert(!turns.isNewcomerNext);
@@ -47,10 +47,10 @@ Deno.test("three new tenants go first, and a fourth before the one that has just
 });
 
 Deno.test("an endless stream of new tenants leaves a batch one turn in four", () => {
-  const turns = turnsOf(line("batch"));
+  const turns = turnsOf(queue("batch"));
   serve(turns, 2);
   const served = Array.from({ length: 100 }, (_, index) => {
-    const lone = line(`lone-${index}`);
+    const lone = queue(`lone-${index}`);
     turns.add(lone);
     const [name] = serve(turns, 1);
     turns.delete(lone);
@@ -60,9 +60,9 @@ Deno.test("an endless stream of new tenants leaves a batch one turn in four", ()
 });
 
 Deno.test("a tenant that hands over one order at a time gets no more turns than the others", () => {
-  const turns = turnsOf(line("a"), line("b"), line("c"));
+  const turns = turnsOf(queue("a"), queue("b"), queue("c"));
   serve(turns, 6);
-  const lone = line("lone");
+  const lone = queue("lone");
   const served = Array.from({ length: 100 }, () => {
     turns.add(lone);
     const [name] = serve(turns, 1);
@@ -72,10 +72,12 @@ Deno.test("a tenant that hands over one order at a time gets no more turns than 
   assert(served.filter((name) => name === "lone").length <= 26, served.join());
 });
 
-Deno.test("a choice among 10,000 tenants looks at one line", () => {
+Deno.test("a choice among 10,000 tenants looks at one queue", () => {
   const seen = new Set<string>();
   const watched = (tenant: string) =>
-    new Proxy(line(tenant), { get: (target, key) => (seen.add(tenant), Reflect.get(target, key)) });
+    new Proxy(queue(tenant), {
+      get: (target, key) => (seen.add(tenant), Reflect.get(target, key)),
+    });
   const turns = turnsOf(...Array.from({ length: 10_000 }, (_, index) => watched(`t${index}`)));
   for (let index = 0; index < 10_000; index++) {
     seen.clear();
@@ -84,9 +86,9 @@ Deno.test("a choice among 10,000 tenants looks at one line", () => {
   }
 });
 
-Deno.test("a line that cannot go is set aside, with the reason and the wait", () => {
+Deno.test("a queue that cannot go is set aside, with the reason and the wait", () => {
   const choose = (place: number, hold: QueueHold | null = null) => {
-    const choice = chooseNext(turnsOf(line("a", place)), () => hold, NOW);
+    const choice = chooseNext(turnsOf(queue("a", place)), () => hold, NOW);
     return choice.kind === "set_aside" ? [choice.hold.reason, choice.hold.forMs] : choice.kind;
   };
   assert.deepEqual(choose(1003, { reason: "budget", forMs: 7 }), ["budget", 7]);
@@ -96,7 +98,7 @@ Deno.test("a line that cannot go is set aside, with the reason and the wait", ()
   assert.equal(chooseNext(turnsOf(), CLEAR, NOW).kind, "nothing");
 });
 
-Deno.test("no tenant is served twice while another waits, however lines come and go", async () => {
+Deno.test("no tenant is served twice while another waits, however queues come and go", async () => {
   const names = ["a/x", "a/y", "b", "c/x", "c/x/other", "d", "e"];
   const step = fc.tuple(
     fc.constantFrom("add", "delete", "serve", "serve"),
@@ -104,16 +106,16 @@ Deno.test("no tenant is served twice while another waits, however lines come and
   );
   await fc.assert(
     fc.property(fc.array(step, { maxLength: 200, size: "max" }), (steps) => {
-      const lines = names.map((name) => line(name));
+      const queues = names.map((name) => queue(name));
       const turns = turnsOf();
-      const present = new Set<Line>();
+      const present = new Set<Queue>();
       /** For each waiting tenant, the tenants that have been served since it began to wait. */
       const passedBy = new Map<string, string[]>();
       for (const [action, index] of steps) {
         if (action !== "serve") {
-          turns[action](lines[index]);
-          present[action](lines[index]);
-          const { tenant } = lines[index];
+          turns[action](queues[index]);
+          present[action](queues[index]);
+          const { tenant } = queues[index];
           if (![...present].some((other) => other.tenant === tenant)) passedBy.delete(tenant);
           else if (!passedBy.has(tenant)) passedBy.set(tenant, []);
           // A tenant that leaves and comes back is a new one.
@@ -125,9 +127,9 @@ Deno.test("no tenant is served twice while another waits, however lines come and
         const choice = chooseNext(turns, CLEAR, NOW);
         assert.equal(choice.kind, present.size > 0 ? "send" : "nothing");
         if (choice.kind !== "send") continue;
-        assert(present.has(choice.line));
-        turns.served(choice.line);
-        const { tenant } = choice.line;
+        assert(present.has(choice.queue));
+        turns.served(choice.queue);
+        const { tenant } = choice.queue;
         for (const [waiting, list] of passedBy) {
           assert(waiting === tenant || !list.includes(tenant), `${tenant} passed ${waiting} twice`);
           passedBy.set(waiting, waiting === tenant ? [] : [...list, tenant]);

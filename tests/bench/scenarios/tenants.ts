@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { chooseNext, type Line, Turns } from "../../../src/send/turns.ts";
+import { chooseNext, type Queue, Turns } from "../../../src/send/turns.ts";
 import { startSimulator } from "../../../src/simulator/server.ts";
 import type { Options } from "../options.ts";
 import { BODY, PAID_PATH, post, timeCall } from "../rig/calls.ts";
@@ -62,13 +62,13 @@ export async function tenants(options: Options): Promise<void> {
 
 /** The time to choose a line and send it to the back. A line's length plays no part in that. */
 function choiceNs(tenants: number): number {
-  const turns = new Turns<Line>();
+  const turns = new Turns<Queue>();
   for (let n = 0; n < tenants; n++) turns.add({ tenant: `t${n}`, batch: "", model: "", place: 0 });
   const startedAt = performance.now();
   for (let n = 0; n < CHOICES; n++) {
     const choice = chooseNext(turns, () => null, 0);
     if (choice.kind !== "send") throw new Error("No line was chosen.");
-    turns.served(choice.line);
+    turns.served(choice.queue);
   }
   return (performance.now() - startedAt) * 1e6 / CHOICES;
 }

@@ -11,39 +11,39 @@ export interface Waiter {
   permit: Permit | null;
 }
 
-/** The calls that wait for a permit: one line for each kind of traffic, oldest first. */
-export class WaitingLine {
-  #lines = new Map<Traffic, Waiter[]>();
+/** The calls that wait for a permit: one queue for each kind of traffic, oldest first. */
+export class PermitQueue {
+  #queues = new Map<Traffic, Waiter[]>();
 
   get isEmpty(): boolean {
-    return this.#lines.size === 0;
+    return this.#queues.size === 0;
   }
 
   has(traffic: Traffic): boolean {
-    return this.#lines.has(traffic);
+    return this.#queues.has(traffic);
   }
 
   of(traffic: Traffic): readonly Waiter[] {
-    return this.#lines.get(traffic) ?? [];
+    return this.#queues.get(traffic) ?? [];
   }
 
   /** The first waiter of each kind, with the best claim first. */
   heads(): Waiter[] {
-    return [...this.#lines.values()]
+    return [...this.#queues.values()]
       .map(([first]) => first)
       .sort((a, b) => TRAFFIC[a.traffic].rank - TRAFFIC[b.traffic].rank || a.since - b.since);
   }
 
   add(waiter: Waiter): void {
-    const line = this.#lines.get(waiter.traffic) ?? [];
-    this.#lines.set(waiter.traffic, line);
-    line.splice(line.findLastIndex(({ since }) => since <= waiter.since) + 1, 0, waiter);
+    const queue = this.#queues.get(waiter.traffic) ?? [];
+    this.#queues.set(waiter.traffic, queue);
+    queue.splice(queue.findLastIndex(({ since }) => since <= waiter.since) + 1, 0, waiter);
   }
 
   remove(waiter: Waiter): void {
-    const line = this.#lines.get(waiter.traffic) ?? [];
-    const index = line.indexOf(waiter);
-    if (index >= 0) line.splice(index, 1);
-    if (line.length === 0) this.#lines.delete(waiter.traffic);
+    const queue = this.#queues.get(waiter.traffic) ?? [];
+    const index = queue.indexOf(waiter);
+    if (index >= 0) queue.splice(index, 1);
+    if (queue.length === 0) this.#queues.delete(waiter.traffic);
   }
 }

@@ -3,10 +3,10 @@ import type { Runtime } from "../base/runtime.ts";
 import type { LineName } from "../records/indexes.ts";
 import type { LineEntry, Lines } from "../records/lines.ts";
 import { isDue } from "../model/submit.ts";
-import type { Line } from "./turns.ts";
+import type { Queue } from "./turns.ts";
 
 /** One queue of the backlog. Only its first entry is ever in memory. */
-export class LineCursor implements Line {
+export class StoredQueue implements Queue {
   readonly tenant: string;
   readonly batch: string;
   readonly model: string;
@@ -33,7 +33,7 @@ export class LineCursor implements Line {
     return this.#first !== undefined;
   }
 
-  /** Reads the first entry that is not among `taken`. Returns false if the line has none left. */
+  /** Reads the first entry that is not among `taken`. Returns false if the queue has none left. */
   async read(lines: Lines, taken: Set<string>): Promise<boolean> {
     this.#joinedAt = Infinity;
     const page = await lines.read(this, taken.size + 1);
@@ -49,7 +49,7 @@ export class LineCursor implements Line {
     return id;
   }
 
-  /** An entry is in the line at `dueAt`. If it may be the first, that must be read again. */
+  /** An entry is in the queue at `dueAt`. If it may be the first, that must be read again. */
   noteEntry(dueAt: number): void {
     if (this.#first && this.#first.dueAt <= dueAt) return;
     this.#joinedAt = Math.min(this.#joinedAt, dueAt);
