@@ -130,10 +130,11 @@ export class VirtualRig {
   clockErrorMs = 0;
   /** The most checks that one commit has had. */
   mostChecks = 0;
+  /** The state of the random numbers, from which ids are made. */
+  seed = 1;
   #sidecar!: Sidecar;
   #life: Life = { isOver: true };
   #hangUp: AbortSignal | undefined;
-  #seed = 1;
   #shared = false;
 
   constructor(
@@ -278,7 +279,7 @@ export class VirtualRig {
     return this.sume.sends({ key, paid: true });
   }
 
-  #random = (): number => (this.#seed = this.#seed * 48_271 % 2_147_483_647) / 2_147_483_647;
+  #random = (): number => (this.seed = this.seed * 48_271 % 2_147_483_647) / 2_147_483_647;
 
   async #fetch(url: string, init: FetchInit): Promise<Response> {
     const body = init.body && await this.clock.during(new Response(init.body).bytes());
