@@ -456,3 +456,16 @@ virtualTest(
     }),
   OPTIONS,
 );
+
+virtualTest(
+  "a replica that is behind rejects nothing for a budget that has been raised",
+  (rig) =>
+    withSlowReplica(rig, async (slow, fallBehind) => {
+      await setBudget(rig, "workspace", { day_usd: 1 });
+      await rig.clock.sleep(SECOND);
+      await fallBehind();
+      await setBudget(rig, "workspace", { day_usd: 10 });
+      assert.equal((await buy(slow, "dear", { model: "film" })).json.state, "accepted");
+    }),
+  OPTIONS,
+);
