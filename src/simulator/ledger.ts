@@ -33,7 +33,7 @@ export interface Charge {
   usd: number;
   /** What the job cost in the end, which is 0 after a refund. Null while the hold stands. */
   finalUsd: number | null;
-  /** The job ended without completing. */
+  /** The job ended, and its hold was given back. */
   refunded: boolean;
   /** When the job got a running place, and when it ended. */
   startedAt: number | null;

@@ -54,6 +54,8 @@ const settingsSchema = v.strictObject({
   /** A completed job's cost is final this much later, and is its price times the ratio. */
   captureMs: v.optional(amount, 0),
   captureRatio: v.optional(amount, 1),
+  /** Whether a job that fails while it runs costs as much as one that completes. */
+  chargesFailedJobs: v.optional(v.boolean(), false),
   /** For each API key. */
   spendLimitUsd: v.nullish(amount),
   /** The balance routes that answer; the others give a 403. */

@@ -2,7 +2,7 @@ import { Agenda } from "./agenda.ts";
 import { Catalog } from "./catalog.ts";
 import type { Environment } from "./environment.ts";
 import { FaultScript } from "./fault_script.ts";
-import type { Job } from "./job.ts";
+import { ENDINGS, type Job } from "./job.ts";
 import { Jobs } from "./jobs.ts";
 import { Keys } from "./keys.ts";
 import { Ledger } from "./ledger.ts";
@@ -66,8 +66,10 @@ export class Workspace {
   }
 
   #onJobEnd(job: Job, at: number): void {
-    const { captureMs, webhookTiming, webhookLateMs } = this.settings;
-    if (job.ending?.status !== "completed") this.wallet.refund(job);
+    const { captureMs, chargesFailedJobs, webhookTiming, webhookLateMs } = this.settings;
+    const isPaid = job.ending?.status === "completed" ||
+      (chargesFailedJobs && job.ending === ENDINGS.failed);
+    if (!isPaid) this.wallet.refund(job);
     else if (captureMs === 0) this.wallet.capture(job);
     else this.#agenda.add(at + captureMs, () => this.wallet.capture(job));
     if (job.webhookUrl === null) return;

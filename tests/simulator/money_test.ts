@@ -135,6 +135,15 @@ Deno.test("the cents, a listed job's cost and a run's cost can each be left out"
   assert.deepEqual([run.usage, await summary(run.job.id)], [undefined, null]);
 });
 
+Deno.test("a failed job can be charged for, and a canceled one is still refunded", async () => {
+  for (const [jobOutcome, chargedUsd] of [["failed", 0.4], ["canceled", 0]] as const) {
+    const { sume, create, pass } = virtualSume({ chargesFailedJobs: true, jobOutcome });
+    await create("k");
+    await pass(1000);
+    assert.partialDeepStrictEqual(sume.wallet(), { chargedUsd, heldUsd: 0 });
+  }
+});
+
 Deno.test("a run never costs more than its spend cap", async () => {
   const { sume, create, pass } = virtualSume({ priceUsd: 8, captureRatio: 2 });
   await create("k", { generation_spend_cap_usd: 10 }, { path: "/v1/formats/promo/runs" });
