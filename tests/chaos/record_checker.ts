@@ -7,6 +7,13 @@ import type { World } from "./world.ts";
 
 /** A request that gateways turn away this often, while others pass, may be given up. */
 const FOREIGN_REFUSALS = 3;
+/** The rejections that the sidecar decides on itself, whatever Sume last answered. */
+const OWN_VERDICTS = [
+  "budget_exceeded",
+  "max_spend_exceeded",
+  "price_unknown",
+  "attempt_not_allowed",
+];
 
 /** `process` has stored the next version of an order's record. */
 export function noteRecord(world: World, history: History, record: Submit, process: Process): void {
@@ -151,7 +158,7 @@ function checkVerdict(
   { failure }: Attempt,
   key: string,
 ): void {
-  if (/^(budget_exceeded|max_spend_exceeded|price_unknown)$/.test(failure!.code)) return;
+  if (OWN_VERDICTS.includes(failure!.code)) return;
   const refusals = sends.flatMap((send) => send.key === key && send.refusal || []);
   const last = refusals.at(-1);
   if (last?.foreign) {
