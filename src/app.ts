@@ -20,8 +20,6 @@ import { type Caller, OWNER, permit } from "./model/permissions.ts";
 import { StoreUnavailable } from "./store/errors.ts";
 
 export { backUpStore, compactStore, moveStore } from "./app/store_files.ts";
-export { CANCEL_OUTCOMES } from "./intake/service.ts";
-export { RECONCILE_OUTCOMES } from "./observe/reconciler.ts";
 export { NEWEST_SCANNED } from "./records/search.ts";
 export { MoveRefused, StoreInUse } from "./store/errors.ts";
 

@@ -1,49 +1,51 @@
-import { Tokens } from "./rules/tokens.ts";
+import { createApi, type Handler } from "./api/app.ts";
+import { createWebhookApp } from "./api/webhooks/webhook_app.ts";
+import { createApp } from "./app.ts";
 import { Clock } from "./base/clock.ts";
 import { sha256 } from "./base/crypto.ts";
-import { TaskGroup } from "./base/task_group.ts";
 import type { Log } from "./base/log.ts";
 import type { Runtime } from "./base/runtime.ts";
+import { TaskGroup } from "./base/task_group.ts";
+import { BulkService } from "./bulk/bulk.ts";
 import type { Config } from "./config.ts";
 import { addDashboard } from "./dashboard/routes.ts";
-import { createApi, type Handler } from "./api/app.ts";
-import { createApp } from "./app.ts";
-import { createWebhookApp } from "./api/webhooks/webhook_app.ts";
-import { JobEvents } from "./observe/job_events.ts";
-import { LookUp } from "./observe/look_up.ts";
-import { Searcher } from "./observe/searcher.ts";
 import { Outbox } from "./events/outbox.ts";
-import { Poller } from "./observe/poller.ts";
-import { Tracker } from "./observe/tracker.ts";
-import { warnIfKeyChanged } from "./store/key_change.ts";
-import { Spend } from "./spend/spend.ts";
-import { Payloads } from "./store/payloads.ts";
-import { Store } from "./store/store.ts";
-import { Stats } from "./records/stats.ts";
-import { Batches } from "./records/batches.ts";
-import { BulkService } from "./bulk/bulk.ts";
-import { Callers } from "./send/callers.ts";
+import { SubmitService } from "./intake/service.ts";
+import { DECISIONS, type Decisions } from "./model/decisions.ts";
+import type { Present } from "./model/key_window.ts";
+import { STATES } from "./model/submit.ts";
 import { CatchUp } from "./observe/catch_up.ts";
+import { JobEvents } from "./observe/job_events.ts";
+import { keepLookingUp } from "./observe/look_ups.ts";
+import { Observer } from "./observe/observer.ts";
+import { Poller } from "./observe/poller.ts";
 import { Reconciler } from "./observe/reconciler.ts";
+import { Scan } from "./observe/scan.ts";
+import { Tracker } from "./observe/tracker.ts";
+import { Batches } from "./records/batches.ts";
 import { ContentIndex } from "./records/content_index.ts";
 import { FoundJobs } from "./records/found_jobs.ts";
-import { decisionContexts } from "./model/key_window.ts";
-import { SubmitService } from "./intake/service.ts";
-import { Stops } from "./rules/stops.ts";
-import { Backlog } from "./send/backlog.ts";
-import { Workers } from "./send/workers.ts";
 import { SubmitRepository } from "./records/repository.ts";
 import { startRetention } from "./records/retention.ts";
-import { STATES } from "./model/submit.ts";
-import { Client } from "./sume/client.ts";
-import { RateLimiter } from "./send/rate_limiter.ts";
-import { JobReader } from "./sume/job_reader.ts";
-import { watchAccount } from "./send/account_watch.ts";
-import { Capacity } from "./send/capacity.ts";
+import { Stats } from "./records/stats.ts";
 import { Holds } from "./rules/holds.ts";
 import { Pauses } from "./rules/pauses.ts";
-import { Relay } from "./sume/relay.ts";
+import { Stops } from "./rules/stops.ts";
+import { Tokens } from "./rules/tokens.ts";
+import { watchAccount } from "./send/account_watch.ts";
+import { Backlog } from "./send/backlog.ts";
+import { Callers } from "./send/callers.ts";
+import { Capacity } from "./send/capacity.ts";
+import { RateLimiter } from "./send/rate_limiter.ts";
+import { Workers } from "./send/workers.ts";
+import { Spend } from "./spend/spend.ts";
+import { warnIfKeyChanged } from "./store/key_change.ts";
 import type { Kv } from "./store/open_kv.ts";
+import { Payloads } from "./store/payloads.ts";
+import { Store } from "./store/store.ts";
+import { Client } from "./sume/client.ts";
+import { JobReader } from "./sume/job_reader.ts";
+import { Relay } from "./sume/relay.ts";
 
 /** What a sidecar stands on. Nothing below this file reaches past these. */
 export interface SidecarDeps {
@@ -52,6 +54,7 @@ export interface SidecarDeps {
   kv: Kv;
   /** Whether other sidecars may use the same KV. */
   shared: boolean;
+  decisions?: Decisions;
 }
 
 /** A sidecar without its sockets. */
@@ -70,7 +73,7 @@ const CREDENTIAL_MARK_CHARS = 8;
 
 export async function createSidecar(
   config: Config,
-  { runtime: machine, log, kv, shared }: SidecarDeps,
+  { runtime: machine, log, kv, shared, decisions = DECISIONS }: SidecarDeps,
 ): Promise<Sidecar> {
   const clock = new Clock(machine);
   const runtime = { ...machine, now: clock.now };
@@ -78,6 +81,8 @@ export async function createSidecar(
   const context = { runtime, clock, log, tasks };
 
   const store = await Store.open(context, kv, { shared, upstream: config.upstream });
+  const older = store.migration && await import("./records/older_formats/migrate.ts");
+  await older?.beginMigration(store, kv);
   const holds = new Holds(runtime);
   const payloads = new Payloads(store);
   const { eventsUrl: url, eventsSecret: secret } = config;
@@ -101,33 +106,42 @@ export async function createSidecar(
   const addEvent = outbox.addIfWanted;
   const spend = await Spend.open(context, { store, relay, holds, config, addEvent });
   const records = new SubmitRepository({ store, payloads, spend, events: outbox });
-  if (store.migration) {
-    const { migrate } = await import("./records/older_formats/migrate.ts");
-    await migrate({ records, spend, config, kv });
-  }
+  await older?.migrate({ records, spend, config, kv });
   const catchUp = await CatchUp.open(context, { store, limiter }, config.keyWindowMs);
   const stops = await Stops.open(store);
   const stats = new Stats(context, records);
-  const decide = decisionContexts(context, config.keyWindowMs, {
-    owner: store.owner,
-    credential: pauses.credential,
-  });
+  const { maySend, match } = decisions;
+  const present = (): Present => {
+    const sumeNow = clock.sumeNow();
+    return {
+      owner: store.owner,
+      at: clock.now(),
+      monotonic: Math.floor(runtime.monotonic()),
+      sumeAt: sumeNow === null ? null : Math.floor(sumeNow),
+      credential: pauses.credential,
+      latest: clock.latest(),
+      hasHeardSume: clock.hasHeardSume,
+      keyWindowMs: config.keyWindowMs,
+    };
+  };
 
-  const lookUp = new LookUp(context, jobs, payloads);
-  const poller = new Poller(context, records, jobs);
+  const found = new FoundJobs(records, match, config.repeatWindowMs);
+  const observer = new Observer(context, { records, found, spend, match });
+  const scan = new Scan(context, { records, jobs, observer });
+  const poller = new Poller(context, observer, jobs);
   const jobEvents = new JobEvents(context, records, outbox);
-  const tracker = new Tracker(context, { records, poller, lookUp, jobEvents });
-  const found = await FoundJobs.open(records, config.repeatWindowMs);
-  const reconciler = new Reconciler(context, { records, jobs, lookUp, spend, found });
-  const searcher = new Searcher(context, records, lookUp, decide);
+  const tracker = new Tracker(context, { records, poller, observer, jobEvents });
+  const reconciler = new Reconciler(context, { scan, jobs, spend });
 
-  const core = { records, spend, stops, stats, jobs, decide, callers: new Callers() };
+  const core = { records, spend, stops, stats, jobs, present, callers: new Callers() };
   const capacity = await Capacity.open(store, relay, holds, pauses.credential);
-  const workers = new Workers(context, { ...core, client, limiter, capacity, lookUp });
+  const workers = new Workers(context, { ...core, client, limiter, capacity, scan, maySend });
   const backlog = new Backlog(context, { records, limiter, workers, spend, capacity, holds });
   const submits = new SubmitService(context, {
     ...core,
-    dispatcher: workers,
+    workers,
+    observer,
+    match,
     poller,
     contents: await ContentIndex.open(records, config.repeatWindowMs),
     found,
@@ -138,7 +152,7 @@ export async function createSidecar(
     records,
     stops,
     service: submits,
-    dispatcher: workers,
+    workers,
     events: outbox,
     isAccountPaused: () => pauses.get("account") !== undefined,
   });
@@ -173,12 +187,13 @@ export async function createSidecar(
     countRecords: () => STATES.reduce((sum, state) => sum + store.count(state), 0),
     start(): void {
       tasks.track("noting the Sume key", warnIfKeyChanged(store, pauses.credential));
-      for (const part of [workers, capacity, payloads, tracker, searcher, outbox, spend]) {
+      for (const part of [workers, capacity, payloads, tracker, outbox, spend]) {
         part.start();
       }
+      keepLookingUp(context, records, scan);
       bulk.start();
       watchAccount(context, limiter, relay);
-      catchUp.start({ records, jobs, reconciler, hasTokens: () => tokens.size > 0 }, () => {
+      catchUp.start({ scan, hasTokens: () => tokens.size > 0 }, () => {
         backlog.start();
         startRetention(records, jobs, config.retentionMs);
       });

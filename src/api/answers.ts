@@ -2,7 +2,7 @@
 // document take their types from here. Nothing is validated against them at run time.
 import * as v from "valibot";
 import { CHARGE_STATES } from "../model/charge.ts";
-import { CANCEL_OUTCOMES } from "../app.ts";
+import { CANCEL_OUTCOMES } from "../model/outcome.ts";
 import { HISTORY_EVENTS, PARK_REASONS, STATES } from "../model/submit.ts";
 import { JOB_STATUSES, SCOPES, WAIT_REASONS } from "../model/sume_terms.ts";
 import { about, named } from "./schemas.ts";
@@ -68,6 +68,14 @@ const summary = {
   updated_at: Time,
 };
 
+const Sends = v.array(v.object({
+  at: Time,
+  outcome: v.picklist(["accepted", "nothing_created", "doubt", "rejected"]),
+  status: v.nullable(Integer),
+  code: v.nullable(v.string()),
+  api_request_id: v.nullable(v.string()),
+}));
+
 const detail = {
   ...summary,
   path: v.string(),
@@ -78,19 +86,14 @@ const detail = {
   ),
   reason: v.optional(about(ParkReason, "Why it is parked.")),
   error: v.optional(ErrorView),
-  sends: v.array(v.object({
-    at: Time,
-    outcome: v.picklist(["accepted", "nothing_created", "doubt", "rejected"]),
-    status: v.nullable(Integer),
-    code: v.nullable(v.string()),
-    api_request_id: v.nullable(v.string()),
-  })),
+  sends: Sends,
   attempts: v.array(v.object({
     attempt: Integer,
     idempotency_key: v.string(),
     state: State,
     job: v.nullable(v.object(job)),
     code: v.nullable(v.string()),
+    sends: about(Sends, "Its first send and its last."),
     updated_at: Time,
   })),
 };

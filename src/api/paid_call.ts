@@ -1,14 +1,14 @@
 import type { CallerApp, JobResult } from "../app.ts";
-import type { Config } from "../config.ts";
 import { makeWay } from "../base/runtime.ts";
 import type { Bytes } from "../base/text.ts";
+import type { Config } from "../config.ts";
 import type { Call, SubmitResult } from "../model/call.ts";
 import { failureFor } from "../model/results.ts";
-import { type Accepted, isOpen, type Submit } from "../model/submit.ts";
+import { isOpen, latest, type Submit } from "../model/submit.ts";
 import { withBody } from "./body.ts";
 import { FROM_PAID, fromSume, toSume } from "./headers.ts";
-import { readPrefer } from "./prefer.ts";
 import { checkOwnHeaders } from "./own_headers.ts";
+import { readPrefer } from "./prefer.ts";
 import type { CallHeaders } from "./read_call.ts";
 import { failureResponse, JSON_HEADERS } from "./refusals.ts";
 import type { Input } from "./route.ts";
@@ -16,7 +16,7 @@ import { dryRunView, submitView, withReceipt } from "./views.ts";
 
 /** All that a door shows of a success. */
 export interface Success {
-  submit: Accepted;
+  submit: Submit;
   receipt: string | null;
   result: JobResult | undefined;
   replayed: boolean;
@@ -58,8 +58,8 @@ export async function answerPaidCall(
 
   const result = await taken();
   const { submit, replayed, reply } = result;
-  if (submit.state === "accepted") return await succeed(app, door, request, submit, result);
-  if (handsOver && isOpen(submit)) return handedOver(app, submit, replayed);
+  if (latest(submit).state === "accepted") return await succeed(app, door, request, submit, result);
+  if (handsOver && isOpen(latest(submit))) return handedOver(app, submit, replayed);
   const headers = fromSume(reply?.headers, FROM_PAID, config);
   return failureResponse(failureFor(submit, runtime.now()), submit, headers);
 }
@@ -68,14 +68,14 @@ async function succeed(
   { runtime, config, submits }: CallerApp,
   door: Door,
   request: Request,
-  submit: Accepted,
+  submit: Submit,
   { replayed, reply }: SubmitResult,
 ): Promise<Response> {
   const { receipt, result } = await submits.paidAnswer({ submit, reply });
   await makeWay(runtime, receipt?.length ?? 0);
   const { status, body } = door.render({ submit, receipt, result, replayed }, request, config);
   const headers = Object.assign(fromSume(reply?.headers, FROM_PAID, config), JSON_HEADERS);
-  const requestId = submit.sends.at(-1)?.apiRequestId;
+  const requestId = latest(submit).sends.at(-1)?.apiRequestId;
   if (requestId) headers["x-sume-request-id"] = requestId;
   if (replayed) headers["idempotent-replayed"] = "true";
   return new Response(body, { status, headers });

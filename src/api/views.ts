@@ -1,12 +1,15 @@
 // Records as callers see them.
 import type { JobResult, PauseState, Submits } from "../app.ts";
 import { errorView } from "../base/error_view.ts";
-import { isoTime } from "../base/text.ts";
 import { toUsd } from "../base/money.ts";
+import { isoTime } from "../base/text.ts";
 import type { DryRun } from "../model/call.ts";
+import type { Job } from "../model/charge.ts";
+import { jobOf } from "../model/charges.ts";
 import { factsOf } from "../model/facts.ts";
-import { sentKey } from "../model/keys.ts";
-import { failureOf, type Job, jobOf, nextAttempt, type Submit } from "../model/submit.ts";
+import { latestKey, sentKey } from "../model/keys.ts";
+import { failureOf, nextAttempt } from "../model/outcome.ts";
+import { latest, type Send, type Submit } from "../model/submit.ts";
 import type { DetailView, DryRunView, HistoryView, PauseView, SubmitView } from "./answers.ts";
 
 /** The fields that every answer about a submit has. */
@@ -15,19 +18,19 @@ export function submitView(
   result?: JobResult,
   replayed?: boolean,
 ): SubmitView & { replayed?: boolean } {
-  const job = jobOf(submit);
+  const [attempt, job] = [latest(submit), jobOf(submit)];
   return {
     key: submit.key,
-    attempt: submit.attempt,
-    idempotency_key: sentKey(submit),
-    state: submit.state,
+    attempt: attempt.number,
+    idempotency_key: latestKey(submit),
+    state: attempt.state,
     replayed,
     job: job && jobView(job, result),
     ...factsOf(submit),
     next_attempt: nextAttempt(submit),
     url: `/submits/${encodeURIComponent(submit.key)}`,
     created_at: isoTime(submit.createdAt),
-    updated_at: isoTime(submit.updatedAt),
+    updated_at: isoTime(attempt.updatedAt),
   };
 }
 
@@ -36,29 +39,37 @@ export async function detailView(
   submit: Submit,
   submits: Submits,
 ): Promise<DetailView> {
-  const failure = failureOf(submit);
+  const [attempt, failure] = [latest(submit), failureOf(submit)];
   return {
     ...submitView(submit, await submits.result(jobOf(submit))),
-    path: submit.request.path,
-    deadline: submit.deadline === null ? null : isoTime(submit.deadline),
+    path: attempt.request.path,
+    deadline: attempt.deadline === null ? null : isoTime(attempt.deadline),
     waiting_for: submits.waitingFor(submit),
-    reason: submit.state === "parked" ? submit.reason : undefined,
+    reason: attempt.state === "parked" ? attempt.reason : undefined,
     error: failure && errorView(failure),
-    sends: submit.sends.map(({ at, outcome, status, code, apiRequestId }) => ({
-      at: isoTime(at),
-      outcome,
-      status: status ?? null,
-      code: code ?? null,
-      api_request_id: apiRequestId ?? null,
-    })),
-    attempts: submit.earlier.map(({ attempt, state, job, code, endedAt }) => ({
-      attempt,
-      idempotency_key: sentKey({ key: submit.key, attempt }),
-      state,
-      job: job && jobView(job),
-      code: code ?? null,
-      updated_at: isoTime(endedAt),
-    })),
+    sends: attempt.sends.map(sendView),
+    attempts: submit.attempts.slice(0, -1).map((earlier) => {
+      const job = jobOf(submit, earlier);
+      return {
+        attempt: earlier.number,
+        idempotency_key: sentKey({ key: submit.key, attempt: earlier.number }),
+        state: earlier.state,
+        job: job && jobView(job),
+        code: failureOf(submit, earlier)?.error.code ?? null,
+        sends: earlier.sends.map(sendView),
+        updated_at: isoTime(earlier.updatedAt),
+      };
+    }),
+  };
+}
+
+function sendView({ at, outcome, status, code, apiRequestId }: Send): DetailView["sends"][number] {
+  return {
+    at: isoTime(at),
+    outcome,
+    status: status ?? null,
+    code: code ?? null,
+    api_request_id: apiRequestId ?? null,
   };
 }
 

@@ -1,6 +1,6 @@
 // A relayed call reaches Sume with the owner's key, so a token gets only the routes that are listed.
 import { refuse } from "../base/errors.ts";
-import { jobsOf } from "../model/submit.ts";
+import { jobsOf } from "../model/charges.ts";
 import { type Caller, may, type Permission, permit } from "../model/permissions.ts";
 import type { Submits } from "./submits.ts";
 

@@ -1,17 +1,19 @@
 import pMap from "p-map";
-import { Refusal, refuse } from "../base/errors.ts";
+import { Refusal } from "../base/errors.ts";
 import type { Bytes } from "../base/text.ts";
 import { BulkReport } from "../bulk/report.ts";
 import type { BulkOptions } from "../bulk/selection.ts";
 import type { LineOptions, LineResult } from "../bulk/submit.ts";
-import type { Cancellation, Until } from "../intake/service.ts";
+import { type Cancellation, unknownKey, type Until } from "../intake/service.ts";
 import type { Call, DryRun, Snapshot, SubmitResult, Wait } from "../model/call.ts";
+import type { Job } from "../model/charge.ts";
+import { jobOf } from "../model/charges.ts";
 import { type Filter, isSameId } from "../model/filter.ts";
 import type { Caller } from "../model/permissions.ts";
 import { checkedFilter, type Selection } from "../model/selection.ts";
-import { type Job, jobOf, type Submit } from "../model/submit.ts";
+import { latest, type Submit } from "../model/submit.ts";
 import { type JobResult, readResult } from "../records/job_result.ts";
-import type { Page, Query } from "../records/listing.ts";
+import { listSubmits, type Page, type Query } from "../records/listing.ts";
 import { StoreUnavailable, StoreUnconfirmed } from "../store/errors.ts";
 import type { WaitReason } from "../sume/traffic.ts";
 import { actAs } from "./act_as.ts";
@@ -82,7 +84,7 @@ export function submitsFor(core: Core, caller: Caller): Submits {
   async function find(key: string): Promise<Submit> {
     const submit = await records.find(key);
     if (submit && isOwn(submit.tenant)) return submit;
-    throw refuse("not_found", "No submit has this key. Use the key or url from its answer.");
+    throw unknownKey();
   }
 
   async function ownKey(key: string): Promise<string> {
@@ -92,7 +94,7 @@ export function submitsFor(core: Core, caller: Caller): Submits {
 
   async function list(query: Query): Promise<Page> {
     const own = narrowed({ ...query, hidesKeys: tenant !== undefined });
-    return own ? await submits.list(own) : { submits: [], nextCursor: null };
+    return own ? await listSubmits(records, own) : { submits: [], nextCursor: null };
   }
 
   function ownLine(line: Call | Refusal): Call | Refusal {
@@ -115,9 +117,10 @@ export function submitsFor(core: Core, caller: Caller): Submits {
   }
 
   async function receipt({ submit, reply }: Snapshot): Promise<string | null> {
-    if (submit.state !== "accepted") return null;
+    const attempt = latest(submit);
+    if (attempt.state !== "accepted") return null;
     if (reply) return reply.text || null;
-    return submit.receipt && await records.payloads.readText(submit.receipt);
+    return attempt.receipt && await records.payloads.readText(attempt.receipt);
   }
 
   const result: Submits["result"] = (job) => readResult(job, records.payloads);

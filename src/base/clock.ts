@@ -10,8 +10,6 @@ export const CLOCK_SLACK_MS = 5000;
 export class Clock {
   /** Whether Sume has answered this process. Until then nothing can show that the clock is wrong. */
   hasHeardSume = false;
-  /** How far this clock was ahead of Sume's until an answer first showed Sume's time. */
-  firstAheadMs = 0;
   /** What must be added to the monotonic time to get this clock's time, and Sume's. */
   #offset: number;
   #sumeOffset: number | null = null;
@@ -66,7 +64,6 @@ export class Clock {
     const sumeTime = Date.parse(date);
     if (Number.isNaN(sumeTime)) return;
     const [monotonic, machineTime] = [this.machine.monotonic(), this.machine.now()];
-    if (this.#sumeOffset === null) this.firstAheadMs = Math.max(this.now() - sumeTime, 0);
     this.#sumeOffset = sumeTime - monotonic;
     if (isLate) return;
     if (agree(machineTime, sumeTime) && !agree(machineTime, this.now())) {

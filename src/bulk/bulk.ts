@@ -1,23 +1,23 @@
 import pMap from "p-map";
 import { Refusal } from "../base/errors.ts";
+import type { SubmitService } from "../intake/service.ts";
+import type { Call } from "../model/call.ts";
+import type { Selection } from "../model/selection.ts";
+import type { SubmitRepository } from "../records/repository.ts";
+import type { Stops } from "../rules/stops.ts";
+import type { Workers } from "../send/workers.ts";
 import { eraseAll } from "./erase.ts";
 import type { BulkReport } from "./report.ts";
 import { retryAll, type RetryOptions } from "./retry.ts";
 import { AT_ONCE, type BulkOptions } from "./selection.ts";
-import type { Selection } from "../model/selection.ts";
 import { type LineOptions, type LineResult, submitLine } from "./submit.ts";
 import { BulkWithdrawals } from "./withdraw.ts";
-import type { Call } from "../model/call.ts";
-import type { Dispatcher } from "../send/ports.ts";
-import type { SubmitRepository } from "../records/repository.ts";
-import type { SubmitService } from "../intake/service.ts";
-import type { Stops } from "../rules/stops.ts";
 
 export interface BulkDeps {
   records: SubmitRepository;
   service: SubmitService;
   stops: Stops;
-  dispatcher: Dispatcher;
+  workers: Workers;
   events: { dropAbout(keys: Set<string>): Promise<void> };
   isAccountPaused(): boolean;
 }
@@ -51,13 +51,17 @@ export class BulkService {
     return this.#withdrawals.withdraw(selection, options);
   }
 
-  get withdrawalsSeen(): number {
-    return this.deps.stops.seen;
+  /** The version of the rules now, for the start of a long action that later stops are to cover. */
+  async rulesVersion(): Promise<number> {
+    const { rules } = this.deps.records.store;
+    await rules.refresh();
+    return rules.version;
   }
 
   /** A withdrawal by a filter that comes while this runs stops the rest of what it matches. */
-  retry(selection: Selection, options: RetryOptions): Promise<BulkReport> {
-    return retryAll(this.deps, selection, options);
+  async retry(selection: Selection, options: RetryOptions): Promise<BulkReport> {
+    const rulesVersion = options.rulesVersion ?? await this.rulesVersion();
+    return await retryAll(this.deps, selection, { ...options, rulesVersion });
   }
 
   erase(selection: Selection, options: BulkOptions = {}): Promise<BulkReport> {

@@ -1,11 +1,11 @@
 import pMap from "p-map";
-import type { BulkDeps } from "./bulk.ts";
 import type { BulkOutcome } from "../model/bulk_outcomes.ts";
+import type { Selection } from "../model/selection.ts";
+import { isSettled, latest, type Submit } from "../model/submit.ts";
+import { erase, stopSending } from "../model/transitions.ts";
+import type { BulkDeps } from "./bulk.ts";
 import { BulkReport } from "./report.ts";
 import { AT_ONCE, type BulkOptions, selected } from "./selection.ts";
-import type { Selection } from "../model/selection.ts";
-import { isSettled, type Submit } from "../model/submit.ts";
-import { erase, withdraw } from "../model/transitions.ts";
 
 /** Drops what the submits hold of their users' text, and keeps what prevents a second charge. */
 export async function eraseAll(
@@ -41,12 +41,12 @@ export async function eraseAll(
 
 /** A queued submit cannot be sent without its body. One in doubt needs it to find its job. */
 function erased(submit: Submit, now: number): Submit {
-  if (submit.state === "queued") return erase(withdraw(submit, now), now);
-  return isSettled(submit) ? erase(submit, now) : submit;
+  return erase(latest(submit).state === "queued" ? stopSending(submit, now) : submit, now);
 }
 
 function outcomeOf(submit: Submit): BulkOutcome {
-  if (submit.state === "queued") return "withdrawn_and_erased";
-  if (!isSettled(submit)) return "unsettled";
-  return submit.erased ? "already_erased" : "erased";
+  const attempt = latest(submit);
+  if (attempt.state === "queued") return "withdrawn_and_erased";
+  if (!isSettled(attempt)) return "unsettled";
+  return attempt.erased ? "already_erased" : "erased";
 }

@@ -2,12 +2,13 @@
 import { LIMITS } from "../base/limits.ts";
 import { within } from "../base/runtime.ts";
 import { toBytes } from "../base/text.ts";
-import type { Spend } from "../spend/spend.ts";
-import { asBooked } from "./report.ts";
+import { chargesOf } from "../model/charges.ts";
 import type { Draft } from "../model/draft.ts";
+import { latest, type Submit } from "../model/submit.ts";
 import { listSubmits } from "../records/listing.ts";
 import type { SubmitRepository } from "../records/repository.ts";
-import type { Submit } from "../model/submit.ts";
+import type { Spend } from "../spend/spend.ts";
+import { asBooked } from "./report.ts";
 
 /** `micros` is for all `count` submits, at the average price of the `priced` ones. */
 export interface QueueForecast {
@@ -42,11 +43,12 @@ export class Forecast {
 
   /** What its own last job cost, or else the newest job of the same path and model. */
   lastPrice(submit: Submit): number | null {
-    const { path, model } = submit.request;
-    const alike = this.recent.filter(({ request }) =>
-      request.path === path && request.model === model
-    );
-    const charges = [submit, ...alike].flatMap(({ charges }) => charges.toReversed());
+    const { path, model } = latest(submit).request;
+    const alike = this.recent.filter((other) => {
+      const { request } = latest(other);
+      return request.path === path && request.model === model;
+    });
+    const charges = [submit, ...alike].flatMap((each) => chargesOf(each).toReversed());
     return charges.find(({ micros }) => micros)?.micros ?? null;
   }
 
@@ -60,13 +62,15 @@ export class Forecast {
     return { count, priced: prices.length, micros };
   }
 
-  async #estimate({ request }: Submit, edited?: Draft): Promise<number | null> {
+  async #estimate(submit: Submit, edited?: Draft): Promise<number | null> {
+    const { request } = latest(submit);
     const { payloads, store } = this.records;
     // A large body is not worth reading for this.
     const stored = request.body && request.body.size <= LIMITS.smallBodyBytes ? request.body : null;
     const body = edited?.body ? toBytes(edited.body) : stored && await payloads.read(stored);
-    if (!body) return null;
-    const price = this.spend.priceOf({ ...edited ?? request, body });
+    const { path, fingerprint } = edited ?? request;
+    if (!body || fingerprint === null) return null;
+    const price = this.spend.priceOf({ path, fingerprint, body });
     return asBooked(await within(store.context.runtime, ESTIMATE_MS, price, () => null));
   }
 }

@@ -8,7 +8,7 @@ import {
   CHANGES,
 } from "../model/bulk_outcomes.ts";
 import { costOf } from "../model/charges.ts";
-import type { Submit } from "../model/submit.ts";
+import { latest, type Submit } from "../model/submit.ts";
 
 export interface BulkItem {
   submit: Submit;
@@ -61,7 +61,8 @@ export class BulkReport {
     if (priceMicros === null) this.unpriced++;
     else this.priceMicros += priceMicros ?? 0;
     if (outcome === "other_attempt") {
-      this.otherAttempts[submit.attempt] = (this.otherAttempts[submit.attempt] ?? 0) + 1;
+      const { number } = latest(submit);
+      this.otherAttempts[number] = (this.otherAttempts[number] ?? 0) + 1;
     }
     this.onItem?.(item);
   }

@@ -2,21 +2,23 @@
 // it can be repeated after any interruption. Every new attempt is handed over.
 import pMap from "p-map";
 import { failure, Refusal } from "../base/errors.ts";
+import type { BulkOutcome } from "../model/bulk_outcomes.ts";
+import type { Call } from "../model/call.ts";
+import { jobOf } from "../model/charges.ts";
+import { codeOf } from "../model/outcome.ts";
+import { asksForStopped, type Selection } from "../model/selection.ts";
+import { hasNoJobComing, latest, type Submit } from "../model/submit.ts";
 import { isDead } from "../sume/answer.ts";
 import type { BulkDeps } from "./bulk.ts";
 import { asBooked, type BulkItem, BulkReport } from "./report.ts";
-import type { BulkOutcome } from "../model/bulk_outcomes.ts";
-import { asksForStopped, type Selection } from "../model/selection.ts";
 import { type BulkOptions, selected } from "./selection.ts";
-import type { Call } from "../model/call.ts";
-import { codeOf, hasNoJobComing, jobOf, type Submit } from "../model/submit.ts";
 
 export interface RetryOptions extends BulkOptions {
   attempt: number;
   /** Retries what a person withdrew or canceled too, without a filter that asks for just that. */
   reopen?: boolean;
-  /** For a retry that goes in pieces: `BulkService.withdrawalsSeen` before the first. */
-  withdrawalsSeen?: number;
+  /** For a retry that goes in pieces: `BulkService.rulesVersion` before the first. */
+  rulesVersion?: number;
 }
 
 /** Each retry of a failed job first asks Sume about that job. */
@@ -35,9 +37,8 @@ export async function retryAll(
   const { dryRun = false, onItem, signal } = options;
   const { runtime } = records.store.context;
   const report = new BulkReport("retry", dryRun, onItem);
-  const { withdrawalsSeen = deps.stops.seen } = options;
   const pricesUntil = runtime.now() + PRICING_MS;
-  const retry = new Retry(deps, selection, { ...options, withdrawalsSeen }, pricesUntil);
+  const retry = new Retry(deps, selection, options, pricesUntil);
   let hasTestFailed = false;
   for await (const page of selected(deps, selection, options)) {
     const left = page.toSorted((a, b) => a.createdAt - b.createdAt || (a.id < b.id ? -1 : 1));
@@ -61,7 +62,7 @@ export async function retryAll(
 /** Whether its live attempt has ended with no result, so that another may follow. */
 function hasFailed(submit: Submit): boolean {
   const status = jobOf(submit)?.status;
-  return hasNoJobComing(submit) || (status !== undefined && isDead(status));
+  return hasNoJobComing(latest(submit)) || (status !== undefined && isDead(status));
 }
 
 class Retry {
@@ -75,15 +76,19 @@ class Retry {
   /** Why the submit gets no new attempt, or null if it gets one. */
   whyNot(submit: Submit): BulkOutcome | null {
     const { attempt, reopen } = this.options;
-    if (!hasFailed(submit)) return submit.attempt >= attempt ? "already_retried" : "not_failed";
-    if (submit.attempt !== attempt - 1) return "other_attempt";
+    const { stops } = this.deps;
+    const { number, state, stopped, abandoned } = latest(submit);
+    if (!hasFailed(submit)) return number >= attempt ? "already_retried" : "not_failed";
+    if (submit.replacedBy !== undefined) return "already_retried";
+    if (number !== attempt - 1) return "other_attempt";
     if (reopen || "keys" in this.selection) return null;
     // What was abandoned may have a job, so no filter is enough to pay for it again.
-    if (asksForStopped(this.selection.filter)) return submit.abandoned ? "stopped" : null;
+    if (asksForStopped(this.selection.filter)) return abandoned ? "stopped" : null;
     // A withdrawal by the sidecar counts too: its caller has left, and wants no later charge.
-    const isStopped = submit.stopped || submit.state === "withdrawn" ||
-      jobOf(submit)?.status === "canceled";
-    return isStopped || this.deps.stops.covers(submit) ? "stopped" : null;
+    const isStopped = stopped || state === "withdrawn" || jobOf(submit)?.status === "canceled";
+    return isStopped || stops.covers(submit) || stops.isBatchStopped(submit.batch)
+      ? "stopped"
+      : null;
   }
 
   async one(listed: Submit): Promise<BulkItem> {
@@ -94,14 +99,14 @@ class Retry {
     const outcome = this.whyNot(submit);
     if (outcome) return { submit, outcome };
     const call = this.#callFor(submit);
-    const lastPrice =
-      submit.charges.findLast(({ attempt }) => attempt === submit.attempt)?.micros || null;
+    const { charges, request } = latest(submit);
+    const lastPrice = charges.at(-1)?.micros || null;
     try {
       if (!this.options.dryRun) {
         const result = await service.submit(call, { until: now, handsOver: true });
         return { submit: result.submit, outcome: "retried", priceMicros: lastPrice };
       }
-      if (submit.request.body && (lastPrice || now > this.pricesUntil)) {
+      if (request.body && (lastPrice || now > this.pricesUntil)) {
         return { submit, outcome: "retried", priceMicros: lastPrice };
       }
       const { priceMicros, failure } = await service.dryRun(call);
@@ -121,19 +126,20 @@ class Retry {
     const { records, service, isAccountPaused } = this.deps;
     const until = records.store.context.runtime.now() + TEST_MS;
     const live = await records.get(item.submit.id);
-    const { submit } = live.state === "queued"
+    const { submit } = latest(live).state === "queued"
       ? await service.submit(this.#callFor(live), { until })
       : { submit: await service.waitFor(live, "settled", { until }) };
     if (!isAccountPaused()) return { ...item, submit };
-    const code = codeOf(submit);
-    const message = `The account pause still stands: attempt ${submit.attempt} of ${submit.key} ` +
-      `is ${submit.state}${code ? ` (${code})` : ""}. No other submit was retried.`;
+    const [{ number, state }, code] = [latest(submit), codeOf(submit)];
+    const message = `The account pause still stands: attempt ${number} of ${submit.key} ` +
+      `is ${state}${code ? ` (${code})` : ""}. No other submit was retried.`;
     return { ...item, submit, failure: failure("account_paused", message) };
   }
 
   /** The path and the body are left to the attempt before, and its limit on the price is kept. */
-  #callFor({ key, maxSpendMicros }: Submit): Call {
-    const { attempt, withdrawalsSeen } = this.options;
-    return { key, attempt, maxSpendMicros, withdrawalsSeen, request: { headers: {} } };
+  #callFor(submit: Submit): Call {
+    const [{ key }, { maxSpendMicros }] = [submit, latest(submit)];
+    const { attempt, rulesVersion } = this.options;
+    return { key, attempt, maxSpendMicros, rulesVersion, request: { headers: {} } };
   }
 }

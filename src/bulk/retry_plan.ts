@@ -61,13 +61,13 @@ export async function runRetry(bulk: BulkService, plan: RetryPlan): Promise<Retr
     if (outcome === "retried") result.retried++;
     if (failure?.error.code === "account_paused") result.stoppedByAccount = true;
   };
-  const { withdrawalsSeen } = bulk;
+  const rulesVersion = await bulk.rulesVersion();
   for (const [attempt, keys] of plan.keys) {
     for (let at = 0; at < keys.length && !result.stoppedByAccount; at += KEYS_AT_ONCE) {
       await bulk.retry({ keys: keys.slice(at, at + KEYS_AT_ONCE) }, {
         attempt,
         onItem,
-        withdrawalsSeen,
+        rulesVersion,
       });
     }
   }

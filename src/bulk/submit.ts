@@ -2,12 +2,13 @@
 // it leaves a rejected or parked submit alone, which a call would start again.
 import { type Failure, failure, Refusal } from "../base/errors.ts";
 import type { LINE_OUTCOMES } from "../model/bulk_outcomes.ts";
-import type { BulkDeps } from "./bulk.ts";
-import { asBooked } from "./report.ts";
 import { type Call, SubmitRefusal } from "../model/call.ts";
 import { isSameId } from "../model/filter.ts";
-import { keysOf } from "../intake/locator.ts";
-import { nextAttempt, type State, type Submit } from "../model/submit.ts";
+import { keysOf } from "../model/keys.ts";
+import { nextAttempt } from "../model/outcome.ts";
+import { latest, type State, type Submit } from "../model/submit.ts";
+import type { BulkDeps } from "./bulk.ts";
+import { asBooked } from "./report.ts";
 
 export interface LineOptions {
   /** The batch of each line that names none. */
@@ -39,7 +40,7 @@ export async function submitLine(
     reopen: line.reopen || options.reopen,
   };
   const live = await find(deps, call);
-  const leftAlone = live && live.attempt >= (call.attempt ?? 1) &&
+  const leftAlone = live && latest(live).number >= (call.attempt ?? 1) &&
     whyLeftAlone(deps, live, options);
   if (leftAlone) return { ...about(live), outcome: "left_alone", failure: leftAlone };
   try {
@@ -79,8 +80,9 @@ function whyLeftAlone(
   live: Submit,
   { resubmitRejected }: LineOptions,
 ): Failure | null {
-  if (live.state === "parked") return failure("submit_parked", "It is parked. Use resolve.");
-  if (live.state !== "rejected") return null;
+  const attempt = latest(live);
+  if (attempt.state === "parked") return failure("submit_parked", "It is parked. Use resolve.");
+  if (attempt.state !== "rejected") return null;
   const next = nextAttempt(live);
   // Under the account pause, a key that Sume has refused would wait in line, where no retry finds it.
   if (resubmitRejected && !(next && deps.isAccountPaused())) return null;
@@ -89,7 +91,7 @@ function whyLeftAlone(
     : "add --resubmit-rejected (resubmit_rejected in the API)";
   return failure(
     "submit_rejected",
-    `It was rejected with ${live.failure.error.code}. To send it again, ${how}.`,
+    `It was rejected with ${attempt.failure.error.code}. To send it again, ${how}.`,
   );
 }
 
@@ -107,6 +109,6 @@ async function dryRun(
   return { key, outcome: "handed_over", priceMicros: asBooked(priceMicros), failure };
 }
 
-function about({ key, state, batch }: Submit): Pick<LineResult, "key" | "state" | "batch"> {
-  return { key, state, batch };
+function about(submit: Submit): Pick<LineResult, "key" | "state" | "batch"> {
+  return { key: submit.key, state: latest(submit).state, batch: submit.batch };
 }

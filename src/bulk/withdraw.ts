@@ -1,15 +1,15 @@
 import pMap from "p-map";
 import { draining } from "../base/errors.ts";
 import { Wakeup } from "../base/wakeup.ts";
+import type { BulkOutcome } from "../model/bulk_outcomes.ts";
+import { type Filter, matches } from "../model/filter.ts";
 import { checkedFilter, type Selection } from "../model/selection.ts";
+import { hasNoJobComing, isOpen, latest, type Submit } from "../model/submit.ts";
+import { stopSending } from "../model/transitions.ts";
 import { StoreUnconfirmed } from "../store/errors.ts";
 import type { BulkDeps } from "./bulk.ts";
-import type { BulkOutcome } from "../model/bulk_outcomes.ts";
 import { BulkReport } from "./report.ts";
 import { AT_ONCE, type BulkOptions, selected } from "./selection.ts";
-import { type Filter, matches } from "../model/filter.ts";
-import { hasNoJobComing, isOpen, type Submit } from "../model/submit.ts";
-import { stopSending } from "../model/transitions.ts";
 
 /** On a shared store, a withdrawal that is unfinished at two looks this far apart is taken over. */
 const TAKE_OVER_MS = 60_000;
@@ -28,7 +28,7 @@ export class BulkWithdrawals {
   constructor(private readonly deps: BulkDeps) {
     this.#wakeup = new Wakeup(deps.records.store.context.runtime);
     deps.records.onChange((before, after) => {
-      if (before && !before.stopped && after.stopped) {
+      if (before && !latest(before).stopped && latest(after).stopped) {
         this.#marking.forEach((hear) => hear(before, after));
       }
     });
@@ -41,13 +41,16 @@ export class BulkWithdrawals {
     let seenBefore: string[] = [];
     tasks.loop("bulk withdrawals", async () => {
       const left = stops.unfinished().filter(([id]) => !this.#marking.has(id));
-      for (const [id, filter] of left) {
+      for (const [id, { filter }] of left) {
         if (store.shared && !seenBefore.includes(id)) continue;
         await this.#mark(id, filter, new BulkReport("withdraw", false))
           .catch((error) => tasks.stopping || Promise.reject(error));
       }
       seenBefore = left.map(([id]) => id);
-      return store.shared ? runtime.now() + TAKE_OVER_MS : Infinity;
+      return Math.min(
+        await stops.dropOld(),
+        store.shared ? runtime.now() + TAKE_OVER_MS : Infinity,
+      );
     }, this.#wakeup);
   }
 
@@ -60,7 +63,7 @@ export class BulkWithdrawals {
         await pMap(page, async (before) => {
           const now = records.store.context.runtime.now();
           const submit = dryRun ? stopSending(before, now) : await service.withdraw(before.key);
-          report.add({ submit, outcome: outcomeOf(submit, before.state === "queued") });
+          report.add({ submit, outcome: outcomeOf(submit, latest(before).state === "queued") });
         });
       }
       return report;
@@ -71,8 +74,9 @@ export class BulkWithdrawals {
       await this.#mark(await stops.add(filter), filter, report, startedAt);
     } catch (error) {
       this.#mayBeStored ||= error instanceof StoreUnconfirmed;
-      this.#wakeup.wake();
       throw error;
+    } finally {
+      this.#wakeup.wake();
     }
     return report;
   }
@@ -82,8 +86,9 @@ export class BulkWithdrawals {
     const { records, stops } = this.deps;
     const { tasks } = records.store.context;
     const count = (before: Submit, submit: Submit): void => {
-      const isNew = before.state === "queued" ||
-        (submit.state === "withdrawn" && submit.settledAt > startedAt);
+      const attempt = latest(submit);
+      const isNew = latest(before).state === "queued" ||
+        (attempt.state === "withdrawn" && attempt.settledAt > startedAt);
       report.add({ submit, outcome: outcomeOf(submit, isNew) });
     };
     // Whoever comes to a covered submit first marks it, such as a worker. If that takes it out of
@@ -113,23 +118,25 @@ export class BulkWithdrawals {
   }
 
   async #applyStops(filter: Filter, done?: (seen: Submit, submit: Submit) => void): Promise<void> {
-    const { records, stops, dispatcher } = this.deps;
+    const { records, stops, workers } = this.deps;
     for await (const page of selected(this.deps, { filter }, {})) {
       await pMap(page, async (seen) => {
-        const isDone = seen.state === "accepted" || !stops.covers(seen);
+        const isDone = latest(seen).state === "accepted" || !stops.covers(seen);
         const submit = isDone
           ? seen
           : await records.update(seen.id, (current) => stops.apply(current));
-        if (submit.stopped && isOpen(submit)) dispatcher.workOn(submit.id);
+        const attempt = latest(submit);
+        if (attempt.stopped && isOpen(attempt)) workers.workOn(submit.id);
         // One that is not stopped, though it could be, was opened after the withdrawal.
-        if (submit.stopped || submit.state === "accepted") done?.(seen, submit);
+        if (attempt.stopped || attempt.state === "accepted") done?.(seen, submit);
       }, { concurrency: AT_ONCE });
     }
   }
 }
 
 function outcomeOf(submit: Submit, wasQueued: boolean): BulkOutcome {
-  if (submit.state === "accepted") return "too_late";
-  if (!hasNoJobComing(submit) || submit.abandoned) return "in_doubt";
+  const attempt = latest(submit);
+  if (attempt.state === "accepted") return "too_late";
+  if (!hasNoJobComing(attempt) || attempt.abandoned) return "in_doubt";
   return wasQueued ? "withdrawn" : "already_ended";
 }

@@ -6,7 +6,7 @@ import { RESULT_COLUMNS, resultRow } from "../api/result_row.ts";
 import { csvHeader, csvRows } from "../base/csv.ts";
 import { LIMITS } from "../base/limits.ts";
 import { readUsd, toUsd } from "../base/money.ts";
-import type { Outcome } from "../model/submit.ts";
+import type { Outcome } from "../model/outcome.ts";
 import { describeUnknown } from "./describe.ts";
 import type { CheckedFile, Entry } from "./input/checked_file.ts";
 import { columnId } from "./input/read_sheet.ts";

@@ -1,6 +1,7 @@
 // The answer to "was it charged?" in a person's words. It is made from `charges` and nothing else.
 import type { Charge } from "../model/charge.ts";
-import type { Submit } from "../model/submit.ts";
+import { chargesOf } from "../model/charges.ts";
+import { latest, type Submit } from "../model/submit.ts";
 import { capitalised, counted, dollars } from "./format.ts";
 
 export interface ChargeWords {
@@ -9,7 +10,8 @@ export interface ChargeWords {
   headline: string;
 }
 
-export function chargeOf({ charges, state }: Pick<Submit, "charges" | "state">): ChargeWords {
+export function chargeOf(submit: Submit): ChargeWords {
+  const [charges, { state }] = [chargesOf(submit), latest(submit)];
   if (charges.length === 0) {
     const headline = state === "queued" ? "Not charged yet: no job" : "Not charged: no job";
     return { answer: "no", headline };

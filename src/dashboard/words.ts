@@ -1,8 +1,9 @@
 // What things are called on the pages. The API's own messages speak to programs, and these to people.
 import type { Code, Failure } from "../base/errors.ts";
 import type { Filter } from "../model/filter.ts";
+import type { Outcome } from "../model/outcome.ts";
 import { causeOf } from "../model/problem.ts";
-import type { Outcome, State } from "../model/submit.ts";
+import type { State } from "../model/submit.ts";
 import type { Scope, WaitReason } from "../model/sume_terms.ts";
 
 export type Tone = "good" | "warn" | "bad" | "busy" | "plain";

@@ -1,7 +1,7 @@
 import type { JsonObject } from "../base/json.ts";
-import type { Change } from "../store/change.ts";
 import { factsOf } from "../model/facts.ts";
-import { isHandedOver, type Submit } from "../model/submit.ts";
+import { isHandedOver, latest, type Submit } from "../model/submit.ts";
+import type { Change } from "../store/change.ts";
 
 export interface NewEvent {
   event: string;
@@ -18,7 +18,7 @@ export interface EventSink {
 }
 
 /** The `submit` member of an event. */
-export function submitInEvent(submit: Submit, attempt = submit.attempt): JsonObject {
+export function submitInEvent(submit: Submit, attempt = latest(submit).number): JsonObject {
   return { key: submit.key, attempt, ...factsOf(submit) };
 }
 
@@ -29,16 +29,19 @@ export function addEndingEvent(
   before: Submit | null,
   after: Submit,
 ): void {
-  if (!after.owesEvents || !isHandedOver(after) || !before || before.state === after.state) return;
-  if (after.state !== "rejected" && after.state !== "parked" && after.state !== "withdrawn") return;
-  const { key, attempt, updatedAt } = after;
-  const event = `submit.${after.state}`;
+  const attempt = latest(after);
+  const { state, number, updatedAt } = attempt;
+  if (!after.owesEvents || !isHandedOver(attempt) || !before || latest(before).state === state) {
+    return;
+  }
+  if (state !== "rejected" && state !== "parked" && state !== "withdrawn") return;
+  const event = `submit.${state}`;
   const body = {
     event,
     status: "ERROR",
-    error: after.state === "withdrawn" ? undefined : after.failure?.error,
-    reason: after.state === "parked" ? after.reason : undefined,
+    error: state === "withdrawn" ? undefined : attempt.failure?.error,
+    reason: state === "parked" ? attempt.reason : undefined,
     submit: submitInEvent(after),
   };
-  events.add(change, { event, subject: [key, attempt, updatedAt], about: key, body });
+  events.add(change, { event, subject: [after.key, number, updatedAt], about: after.key, body });
 }

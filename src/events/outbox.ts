@@ -1,14 +1,15 @@
 import pMap from "p-map";
 import { sha256 } from "../base/crypto.ts";
 import { invalid, refuse } from "../base/errors.ts";
+import type { Payload } from "../base/payload.ts";
 import { toBytes } from "../base/text.ts";
 import type { Holds } from "../rules/holds.ts";
 import { Change, type Key } from "../store/change.ts";
-import type { Payload, Payloads } from "../store/payloads.ts";
+import type { Payloads } from "../store/payloads.ts";
 import type { Store } from "../store/store.ts";
 import { type Again, type Task, TaskQueue } from "../store/task_queue.ts";
-import type { EventSink, NewEvent } from "./events.ts";
 import { backOffMs, MAX_WAIT_MS } from "../sume/waits.ts";
+import type { EventSink, NewEvent } from "./events.ts";
 import { type EventReceiver, postEvent } from "./post_event.ts";
 
 export interface Undelivered {

@@ -1,34 +1,37 @@
 import type { Context } from "../base/context.ts";
 import { type Failure, Refusal, refuse, retryableIn } from "../base/errors.ts";
-import type { Spend } from "../spend/spend.ts";
-import { shownFor } from "../spend/standing.ts";
-import type { JobReader } from "../sume/job_reader.ts";
-import { type Admission, admit, type Claim, type Report } from "../model/admit.ts";
+import { type Admission, admit, type Claim, notAllowed } from "../model/admit.ts";
 import { type Call, type DryRun, SubmitRefusal, type Wait } from "../model/call.ts";
-import { keyStemOf } from "../records/content_index.ts";
-import {
-  bytesOf,
-  completeDraft,
-  conflict,
-  type Draft,
-  isKnownOnlyFromSume,
-  recognise,
-} from "../model/draft.ts";
+import type { Job } from "../model/charge.ts";
+import type { Draft } from "../model/draft.ts";
 import { isSameId } from "../model/filter.ts";
-import type { Decide } from "../model/key_window.ts";
-import { keysOf, type Location, type Locator } from "./locator.ts";
+import type { Present } from "../model/key_window.ts";
+import { keysOf } from "../model/keys.ts";
+import type { Match } from "../model/match.ts";
 import { failureFor, resultFor, STOPPED } from "../model/results.ts";
+import { shownFor } from "../model/shown.ts";
+import { isErased, isOpen, latest, type Submit } from "../model/submit.ts";
+import type { Observer } from "../observe/observer.ts";
+import { keyStemOf } from "../records/content_index.ts";
+import { isKnownOnlyFromSume } from "../records/found_jobs.ts";
 import type { SubmitRepository } from "../records/repository.ts";
 import type { Stops } from "../rules/stops.ts";
-import { isErased, isOpen, jobOf, type Submit } from "../model/submit.ts";
+import type { Spend } from "../spend/spend.ts";
+import type { JobReader } from "../sume/job_reader.ts";
+import type { Location, Locator } from "./locator.ts";
+import type { Orders } from "./orders.ts";
+import { bytesOf, completeDraft, mismatch, recognise } from "./requests.ts";
 
 export interface AdmitterDeps {
   records: SubmitRepository;
   locator: Locator;
+  orders: Orders;
   stops: Stops;
   spend: Spend;
   jobs: JobReader;
-  decide: Decide;
+  observer: Observer;
+  match: Match;
+  present(): Present;
   /** Set while a restored store is catching up. */
   whyBehind(): Failure | undefined;
 }
@@ -39,28 +42,24 @@ export interface PendingCall {
   keys: string[];
   request: Draft;
   claim: Claim;
-  /** What Sume has said of the last attempt's job, if the call had to ask. */
-  reported?: Report;
-  /** The bulk withdrawals in force when the call was first judged. Any later one covers it. */
-  stopsSeen?: { batch: string | undefined; ids: string[] | undefined };
 }
 
 /** Sume is asked about a job for this long at most, even by a call that would wait longer. */
 const ASK_MS = 10_000;
 const CATCH_UP_RETRY_MS = 5000;
 const CATCH_UP_LOOK_MS = 50;
-const STARTS_SENDING: Admission["kind"][] = ["open", "resubmit", "unpark"];
+export const STARTS_SENDING: Admission["kind"][] = ["open", "resubmit", "unpark"];
 
 /** Gathers what `admit` needs to decide on a call, and turns its refusals into errors. It never writes. */
 export class Admitter {
   constructor(private readonly context: Context, private readonly deps: AdmitterDeps) {}
 
   async prepare(call: Call, { handsOver }: Pick<Wait, "handsOver">): Promise<PendingCall> {
-    const { records, locator } = this.deps;
+    const { records } = this.deps;
     const keys = keysOf(call);
     let { request } = call;
     if (!("fingerprint" in request)) {
-      const { id } = await locator.byName(call, keys);
+      const id = await records.idOfAny(keys);
       const live = id === null ? null : await records.get(id);
       if (live) this.checkTenant(call, live);
       request = await completeDraft(request, live, records.payloads);
@@ -75,20 +74,13 @@ export class Admitter {
     };
   }
 
-  /** Whether the call is sure to be new if none of its keys is taken. */
-  isKnownByKeys(call: Call): boolean {
-    const { locator, whyBehind } = this.deps;
-    return !locator.looksPastKeys(call) && !(call.ids?.message && whyBehind());
-  }
-
   /** Finds the call's record. Throws if it cannot be told whether the call is a repeat. */
   async locate(pending: PendingCall, wait: Wait = { until: 0 }): Promise<Location> {
     const { call, keys, request } = pending;
     const wasBehind = this.deps.whyBehind() !== undefined;
     const location = await this.deps.locator.locate(call, keys, request);
     // A catch-up gives each job to the submit with its key, and this call's job may have another.
-    const mayHaveOtherKey = location.seenLink || (location.id === null && call.ids?.message);
-    if (wasBehind && mayHaveOtherKey) {
+    if (wasBehind && location.seenLink) {
       await this.#waitForCatchUp(wait);
       return await this.locate(pending, wait);
     }
@@ -98,10 +90,10 @@ export class Admitter {
 
   /** The record as the call is to be judged against it. Throws if it is another tenant's. */
   async prepareRecord({ call, request }: PendingCall, stored: Submit): Promise<Submit> {
-    const { records, stops } = this.deps;
-    const recognised = await recognise(stored, request, records.payloads);
+    const { stops } = this.deps;
+    const recognised = await recognise(stored, request, this.deps);
     const isFirstCall = recognised !== stored && isKnownOnlyFromSume(stored);
-    const live = isFirstCall ? withNamesOf(call, recognised) : recognised;
+    const live = isFirstCall ? withNamesOf(call, request, recognised) : recognised;
     this.checkTenant(call, live);
     return stops.apply(live);
   }
@@ -119,45 +111,44 @@ export class Admitter {
     throw onlyTenant ? refusal : new SubmitRefusal(refusal, live);
   }
 
-  admit(pending: PendingCall, live: Submit | null): Admission {
-    const { decide, stops } = this.deps;
-    const { call, claim, reported, stopsSeen } = pending;
-    const batch = live?.batch ?? call.batch;
-    if (!stopsSeen || stopsSeen.batch !== batch) {
-      pending.stopsSeen = { batch, ids: stops.inForce(batch) };
-    }
-    const admission = admit(live, claim, decide(), reported);
+  admit({ call, claim }: PendingCall, submit: Submit | null): Admission {
+    const { present, stops } = this.deps;
+    const admission = admit(submit, claim, present());
     if (!STARTS_SENDING.includes(admission.kind)) return admission;
-    // Until it has caught up, the store may not know that an earlier attempt has a job.
-    const isNewAttempt = admission.kind === "open" && admission.attempt > (live?.attempt ?? 1);
-    const cause = isNewAttempt && this.deps.whyBehind();
-    if (cause) return { kind: "too_soon", cause };
     const isLaterLine = !call.reopen && stops.isBatchStopped(call.batch);
-    const isOvertaken = live && stops.matchesSince(call.withdrawalsSeen ?? Infinity, live);
+    const isOvertaken = submit && stops.matchesSince(call.rulesVersion ?? Infinity, submit);
     return isLaterLine || isOvertaken ? { kind: "stopped" } : admission;
   }
 
   /** Throws if the admission is a refusal. Returns false if the call is to be admitted afresh. */
-  async enforce(pending: PendingCall, live: Submit | null, admission: Admission): Promise<boolean> {
-    const about = (refusal: Refusal): Refusal => live ? new SubmitRefusal(refusal, live) : refusal;
+  async enforce(
+    pending: PendingCall,
+    submit: Submit | null,
+    admission: Admission,
+  ): Promise<boolean> {
+    const about = (refusal: Refusal): Refusal =>
+      submit ? new SubmitRefusal(refusal, submit) : refusal;
     switch (admission.kind) {
-      case "too_soon":
-        throw about(new Refusal(retryableIn(admission.cause, CATCH_UP_RETRY_MS)));
       case "stopped":
         throw about(new Refusal(STOPPED));
-      case "not_allowed": {
-        const why = `Attempt ${pending.call.attempt} is not allowed. ${admission.why}`;
-        throw about(refuse("attempt_not_allowed", why));
-      }
+      case "not_allowed":
+        throw about(notAllowed(pending.call.attempt ?? 1, admission.why));
       case "conflict":
-        throw live && about(await conflict(pending.request, live, this.deps.records.payloads));
+        throw submit && about(await mismatch(pending.request, submit, this.deps.records.payloads));
       case "ask":
-        pending.reported = await this.#ask(admission.jobId, live)
+        await Promise.all(admission.jobs.map((job) => submit && this.#ask(submit, job)))
           .catch((error) => Promise.reject(error instanceof Refusal ? about(error) : error));
+        pending.claim.hasAsked = true;
         return false;
       default:
         return true;
     }
+  }
+
+  /** Throws while the store catches up, since it may not know yet that an earlier attempt has a job. */
+  assertCurrent(): void {
+    const cause = this.deps.whyBehind();
+    if (cause) throw new Refusal(retryableIn(cause, CATCH_UP_RETRY_MS));
   }
 
   /** What the call would do. Nothing is stored, and nothing is created. */
@@ -167,19 +158,20 @@ export class Admitter {
     let key = call.key;
     try {
       const { id } = await this.locate(pending);
-      const stored = id === null ? null : await records.get(id);
-      const live = stored && await this.prepareRecord(pending, stored);
-      key = live?.key ?? key;
+      let live: Submit | null;
       let admission: Admission;
-      do admission = this.admit(pending, live); while (
-        !await this.enforce(pending, live, admission)
-      );
+      do {
+        live = id === null ? null : await this.prepareRecord(pending, await records.get(id));
+        key = live?.key ?? key;
+        admission = this.admit(pending, live);
+      } while (!await this.enforce(pending, live, admission));
       if (!live || STARTS_SENDING.includes(admission.kind)) {
+        if (live) await this.deps.orders.check(live, call);
         if (skipPrice) return { key, would: "send", priceMicros: null };
         return { key, ...await this.#price(pending, live) };
       }
       const result = resultFor(live, pending.claim);
-      if (result.state === "accepted" || isOpen(result)) {
+      if (latest(result).state === "accepted" || isOpen(latest(result))) {
         return { key, would: "replay", priceMicros: 0 };
       }
       throw new Refusal(failureFor(result, this.context.runtime.now()));
@@ -219,10 +211,11 @@ export class Admitter {
     }
   }
 
-  async #ask(id: string, live: Submit | null): Promise<Report> {
+  async #ask({ id }: Submit, job: Job): Promise<void> {
+    const { jobs, observer } = this.deps;
     const until = this.context.runtime.now() + ASK_MS;
-    const progress = await this.deps.jobs.progress(id, jobOf(live)?.statusPath, "read", until);
-    return { id, status: progress?.job.status ?? null };
+    const progress = await jobs.progress(job.id, job.statusPath, "read", until);
+    if (progress) await observer.read(id, progress.job);
   }
 }
 
@@ -232,8 +225,8 @@ function possibleRepeat({ onlyTenant }: Call, { key }: Submit): Refusal {
     "possible_repeat",
     "Sume has a recent job like this one that the store missed, as it does after a restore, and " +
       "Sume does not show enough to tell whether this call repeats it. Nothing was sent. If it " +
-      "does, repeat it with that job's key. If it is a new order, send it to /submits under a " +
-      "key of its own, or again once ONCE_REPEAT_WINDOW has passed.",
+      "does, repeat it with that job's key. If it is a new order, send it again once " +
+      "ONCE_REPEAT_WINDOW has passed.",
     onlyTenant ? undefined : { key },
   );
 }
@@ -243,8 +236,8 @@ function possibleRepeat({ onlyTenant }: Call, { key }: Submit): Refusal {
  * bound to one tenant cannot take a job over in that way, since it may be another's, unless the
  * job's key was made from that tenant's own content.
  */
-function withNamesOf(call: Call, found: Submit): Submit {
-  const content = { tenant: call.tenant, fingerprint: found.request.fingerprint, take: call.take };
+function withNamesOf(call: Call, { fingerprint }: Draft, found: Submit): Submit {
+  const content = { tenant: call.tenant, fingerprint, take: call.take };
   const mayClaim = !call.onlyTenant || found.key.startsWith(keyStemOf(content));
   const tenant = mayClaim ? call.tenant ?? found.tenant : found.tenant;
   // Ids that were read from a key which only looks like a run's go with the tenant that they gave.
@@ -254,6 +247,6 @@ function withNamesOf(call: Call, found: Submit): Submit {
     tenant,
     batch: found.batch ?? call.batch,
     take: call.take ?? found.take,
-    ids: isErased(found) ? undefined : ids,
+    ids: isErased(latest(found)) ? undefined : ids,
   };
 }

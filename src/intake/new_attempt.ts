@@ -5,8 +5,8 @@ import { jsonProblem } from "../base/json_problem.ts";
 import { toBytes } from "../base/text.ts";
 import { type Draft, draft } from "../model/draft.ts";
 import { readBody } from "../model/sameness.ts";
+import { latest, type Submit } from "../model/submit.ts";
 import type { SubmitService } from "./service.ts";
-import type { Submit } from "../model/submit.ts";
 
 export interface NewAttempt {
   /** Left out, the stored request is sent. */
@@ -17,7 +17,8 @@ export interface NewAttempt {
 }
 
 /** The submit's request with another body, or a 400 if that is not a JSON object or array. */
-export function withEditedBody({ request }: Submit, text: string): Draft {
+export function withEditedBody(submit: Submit, text: string): Draft {
+  const { request } = latest(submit);
   const { body, value } = readBody(toBytes(text));
   if (value === undefined) throw invalid("body", `must be valid JSON: ${jsonProblem(text)}.`);
   if (!isObject(value) && !Array.isArray(value)) throw invalid("body", "must be a JSON object.");
@@ -33,7 +34,7 @@ export async function startNextAttempt(
 ): Promise<Submit> {
   const call = {
     key: seen.key,
-    attempt: seen.attempt + 1,
+    attempt: latest(seen).number + 1,
     request: request ?? { headers: {} },
     maxSpendMicros,
   };

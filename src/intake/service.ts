@@ -2,10 +2,8 @@ import type { Context } from "../base/context.ts";
 import { draining, type Failure, Refusal, refuse } from "../base/errors.ts";
 import { within } from "../base/runtime.ts";
 import type { Bytes } from "../base/text.ts";
-import type { Spend } from "../spend/spend.ts";
-import { isTerminal } from "../sume/answer.ts";
-import type { JobReader } from "../sume/job_reader.ts";
-import { Admitter } from "./admitter.ts";
+import { notAllowed, refusalFor } from "../model/admit.ts";
+import { withAttempt } from "../model/attempts.ts";
 import {
   type Call,
   type DryRun,
@@ -14,35 +12,42 @@ import {
   type SubmitResult,
   type Wait,
 } from "../model/call.ts";
-import { absentWaiters, type Callers } from "../send/callers.ts";
-import type { ContentIndex } from "../records/content_index.ts";
-import { conflict } from "../model/draft.ts";
-import { isSameId } from "../model/filter.ts";
-import type { FoundJobs } from "../records/found_jobs.ts";
-import { Intake, type Taken } from "./intake.ts";
-import { adopt, advanceJob } from "../model/job_transitions.ts";
-import type { Decide } from "../model/key_window.ts";
-import { sentKey } from "../model/keys.ts";
-import { listSubmits, type Page, type Query } from "../records/listing.ts";
-import { Locator } from "./locator.ts";
-import type { Dispatcher, JobPoller } from "../send/ports.ts";
+import type { Job } from "../model/charge.ts";
+import { doubtCharge, jobOf } from "../model/charges.ts";
+import type { Present } from "../model/key_window.ts";
+import { latestKey } from "../model/keys.ts";
+import type { Match } from "../model/match.ts";
+import { CANCEL_OUTCOMES } from "../model/outcome.ts";
 import { hasRoom, noRoom } from "../model/record_size.ts";
-import type { SubmitRepository } from "../records/repository.ts";
 import { resultFor } from "../model/results.ts";
-import { needsReservation } from "../model/send_transitions.ts";
-import type { Stats } from "../records/stats.ts";
-import type { Stops } from "../rules/stops.ts";
 import {
   hasNoJobComing,
   isHandedOver,
   isOpen,
-  type Job,
-  jobOf,
+  latest,
   type Parked,
   type Submit,
 } from "../model/submit.ts";
 import { abandon, hangUp, resend, stopSending } from "../model/transitions.ts";
+import type { Observer } from "../observe/observer.ts";
+import type { Poller } from "../observe/poller.ts";
+import type { ContentIndex } from "../records/content_index.ts";
+import type { FoundJobs } from "../records/found_jobs.ts";
+import type { SubmitRepository } from "../records/repository.ts";
+import type { Stats } from "../records/stats.ts";
 import { waitFor } from "../records/wait_for.ts";
+import type { Stops } from "../rules/stops.ts";
+import { absentWaiters, type Callers } from "../send/callers.ts";
+import type { Workers } from "../send/workers.ts";
+import type { Spend } from "../spend/spend.ts";
+import type { Change } from "../store/change.ts";
+import { isTerminal } from "../sume/answer.ts";
+import type { JobReader } from "../sume/job_reader.ts";
+import { Admitter } from "./admitter.ts";
+import { Intake, type Taken } from "./intake.ts";
+import { Locator } from "./locator.ts";
+import { Orders } from "./orders.ts";
+import { mismatch } from "./requests.ts";
 
 export interface ServiceDeps {
   records: SubmitRepository;
@@ -50,10 +55,12 @@ export interface ServiceDeps {
   callers: Callers;
   spend: Spend;
   jobs: JobReader;
-  dispatcher: Dispatcher;
-  poller: JobPoller;
+  workers: Workers;
+  observer: Observer;
+  poller: Poller;
   stats: Stats;
-  decide: Decide;
+  match: Match;
+  present(): Present;
   /** Set while a restored store is catching up. */
   whyBehind(): Failure | undefined;
   contents: ContentIndex;
@@ -65,7 +72,6 @@ export interface ServiceDeps {
 export type Resolution = { jobId: string } | "resend" | "abandon";
 export type Until = "settled" | "finished";
 
-export const CANCEL_OUTCOMES = ["withdrawn", "canceled", "too_late", "in_doubt"] as const;
 export interface Cancellation {
   outcome: typeof CANCEL_OUTCOMES[number];
   submit: Submit;
@@ -76,18 +82,16 @@ const ACTION_MS = 10_000;
 /** A reader that does not wait for the job's end gives Sume this long to say how it is doing. */
 const GLANCE_MS = 1000;
 
-/**
- * All that can be done with a submit, for every front end. A method that takes `onlyTenant` treats
- * any other tenant's submit as unknown.
- */
+/** All that can be done with a submit, for every front end. */
 export class SubmitService {
   #admitter: Admitter;
   #intake: Intake;
 
   constructor(private readonly context: Context, private readonly deps: ServiceDeps) {
     const locator = new Locator(deps.records, deps.contents, deps.found);
-    this.#admitter = new Admitter(context, { ...deps, locator });
-    this.#intake = new Intake(context, { ...deps, admitter: this.#admitter });
+    const orders = new Orders(deps.records, deps.contents);
+    this.#admitter = new Admitter(context, { ...deps, locator, orders });
+    this.#intake = new Intake(context, { ...deps, orders, admitter: this.#admitter });
   }
 
   /** Stores the call's submit or finds it, sets it going, and waits for it to settle or park. */
@@ -98,7 +102,7 @@ export class SubmitService {
   /** `submit` in two halves, so that a large body can be let go of. The result must be called. */
   async take(call: Call, wait: Wait): Promise<() => Promise<SubmitResult>> {
     const startedAt = this.context.runtime.now();
-    const taken = await this.#intake.take(call, wait).catch(this.#countRefusal(startedAt));
+    const taken = await this.#intake.store(call, wait).catch(this.#countRefusal(startedAt));
     return this.#finisher(taken, startedAt);
   }
 
@@ -107,28 +111,14 @@ export class SubmitService {
   }
 
   /** The record, or a 404. */
-  async find(key: string, onlyTenant?: string): Promise<Submit> {
-    const submit = await this.deps.records.find(key);
-    if (submit && (onlyTenant === undefined || isSameId(submit.tenant, onlyTenant))) return submit;
-    throw refuse("not_found", "No submit has this key. Use the key or url from its answer.");
+  async find(key: string): Promise<Submit> {
+    return await this.deps.records.find(key) ?? Promise.reject(unknownKey());
   }
 
-  /** The submit that has this job in any attempt, or null. */
-  async findByJob(jobId: string, onlyTenant?: string): Promise<Submit | null> {
-    return (await this.list({ jobId, limit: 1 }, onlyTenant)).submits[0] ?? null;
-  }
-
-  async list(query: Query, onlyTenant?: string): Promise<Page> {
-    if (onlyTenant === undefined) return await listSubmits(this.deps.records, query);
-    if (!isSameId(query.tenant ?? onlyTenant, onlyTenant)) return { submits: [], nextCursor: null };
-    return await listSubmits(this.deps.records, { ...query, tenant: onlyTenant, hidesKeys: true });
-  }
-
-  /** The stored body of the live attempt, or null once it has been dropped. */
-  async requestBody({ request }: Submit): Promise<Bytes | null> {
-    return request.body && request.fingerprint !== ""
-      ? await this.deps.records.payloads.read(request.body)
-      : null;
+  /** The stored body of the latest attempt, or null once it has been dropped. */
+  async requestBody(submit: Submit): Promise<Bytes | null> {
+    const { body, fingerprint } = latest(submit).request;
+    return body && fingerprint !== null ? await this.deps.records.payloads.read(body) : null;
   }
 
   /** Waits until a submit has settled or parked, or until its job has ended too. It never sends. */
@@ -140,7 +130,7 @@ export class SubmitService {
     const { records, poller } = this.deps;
     const { runtime } = this.context;
     const isOver = (submit: Submit): boolean =>
-      !isOpen(submit) && (until === "settled" || runningJob(submit) === null);
+      hasEnded(submit) && (until === "settled" || runningJob(submit) === null);
     if (isOver(first) || runtime.now() >= wait.until) return await this.#glance(first);
     let isPolling = false;
     const prod = (submit: Submit, wake: () => void): number => {
@@ -155,28 +145,24 @@ export class SubmitService {
   }
 
   /** A person stops it. Only the states `withdrawn` and `rejected` mean that no job is coming. */
-  async withdraw(key: string, onlyTenant?: string): Promise<Submit> {
-    return await this.#change(await this.find(key, onlyTenant), stopSending);
+  async withdraw(key: string): Promise<Submit> {
+    return await this.#change(await this.find(key), stopSending);
   }
 
   /** Withdraws it, or asks Sume to cancel its job if it has one. */
-  async cancel(key: string, onlyTenant?: string): Promise<Cancellation> {
-    const { jobs, records } = this.deps;
+  async cancel(key: string): Promise<Cancellation> {
+    const { jobs, records, observer, poller } = this.deps;
     const until = this.context.runtime.now() + ACTION_MS;
-    const stopped = await this.withdraw(key, onlyTenant);
-    let submit = isOpen(stopped) ? await this.waitFor(stopped, "settled", { until }) : stopped;
-    if (hasNoJobComing(submit)) {
-      return { outcome: submit.abandoned ? "in_doubt" : "withdrawn", submit };
+    const stopped = await this.withdraw(key);
+    let submit = hasEnded(stopped) ? stopped : await this.waitFor(stopped, "settled", { until });
+    const [attempt, job] = [latest(submit), jobOf(submit)];
+    if (hasNoJobComing(attempt)) {
+      return { outcome: attempt.abandoned ? "in_doubt" : "withdrawn", submit };
     }
-    if (submit.state !== "accepted") return { outcome: "in_doubt", submit };
-    const { job } = submit;
+    if (attempt.state !== "accepted") return { outcome: "in_doubt", submit };
     if (job && !isTerminal(job.status)) {
       const status = await jobs.cancel(job.id, this.context.runtime.now() + ACTION_MS);
-      submit = await this.#change(
-        submit,
-        (current, now) => advanceJob(current, { ...job, status }, now),
-      );
-      await this.deps.poller.refresh(submit, job);
+      await poller.refresh(await observer.read(submit.id, { id: job.id, status }), job);
       submit = await records.get(submit.id);
     }
     return { outcome: jobOf(submit)?.status === "canceled" ? "canceled" : "too_late", submit };
@@ -184,18 +170,25 @@ export class SubmitService {
 
   /** An operator's decision on a parked submit. */
   async resolve(key: string, resolution: Resolution): Promise<Submit> {
-    const { records, stops, decide, owesEvents } = this.deps;
-    const parked = mustBeParked(await this.find(key));
+    const { records, present, owesEvents } = this.deps;
+    const submit = await this.find(key);
+    mustBeParked(submit);
     if (resolution === "abandon") {
-      return await this.#change(parked, (current, now) => abandon(mustBeParked(current), now));
+      return await this.#change(
+        submit,
+        (current, now) => withAttempt(current, abandon(mustBeParked(current), now)),
+      );
     }
-    if (resolution !== "resend") return await this.#adopt(parked, resolution.jobId);
-    return await this.#change(parked, (current) => {
-      const exemptFrom = stops.inForce(current.batch);
-      const interest = { deadline: null, owner: records.store.owner, owesEvents, exemptFrom };
-      const resent = resend(mustBeParked(current), interest, decide());
-      if (needsReservation(resent) && !hasRoom(resent)) throw noRoom(current);
-      return resent;
+    if (resolution !== "resend") return await this.#adopt(submit, resolution.jobId);
+    return await this.#change(submit, (current, _, change) => {
+      const rulesVersion = records.store.rules.require(change);
+      const resent = resend(current, mustBeParked(current), rulesVersion, present());
+      const refusal = refusalFor(resent, latest(resent).number, { hasAsked: true });
+      if (refusal?.kind === "not_allowed") {
+        throw new SubmitRefusal(notAllowed(latest(current).number, refusal.why), current);
+      }
+      if (!doubtCharge(latest(resent)) && !hasRoom(resent)) throw noRoom(current);
+      return owesEvents ? { ...resent, owesEvents } : resent;
     });
   }
 
@@ -223,18 +216,17 @@ export class SubmitService {
 
   async #resultOf(taken: Taken): Promise<SubmitResult> {
     const { submit: admitted, kind, claim } = taken;
-    const ended = isOpen(admitted) ? await this.#stay(taken) : taken;
+    const ended = hasEnded(admitted) ? taken : await this.#stay(taken);
+    const [was, is] = [latest(admitted), latest(ended.submit)];
     // While this call waited, the request may have been refused and another put in its place.
-    if (
-      ended.submit.attempt === admitted.attempt &&
-      ended.submit.request.fingerprint !== admitted.request.fingerprint
-    ) {
-      const request = { ...admitted.request, body: null };
-      const refusal = await conflict(request, ended.submit, this.deps.records.payloads);
+    if (is.number === was.number && is.request.fingerprint !== was.request.fingerprint) {
+      const request = { ...was.request, body: null };
+      const refusal = await mismatch(request, ended.submit, this.deps.records.payloads);
       throw new SubmitRefusal(refusal, ended.submit);
     }
     const submit = kind === "watch" ? resultFor(ended.submit, claim) : ended.submit;
-    const origin = submit.state === "accepted" ? submit.origin : "created";
+    const shown = latest(submit);
+    const origin = shown.state === "accepted" ? shown.origin : "created";
     const started = kind === "open" || kind === "resubmit";
     const caused = kind === "unpark" ? origin === "created" : started && origin !== "found";
     return { submit, replayed: !caused, reply: submit === ended.submit ? ended.reply : undefined };
@@ -242,7 +234,7 @@ export class SubmitService {
 
   /** Waits as the caller asked. When the caller has gone, nothing more is sent for its sake. */
   async #stay({ submit: admitted, kind, wait }: Taken): Promise<Snapshot> {
-    const { records, callers, dispatcher } = this.deps;
+    const { records, callers, workers } = this.deps;
     const { id } = admitted;
     this.context.tasks.enter();
     try {
@@ -250,13 +242,14 @@ export class SubmitService {
       const ended = await waitFor(records, admitted, { until, signal, isOver: hasEnded })
         .finally(() => callers.remove(id, wait));
       const { submit } = ended;
-      if (!isOpen(submit) || isHandedOver(submit) || kind === "watch") return ended;
-      if (submit.state === "in_doubt" && !signal?.aborted) return ended;
+      const attempt = latest(submit);
+      if (!isOpen(attempt) || isHandedOver(attempt) || kind === "watch") return ended;
+      if (attempt.state === "in_doubt" && !signal?.aborted) return ended;
       // If the store is away, the worker does the same when it is back.
-      dispatcher.workOn(id);
+      workers.workOn(id);
       const left = signal?.aborted ? this.#noteHangUp(id) : Promise.resolve();
       return {
-        submit: await left.then(() => dispatcher.withdrawIfUnwanted(id)).catch(() => submit),
+        submit: await left.then(() => workers.withdrawIfUnwanted(id)).catch(() => submit),
       };
     } finally {
       this.context.tasks.leave();
@@ -266,9 +259,11 @@ export class SubmitService {
   #noteHangUp(id: string): Promise<unknown> {
     const { records, callers } = this.deps;
     return records.update(id, async (current) => {
-      if (current.state !== "in_doubt") return current;
-      const gone = await absentWaiters(current, records.store);
-      return callers.until(id) <= this.context.runtime.now() ? hangUp(current, gone) : current;
+      const attempt = latest(current);
+      if (attempt.state !== "in_doubt") return current;
+      const gone = await absentWaiters(attempt, records.store);
+      const hasCaller = callers.until(id) > this.context.runtime.now();
+      return hasCaller ? current : withAttempt(current, hangUp(attempt, gone));
     });
   }
 
@@ -282,38 +277,50 @@ export class SubmitService {
     return await records.get(submit.id);
   }
 
-  async #adopt(parked: Parked, jobId: string): Promise<Submit> {
-    const job = await this.deps.jobs.job(jobId, "read", this.context.runtime.now() + ACTION_MS);
-    if (job?.key !== sentKey(parked)) {
-      const problem = job ? `does not carry the key ${sentKey(parked)}` : "is unknown to Sume";
+  async #adopt(submit: Submit, jobId: string): Promise<Submit> {
+    const { jobs, observer } = this.deps;
+    const key = latestKey(submit);
+    const job = await jobs.job(jobId, "read", this.context.runtime.now() + ACTION_MS);
+    if (job?.key !== key) {
+      const problem = job ? `does not carry the key ${key}` : "is unknown to Sume";
       const message = `Job ${jobId} ${problem}. Give the id of this submit's own job.`;
-      throw new SubmitRefusal(refuse("job_mismatch", message), parked);
+      throw new SubmitRefusal(refuse("job_mismatch", message), submit);
     }
-    return await this.#change(
-      parked,
-      (current, now) => adopt(current, parked, job, "operator", now),
-    );
+    return (await observer.found(job, { source: "operator", adopt: true })).submit ?? submit;
   }
 
-  async #change({ id }: Submit, edit: (current: Submit, now: number) => Submit): Promise<Submit> {
+  async #change(
+    { id }: Submit,
+    edit: (current: Submit, now: number, change: Change) => Submit,
+  ): Promise<Submit> {
     const { runtime, tasks } = this.context;
+    const { records, workers } = this.deps;
     if (tasks.stopping) throw draining();
-    const submit = await this.deps.records.update(id, (current) => edit(current, runtime.now()));
-    if (isOpen(submit)) this.deps.dispatcher.workOn(id);
+    const submit = await records.update(
+      id,
+      (current, change) => edit(current, runtime.now(), change),
+    );
+    if (!hasEnded(submit)) workers.workOn(id);
     return submit;
   }
 }
 
+export function unknownKey(): Refusal {
+  return refuse("not_found", "No submit has this key. Use the key or url from its answer.");
+}
+
 function hasEnded(submit: Submit): boolean {
-  return !isOpen(submit);
+  return !isOpen(latest(submit));
 }
 
 function runningJob(submit: Submit): Job | null {
-  return submit.state === "accepted" && submit.job?.result === undefined ? submit.job : null;
+  const job = latest(submit).state === "accepted" ? jobOf(submit) : null;
+  return job?.result === undefined ? job : null;
 }
 
 function mustBeParked(submit: Submit): Parked {
-  if (submit.state === "parked") return submit;
-  const message = `Only a parked submit can be resolved, and this one is ${submit.state}.`;
+  const attempt = latest(submit);
+  if (attempt.state === "parked") return attempt;
+  const message = `Only a parked submit can be resolved, and this one is ${attempt.state}.`;
   throw new SubmitRefusal(refuse("submit_not_parked", message), submit);
 }

@@ -1,15 +1,11 @@
-import { type Failure, failure } from "../base/errors.ts";
+import { type Refusal, refuse } from "../base/errors.ts";
 import { LIMITS } from "../base/limits.ts";
-import { isDead, type JobStatus } from "../sume/answer.ts";
-import { type DecisionContext, whyKeyIsUnsafe } from "./key_window.ts";
-import {
-  type EarlierAttempt,
-  hasNoJobComing,
-  isOpen,
-  isSettled,
-  jobOf,
-  type Submit,
-} from "./submit.ts";
+import { isWaived, type Job } from "./charge.ts";
+import { chargesOf, jobOf } from "./charges.ts";
+import { type Present, whyKeyIsUnsafe } from "./key_window.ts";
+import { chargesInTheWay } from "./may_send.ts";
+import { type Attempt, hasNoJobComing, isOpen, isSettled, latest, type Submit } from "./submit.ts";
+import { OR_FORCE } from "./transitions.ts";
 
 /** What a call asks for. */
 export interface Claim {
@@ -18,140 +14,130 @@ export interface Claim {
   force?: boolean;
   reopen?: boolean;
   handsOver?: boolean;
+  /** Set once Sume has been asked how the order's jobs are doing. */
+  hasAsked?: boolean;
 }
 
 /** What a call does to the record under its key. */
 export type Admission =
-  /** Shares the live attempt, and keeps it wanted. */
+  /** Shares the latest attempt, and keeps it wanted. */
   | { kind: "join" }
   /** Gets the result, but neither starts a send nor keeps one wanted. */
   | { kind: "watch" }
-  /** Starts sending a parked submit again. */
+  /** Starts sending a parked attempt again. */
   | { kind: "unpark" }
   /** Starts sending the call's request as this attempt. */
   | { kind: "open"; attempt: number }
-  /** Starts sending the live attempt's stored request again. */
+  /** Starts sending the latest attempt's stored request again. */
   | { kind: "resubmit" }
   /** A person has stopped it, and the call does not ask to reopen it. */
   | { kind: "stopped" }
-  /** It is a new attempt, and the store is still catching up. */
-  | { kind: "too_soon"; cause: Failure }
+  /** Its request is not the stored one, or cannot be told to be. */
   | { kind: "conflict" }
   | { kind: "not_allowed"; why: string }
-  /** It depends on how Sume reports this job now. */
-  | { kind: "ask"; jobId: string };
+  /** It depends on how Sume reports these jobs now. */
+  | { kind: "ask"; jobs: Job[] };
 
-/** What Sume said after an "ask". The status is null if Sume does not know the job. */
-export interface Report {
-  id: string;
-  status: JobStatus | null;
-}
+export function admit(submit: Submit | null, claim: Claim, present: Present): Admission {
+  const number = claim.attempt ?? 1;
+  if (!submit) return { kind: "open", attempt: number };
+  const last = latest(submit);
+  if (number > last.number) return admitNewAttempt(submit, number, claim);
 
-const OR_FORCE = "To pay for another job all the same, add force: true.";
-/** Rejects a queued attempt when an earlier one, which was thought to have no job, has one. */
-export const EARLIER_JOB_FOUND = failure(
-  "attempt_not_allowed",
-  `An earlier attempt turned out to have a job, so the latest was not sent. ${OR_FORCE}`,
-);
-const NEEDS_FORCE: Admission = { kind: "not_allowed", why: EARLIER_JOB_FOUND.error.message };
-
-export function admit(
-  live: Submit | null,
-  claim: Claim,
-  context: DecisionContext,
-  reported?: Report,
-): Admission {
-  const attempt = claim.attempt ?? 1;
-  if (!live) return { kind: "open", attempt };
-  if (attempt > live.attempt) return admitNewAttempt(live, attempt, claim, reported);
-  if (attempt === live.attempt && wasRejectedForEarlierJob(live) && !claim.force) {
-    return NEEDS_FORCE;
-  }
-
-  const namesLive = attempt === live.attempt;
-  const isLive = claim.fingerprint === live.request.fingerprint;
-  const isEarlier = !namesLive && matchesEarlier(live, claim.fingerprint);
+  const namesLast = number === last.number;
+  const isLast = claim.fingerprint === last.request.fingerprint;
+  const isEarlier = !namesLast && matchesEarlier(submit, claim.fingerprint);
   // A request that has no job coming may be replaced, but only by a call that names its attempt.
-  if (!isLive && !isEarlier && !(namesLive && hasNoJobComing(live))) return { kind: "conflict" };
+  if (!isLast && !isEarlier && !(namesLast && hasNoJobComing(last))) return { kind: "conflict" };
 
-  if (live.state === "accepted") return { kind: "join" };
+  if (last.state === "accepted") return { kind: "join" };
 
   // The order has been paid for once, or may have been. Only a call for attempt N starts attempt N.
-  if (!namesLive && earlierWithJob(live)) {
-    return { kind: isEarlier || isOpen(live) ? "watch" : "conflict" };
+  if (!namesLast && earlierWithJob(submit)) {
+    return { kind: isEarlier || isOpen(last) ? "watch" : "conflict" };
   }
 
-  if (live.stopped && !claim.reopen) {
+  if (last.stopped && !claim.reopen) {
     // The send that is under way may yet bring a job, and a caller who waits should hear of it.
-    return { kind: live.state === "in_doubt" && !claim.handsOver ? "watch" : "stopped" };
+    return { kind: last.state === "in_doubt" && !claim.handsOver ? "watch" : "stopped" };
   }
 
-  if (hasNoJobComing(live)) {
-    if (namesLive || isLive) return { kind: "open", attempt: live.attempt };
-    // A call for a superseded attempt never replaces a later attempt's body.
-    return { kind: live.request.body ? "resubmit" : "watch" };
+  if (isOpen(last)) return { kind: "join" };
+  const refusal = refusalFor(submit, last.number, {
+    ...claim,
+    force: claim.force && namesLast,
+  });
+  if (last.state === "parked") {
+    return { kind: refusal || whyKeyIsUnsafe(last.doubt, present) ? "watch" : "unpark" };
   }
-
-  if (live.state !== "parked") return { kind: "join" };
-  return { kind: whyKeyIsUnsafe(live.doubt, context) ? "watch" : "unpark" };
-}
-
-function wasRejectedForEarlierJob(live: Submit): boolean {
-  return live.state === "rejected" && live.failure.error.code === EARLIER_JOB_FOUND.error.code;
-}
-
-/** Whether a superseded attempt had this request, or was found at Sume and may have had any. */
-export function matchesEarlier({ earlier }: Submit, fingerprint: string): boolean {
-  return earlier.some((old) => isOfRequest(old, fingerprint));
-}
-
-export function isOfRequest(old: EarlierAttempt, fingerprint: string): boolean {
-  return old.fingerprint === fingerprint || old.fingerprint === "";
-}
-
-/** The latest superseded attempt that has a job or may have one. */
-export function earlierWithJob({ earlier, charges }: Submit): EarlierAttempt | undefined {
-  return earlier.findLast(({ attempt, state, job }) =>
-    state === "accepted" || job !== null ||
-    charges.some((entry) => entry.attempt === attempt && entry.state !== "refunded")
-  );
+  if (refusal) return refusal;
+  if (namesLast || isLast) return { kind: "open", attempt: last.number };
+  // A call for an earlier attempt never replaces a later attempt's body.
+  return { kind: last.request.body ? "resubmit" : "watch" };
 }
 
 export function admitNewAttempt(
-  live: Submit,
-  attempt: number,
-  claim: Claim,
-  reported?: Report,
+  submit: Submit,
+  number: number,
+  claim: Pick<Claim, "force" | "hasAsked">,
 ): Admission {
+  const last = latest(submit);
   const no = (why: string): Admission => ({ kind: "not_allowed", why });
-  const last = `Attempt ${live.attempt}`;
-  if (attempt > live.attempt + 1) {
-    return no(`${last} is the latest, so the next is ${live.attempt + 1}.`);
+  if (number > last.number + 1) {
+    return no(`Attempt ${last.number} is the latest, so the next is ${last.number + 1}.`);
   }
-  if (!isSettled(live)) {
-    return no(`${last} is ${live.state}, so it may yet have a job. Withdraw or resolve it first.`);
+  if (!isSettled(last)) {
+    return no(
+      `Attempt ${last.number} is ${last.state}, so it may yet have a job. Withdraw or resolve it first.`,
+    );
   }
-  if (live.earlier.length + 1 >= LIMITS.attemptsKept) {
+  if (submit.attempts.length >= LIMITS.attemptsKept) {
     return no(`A key takes at most ${LIMITS.attemptsKept} attempts. Use a new key.`);
   }
-  if (!claim.force && wasRejectedForEarlierJob(live)) return NEEDS_FORCE;
-  if (!claim.force && (live.state === "accepted" || live.keyOwner)) {
-    const job = jobOf(live);
-    const jobId = job?.id ?? live.keyOwner?.jobId;
-    const other = live.charges.find((entry) =>
-      entry.attempt === live.attempt && entry.state !== "refunded" && entry.jobId !== null &&
-      entry.jobId !== jobId
-    );
-    if (jobId && other) {
-      return no(
-        `${last}'s key also has job ${other.jobId}, which has not been refunded. ${OR_FORCE}`,
-      );
-    }
-    if (!jobId) return no(`${last}'s key has a job that Sume did not name. ${OR_FORCE}`);
-    if (reported?.id !== jobId) return { kind: "ask", jobId };
-    if (reported.status === null || !isDead(reported.status)) {
-      return no(`${last}'s job ${jobId} is ${reported.status ?? "unknown to Sume"}. ${OR_FORCE}`);
-    }
-  }
-  return { kind: "open", attempt };
+  return refusalFor(submit, number, claim) ?? { kind: "open", attempt: number };
+}
+
+export function notAllowed(attempt: number, why: string): Refusal {
+  return refuse("attempt_not_allowed", `Attempt ${attempt} is not allowed. ${why}`);
+}
+
+/** Refuses now what `maySend` would refuse later, once Sume has said how these jobs are doing. */
+export function refusalFor(
+  submit: Submit,
+  number: number,
+  { force, hasAsked }: Pick<Claim, "force" | "hasAsked">,
+): Admission | null {
+  if (force) return null;
+  const inTheWay = chargesInTheWay(submit, number);
+  const lastResult = latest(submit).state === "accepted" ? jobOf(submit) : null;
+  // A job that stands may have failed since it was last read, and a failed one may have been charged for.
+  const jobs = chargesOf(submit).flatMap((charge) => {
+    const mayMatter = inTheWay.includes(charge) || charge.job === lastResult ||
+      (charge.state === "held" && !isWaived(charge) && !charge.role);
+    return mayMatter && charge.job ? charge.job : [];
+  });
+  if (!hasAsked && jobs.length > 0) return { kind: "ask", jobs };
+  const [charge] = inTheWay;
+  if (!charge) return null;
+  const what = charge.job
+    ? `The order's job ${charge.job.id} is ${charge.job.status}, and has not been refunded.`
+    : "The order has or may have a job that Sume did not name.";
+  return { kind: "not_allowed", why: `${what} ${OR_FORCE}` };
+}
+
+/** Whether an earlier attempt had this request, or was found at Sume and may have had any. */
+export function matchesEarlier({ attempts }: Submit, fingerprint: string): boolean {
+  return attempts.slice(0, -1).some((old) => isOfRequest(old, fingerprint));
+}
+
+export function isOfRequest({ request }: Attempt, fingerprint: string): boolean {
+  return fingerprint.startsWith(request.fingerprint ?? "");
+}
+
+/** The latest of the earlier attempts that has a job or may have one. */
+export function earlierWithJob({ attempts }: Submit): Attempt | undefined {
+  return attempts.slice(0, -1).findLast((attempt) =>
+    attempt.state === "accepted" || ("jobId" in attempt && attempt.jobId !== null) ||
+    attempt.charges.some(({ state }) => state !== "refunded")
+  );
 }

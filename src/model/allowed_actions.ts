@@ -1,14 +1,15 @@
 // What a person can do to a submit as it stands. The service checks again when it is done.
 import { isTerminal } from "../sume/answer.ts";
 import { admitNewAttempt } from "./admit.ts";
+import { jobOf } from "./charges.ts";
 import { problemOf } from "./problem.ts";
-import { isOpen, jobOf, type Submit } from "./submit.ts";
+import { isOpen, latest, type Submit } from "./submit.ts";
 
-const isParked = ({ state }: Submit): boolean => state === "parked";
+const isParked = (submit: Submit): boolean => latest(submit).state === "parked";
 
 const RULES = {
-  withdraw: (submit) => isOpen(submit) && !submit.stopped,
-  cancel: (submit) => submit.state === "accepted" && !!submit.job && !isTerminal(submit.job.status),
+  withdraw: (submit) => isOpen(latest(submit)) && !latest(submit).stopped,
+  cancel: (submit) => !isTerminal(jobOf(submit)?.status ?? "completed"),
   adopt: isParked,
   resend: isParked,
   abandon: isParked,
@@ -26,9 +27,8 @@ export function allowedActions(submit: Submit): SubmitAction[] {
   return (Object.keys(RULES) as SubmitAction[]).filter((action) => allows(submit, action));
 }
 
-/** Whether the next attempt would be admitted with no force, going by the job's last known status. */
+/** Whether the next attempt would be admitted with no force, going by the jobs' last known status. */
 function mayStartAttempt(submit: Submit): boolean {
-  const claim = { fingerprint: submit.request.fingerprint };
-  const lastSeen = jobOf(submit) ?? undefined;
-  return admitNewAttempt(submit, submit.attempt + 1, claim, lastSeen).kind !== "not_allowed";
+  const { kind } = admitNewAttempt(submit, latest(submit).number + 1, { hasAsked: true });
+  return kind === "open" && submit.replacedBy === undefined;
 }

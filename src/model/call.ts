@@ -22,8 +22,8 @@ export interface Call {
   byContent?: boolean;
   /** Tells a deliberate second job for the same content from a repeat. The default is 1. */
   take?: number;
-  /** For a call that is part of a long action: `Stops.seen` at its start. Later withdrawals stop it. */
-  withdrawalsSeen?: number;
+  /** For a call that is part of a long action: the rules' version at its start. Later stops cover it. */
+  rulesVersion?: number;
   /** Set for a caller that may see nothing but the submits of `tenant`. */
   onlyTenant?: boolean;
 }

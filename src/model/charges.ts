@@ -1,27 +1,48 @@
-// Pure functions on a submit's list of charges, which is the one answer to "was it charged?".
-import assert from "node:assert";
-import { isDead, type JobSighting } from "../sume/answer.ts";
-import type { Cost } from "../sume/job_reader.ts";
-import type { ChargeEntry, Submit } from "./submit.ts";
+// Reading a submit's charges and jobs, and entering a job in them.
+import type { Payload } from "../base/payload.ts";
+import { type Cost, isTerminal, JOB_STATUSES, type JobSighting } from "../sume/answer.ts";
+import { type Charge, isFinal, isUnfound, type Job } from "./charge.ts";
+import { type Attempt, latest, type Submit } from "./submit.ts";
 
-/** A job, with what Sume has shown of its cost. */
-export interface CostedJob extends JobSighting {
+/** What one of Sume's answers shows of a job. */
+export interface JobNews extends JobSighting, Pick<Job, "statusPath" | "pollAfterMs" | "stale"> {
   cost?: Cost;
 }
 
-/** Whether the entry stands for a job that may exist and has not been found. */
-export function isUnfound({ state, jobId }: ChargeEntry): boolean {
-  return state === "possible" && jobId === null;
+/** The charges of all attempts, oldest first. */
+export function chargesOf({ attempts }: Submit): Charge[] {
+  return attempts.length === 1 ? attempts[0].charges : attempts.flatMap(({ charges }) => charges);
 }
 
-export function isFinal({ state }: ChargeEntry): boolean {
-  return state === "charged" || state === "refunded";
+export function chargeFor(submit: Submit, jobId: string): Charge | undefined {
+  return chargesOf(submit).find(({ job }) => job?.id === jobId);
+}
+
+/** The attempt whose charges hold this job. */
+export function attemptWith({ attempts }: Submit, jobId: string): Attempt | undefined {
+  return attempts.find(({ charges }) => charges.some(({ job }) => job?.id === jobId));
+}
+
+/** The job that answers an attempt's calls. */
+export function jobOf(submit: Submit, attempt = latest(submit)): Job | null {
+  const jobId = "jobId" in attempt ? attempt.jobId : null;
+  return jobId === null ? null : chargeFor(submit, jobId)?.job ?? null;
+}
+
+/** The same for all attempts, oldest first. */
+export function jobsOf(submit: Submit): Job[] {
+  return submit.attempts.map((attempt) => jobOf(submit, attempt)).filter((job) => job !== null);
+}
+
+/** Whether the job answers an attempt's calls, and how it ended is yet to be stored. */
+export function lacksResult(submit: Submit, jobId: string): boolean {
+  return jobsOf(submit).some(({ id, result }) => id === jobId && result === undefined);
 }
 
 /** A charge that is only possible counts as held. The sums are whole only if `isKnown`. */
-export function costOf({ charges }: Submit): { charged: number; held: number; isKnown: boolean } {
+export function costOf(submit: Submit): { charged: number; held: number; isKnown: boolean } {
   const cost = { charged: 0, held: 0, isKnown: true };
-  for (const { state, micros } of charges) {
+  for (const { state, micros } of chargesOf(submit)) {
     if (state === "refunded") continue;
     if (micros === null) cost.isKnown = false;
     else cost[state === "charged" ? state : "held"] += micros;
@@ -29,61 +50,55 @@ export function costOf({ charges }: Submit): { charged: number; held: number; is
   return cost;
 }
 
-/** The entries whose jobs only a look-up can find, since no send is coming for them. */
-export function unfoundCharges(submit: Submit): ChargeEntry[] {
-  const left = submit.state === "in_doubt" ? submit.charges.slice(0, -1) : submit.charges;
-  return left.filter(isUnfound);
+/** The charge that stands for what the attempt's present sends may make. */
+export function doubtCharge({ charges }: Attempt): Charge | undefined {
+  return charges.find(({ role }) => role === "doubt");
 }
 
-/** The entry that stands for the doubt of a submit that is in doubt or parked. */
-export function liveCharge({ charges }: Submit): ChargeEntry {
-  const entry = charges.at(-1);
-  assert(entry && isUnfound(entry), "A submit in doubt ends its charges with a possible one");
-  return entry;
+/** The attempts with a job that only a scan can find, since no send is coming for it. */
+export function attemptsToSeek({ attempts }: Submit): Attempt[] {
+  return attempts.filter(({ state, charges }) =>
+    charges.some((charge) => isUnfound(charge) && (state !== "in_doubt" || charge.role !== "doubt"))
+  );
 }
 
-/**
- * Says which job `entry` stands for. A job has one entry, so `entry` goes if the job is known
- * already. A null job is one that Sume accepted and did not name, of which no more will be heard.
- */
-export function withJob(
-  charges: ChargeEntry[],
-  entry: ChargeEntry,
-  job: CostedJob | null,
-  heldMicros?: number,
-): ChargeEntry[] {
-  if (job && charges.some(({ jobId }) => jobId === job.id)) return without(charges, entry);
-  const { attempt, hour } = entry;
-  const named: ChargeEntry = {
-    attempt,
-    jobId: job?.id ?? null,
-    state: job ? "held" : "charged",
-    micros: heldMicros ?? entry.micros,
-    hour,
-  };
-  return charges.map((other) => other !== entry ? other : job ? costed(named, job) : named);
-}
-
-/** Takes in news of a job's cost. Returns `charges` itself if that changes nothing. */
-export function withCost(charges: ChargeEntry[], job: CostedJob): ChargeEntry[] {
-  const entry = charges.find(({ jobId }) => jobId === job.id);
-  if (!entry) return charges;
-  const next = costed(entry, job);
-  if (next.state === entry.state && next.micros === entry.micros) return charges;
-  return charges.map((other) => other === entry ? next : other);
-}
-
-export function without(charges: ChargeEntry[], entry: ChargeEntry): ChargeEntry[] {
-  return charges.filter((other) => other !== entry);
-}
-
-/** A final figure gives way only to another, since answers can overtake each other. */
-function costed(entry: ChargeEntry, { status, cost }: CostedJob): ChargeEntry {
-  if (cost && cost.state !== "held") {
-    return { ...entry, state: cost.state, micros: cost.micros ?? entry.micros };
+export function payloadsOf(submit: Submit): Payload[] {
+  const payloads: (Payload | null | undefined)[] = [];
+  for (const attempt of submit.attempts) {
+    payloads.push(attempt.request.body, attempt.state === "accepted" ? attempt.receipt : null);
+    for (const { job } of attempt.charges) payloads.push(job?.result);
   }
-  if (isFinal(entry)) return entry;
-  // Sume refunds every job that fails or is canceled, but says so a moment later if it says at all.
-  const state = isDead(status) && !cost ? "refunded" : "held";
-  return { ...entry, state, micros: cost?.micros ?? entry.micros };
+  return payloads.filter((payload) => !!payload);
+}
+
+/** The attempt with `next` in place of one of its charges, or without that one. */
+export function withCharge<A extends Attempt>(attempt: A, old: Charge, next?: Charge): A {
+  const charges = attempt.charges.flatMap((charge) => charge === old ? next ?? [] : charge);
+  return { ...attempt, charges };
+}
+
+/** The charge once its job is known. A null job is one that Sume accepted and did not name. */
+export function named({ micros, hour, role, waived }: Charge, news: JobNews | null): Charge {
+  const kept = { micros, hour, role: role === "key_owner" ? role : undefined, waived };
+  if (!news) return { job: null, state: "charged", ...kept };
+  const { id, status, statusPath, pollAfterMs, stale } = news;
+  return costed(
+    { job: { id, status, statusPath, pollAfterMs, stale }, state: "held", ...kept },
+    news,
+  );
+}
+
+/** Takes in a job's cost. A final figure gives way only to another, since answers can overtake. */
+export function costed(charge: Charge, { cost }: JobNews): Charge {
+  const isSettling = cost !== undefined && cost.state !== "held";
+  if (isFinal(charge) && !isSettling) return charge;
+  const state = cost?.state ?? "held";
+  const micros = cost?.micros ?? charge.micros;
+  return state === charge.state && micros === charge.micros ? charge : { ...charge, state, micros };
+}
+
+/** Whether the news takes the job further. A status never moves backwards. */
+export function isAhead(news: JobSighting, job: Job): boolean {
+  return !isTerminal(job.status) &&
+    JOB_STATUSES.indexOf(news.status) > JOB_STATUSES.indexOf(job.status);
 }

@@ -1,7 +1,7 @@
 import { skipSpace, spans } from "../base/json.ts";
-import { isDead } from "../sume/answer.ts";
+import { chargesInTheWay } from "./may_send.ts";
 import type { Body } from "./sameness.ts";
-import { hasNoJobComing, isOpen, jobOf, type Submit } from "./submit.ts";
+import { hasNoJobComing, isOpen, isSettled, latest, type Submit } from "./submit.ts";
 
 /** What makes two requests the same for a caller that cannot keep a key. */
 export interface Content {
@@ -29,13 +29,24 @@ export function contentOf(body: Body): Body {
 }
 
 /**
- * Whether a call with the submit's content is a repeat of it, where its sending ended at `endedAt`
- * and the repeat window reaches back to `since`.
+ * What a call with a submit's content is to it, where its sending ended at `endedAt` and the repeat
+ * window reaches back to `since`. It repeats the submit, or replaces one that came to nothing and so
+ * goes on with its order, or is another order.
  */
-export function isRepeat(submit: Submit, endedAt: number, since: number): boolean {
-  if (!isOpen(submit) && endedAt <= since) return false;
+export function relationTo(
+  submit: Submit,
+  endedAt: number,
+  since: number,
+): "repeats" | "replaces" | "another_order" {
+  const attempt = latest(submit);
+  if (!isOpen(attempt) && endedAt <= since) return "another_order";
   // A person's stop holds against a repeat under a new key too.
-  if (hasNoJobComing(submit)) return submit.stopped === true;
-  const job = jobOf(submit);
-  return !job || !isDead(job.status);
+  const isStopped = hasNoJobComing(attempt) && attempt.stopped;
+  return isStopped || !cameToNothing(submit) ? "repeats" : "replaces";
+}
+
+/** Whether another submit may go on with its order. The job that owns a key is another request's. */
+export function cameToNothing(submit: Submit): boolean {
+  return isSettled(latest(submit)) &&
+    chargesInTheWay(submit, Infinity).every(({ role }) => role === "key_owner");
 }

@@ -12,7 +12,7 @@ export interface Facts {
   charges: { attempt: number; job_id: string | null; state: ChargeState; usd: string | null }[];
 }
 
-export function factsOf({ tenant, batch, ids, charges }: Submit): Facts {
+export function factsOf({ tenant, batch, ids, attempts }: Submit): Facts {
   const message = ids?.message;
   // An index too long for a JSON number to hold exactly is shown as text.
   const item = Number(message?.item);
@@ -21,11 +21,13 @@ export function factsOf({ tenant, batch, ids, charges }: Submit): Facts {
     batch: batch ?? null,
     run: ids?.run,
     message: message && { ...message, item: Number.isSafeInteger(item) ? item : message.item },
-    charges: charges.map(({ attempt, jobId, state, micros }) => ({
-      attempt,
-      job_id: jobId,
-      state,
-      usd: micros === null ? null : toUsd(micros),
-    })),
+    charges: attempts.toSorted((a, b) => a.number - b.number).flatMap(({ number, charges }) =>
+      charges.map(({ job, state, micros }) => ({
+        attempt: number,
+        job_id: job?.id ?? null,
+        state,
+        usd: micros === null ? null : toUsd(micros),
+      }))
+    ),
   };
 }

@@ -6,8 +6,8 @@ import {
   checkId,
   givenKey,
   type Identity,
+  lookAlikeKey,
   type Message,
-  messageKey,
   type Run,
   runKey,
 } from "./keys.ts";
@@ -57,7 +57,8 @@ function identityIn(names: Names): Identity | null {
     throw invalid(ways[1], `cannot be given together with ${ways[0]}. Keep one.`);
   }
   if (run) return { key: runKey(run) };
-  if (message) return { key: messageKey(message) };
+  // A hash cannot be searched for other spellings, so Sume gets that of the usual one.
+  if (message) return { key: lookAlikeKey({ message }) };
   const given = key === undefined ? names.fallbackKey() : { field: "key", value: key };
   return given && givenKey(given.field, given.value);
 }

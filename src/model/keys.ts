@@ -1,8 +1,9 @@
 // Keys are part of the stored format, and Sume remembers them: a change here can charge twice.
 import { sha256 } from "../base/crypto.ts";
-import { invalid } from "../base/errors.ts";
+import { invalid, Refusal } from "../base/errors.ts";
 import { normaliseId } from "../base/ids.ts";
 import { LIMITS } from "../base/limits.ts";
+import { latest, type Submit } from "./submit.ts";
 
 export interface Run {
   tenant: string;
@@ -31,11 +32,8 @@ const PRINTABLE = /^[\x20-\x7e]*$/;
 const ATTEMPT_SUFFIX = /^(.+):attempt-([2-9]|[1-9]\d{1,8})$/;
 const LONGEST_SUFFIX_CHARS = ":attempt-999999999".length;
 const MESSAGE_DIGITS = 16;
-const MESSAGE_KEY = new RegExp(`.-[0-9a-f]{${MESSAGE_DIGITS}}$`);
 const CONTENT_DIGITS = 24;
 const CONTENT_KEY = new RegExp(`^content-[0-9a-f]{${CONTENT_DIGITS}}-\\d+$`);
-/** The white space that files, forms and spreadsheets leave at the ends of an id. */
-const PADDINGS = [" ", "  ", "\t", "\n", "\r", "\r\n", "\u00a0", "\u3000", "\ufeff"];
 
 export function runKey({ tenant, order, format, version }: Run): string {
   // A version such as "attempt-2" would make the key read as an attempt of a shorter key.
@@ -49,10 +47,7 @@ export function runKey({ tenant, order, format, version }: Run): string {
 export function messageKey(message: Message): string {
   checkId("message.id", message.id);
   checkKey("message.purpose", message.purpose, LIMITS.keyChars - MESSAGE_DIGITS - 1);
-  return uncheckedMessageKey(message);
-}
-
-function uncheckedMessageKey({ id, item, purpose }: Message): string {
+  const { id, item, purpose } = message;
   return `${purpose}-${sha256(`${id}|${item}`).slice(0, MESSAGE_DIGITS)}`;
 }
 
@@ -68,19 +63,14 @@ export function lookAlikeKey({ run, message }: GivenIds): string {
 }
 
 /**
- * The keys that the message would have under the likely spellings of its id: composed or decomposed,
- * and padded at either end or both. A hash cannot be searched for all of them.
+ * The keys by which a call's record is sought, best first: that of its ids as they were given, and
+ * then the one that it shares with ids that look the same.
  */
-export function respelledKeys(message: Message): string[] {
-  const id = normaliseId(message.id);
-  const padded = (text: string): string[] =>
-    PADDINGS.flatMap((pad) => [pad + text, text + pad, pad + text + pad]);
-  return [...new Set([id, id.normalize("NFD")])].flatMap((text) => [text, ...padded(text)])
-    .map((id) => uncheckedMessageKey({ ...message, id }));
-}
-
-export function mayBeMessageKey(key: string): boolean {
-  return MESSAGE_KEY.test(key);
+export function keysOf({ key, ids }: { key: string | null; ids?: GivenIds }): string[] {
+  if (key === null) return [];
+  const given = ids?.message ? messageKey(ids.message) : key;
+  const shared = ids ? lookAlikeKey(ids) : key;
+  return shared === given ? withHashOf(given) : [...withHashOf(given), shared];
 }
 
 /** How the keys begin that are made for calls with this content and no key. A count follows. */
@@ -112,6 +102,11 @@ export function sentKey({ key, attempt }: Required<Identity>): string {
   return attempt === 1 ? key : withSuffix(key, `:attempt-${attempt}`);
 }
 
+/** The key under which the submit's latest attempt is sent. */
+export function latestKey(submit: Submit): string {
+  return sentKey({ key: submit.key, attempt: latest(submit).number });
+}
+
 /**
  * The keys by which a submit is found, best first. A long key's later attempts reach Sume under
  * its hash, so a job that is adopted from Sume's list may be known by that alone.
@@ -134,11 +129,14 @@ function withSuffix(key: string, suffix: string): string {
   return (key.length + suffix.length > LIMITS.keyChars ? sha256(key) : key) + suffix;
 }
 
-/** The submit that a key seen at Sume may belong to, or null if the key does not tell. */
-export function submitKeyOf(sent: string): string | null {
-  const base = ATTEMPT_SUFFIX.exec(sent)?.[1];
-  if (base !== undefined && /^[0-9a-f]{64}$/.test(base)) return null;
-  return isStorableKey(sent) ? base ?? sent : null;
+/** The submit and the attempt that a key seen at Sume names, or null if no call could name it. */
+export function identityOf(sent: string | null): Required<Identity> | null {
+  try {
+    return sent === null ? null : { attempt: 1, ...givenKey("key", sent) };
+  } catch (error) {
+    if (error instanceof Refusal) return null;
+    throw error;
+  }
 }
 
 export function isStorableKey(text: string): boolean {

@@ -1,6 +1,8 @@
 // Which ends need a person's attention, and the cause under which each is counted and listed.
 import { normaliseId } from "../base/ids.ts";
-import { failureOf, jobOf, outcomeOf, type Submit } from "./submit.ts";
+import { jobOf } from "./charges.ts";
+import { failureOf, outcomeOf } from "./outcome.ts";
+import { latest, type Submit } from "./submit.ts";
 
 /** A job that failed or a request that was refused, and the error's code if there was one. */
 export interface Cause {
@@ -14,7 +16,9 @@ const CODE_CHARS = 60;
 /** Such as `failed:content_policy`, until someone retries or dismisses it. Part of the stored format. */
 export function problemOf(submit: Submit): string | undefined {
   const outcome = outcomeOf(submit);
-  if (submit.dismissed || (outcome !== "failed" && outcome !== "rejected")) return undefined;
+  if (latest(submit).dismissed || (outcome !== "failed" && outcome !== "rejected")) {
+    return undefined;
+  }
   const code = failureOf(submit)?.error.code ?? jobOf(submit)?.errorCode ?? "";
   return normaliseId(`${outcome}:${code.slice(0, CODE_CHARS).toWellFormed()}`);
 }

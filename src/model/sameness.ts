@@ -2,7 +2,6 @@ import { sha256 } from "../base/crypto.ts";
 import { invalid, refuse } from "../base/errors.ts";
 import {
   excessIn,
-  isObject,
   repeatedMember,
   skipSpace,
   spans,
@@ -69,18 +68,6 @@ export function differences(a: Body, b: Body): string[] {
   };
   compare(canonical(a), canonical(b), "");
   return found;
-}
-
-/** Whether a job's `input` rules out that `body` made it. Sume may add fields or leave some out. */
-export function contradicts(input: unknown, body: unknown): boolean {
-  if (input === undefined || input === null || body === undefined || body === null) return false;
-  if (Array.isArray(input) && Array.isArray(body)) {
-    return input.length !== body.length || body.some((item, i) => contradicts(input[i], item));
-  }
-  if (!isObject(input) || !isObject(body)) return input !== body;
-  return Object.keys(body).some((name) =>
-    Object.hasOwn(input, name) && contradicts(input[name], body[name])
-  );
 }
 
 function child(parent: string, member: string | number): string {

@@ -1,18 +1,20 @@
 // Pure functions from one record to the next, for what callers and people do to a submit.
-// What a send does is in send_transitions.ts, and what news of a job does in job_transitions.ts.
-import type { Failure } from "../base/errors.ts";
-import { withHistory } from "./history.ts";
-import { type DecisionContext, doubtFrom, whyKeyIsUnsafe, withClockNoted } from "./key_window.ts";
+// What a send does is in send_transitions.ts, and what news of a job does in observe.ts.
+import { type Failure, failure } from "../base/errors.ts";
+import { endOf, type Wait } from "../base/wait.ts";
+import { common, withAttempt, withCharges, withFailure } from "./attempts.ts";
+import type { Charge } from "./charge.ts";
+import { type Present, stampOf, whyKeyIsUnsafe } from "./key_window.ts";
+import { chargesInTheWay } from "./may_send.ts";
+import { failureOf } from "./outcome.ts";
 import {
-  type Common,
-  type EarlierAttempt,
-  failureOf,
+  type Attempt,
+  attemptOf,
   type Held,
   type InDoubt,
   isHandedOver,
-  type Job,
-  jobOf,
-  type Lasting,
+  isSettled,
+  latest,
   type Open,
   type Parked,
   type ParkReason,
@@ -28,79 +30,73 @@ import {
 export interface Interest {
   deadline: number | null;
   owner: string;
-  owesEvents: boolean;
+  rulesVersion: number;
   maxSpendMicros?: number;
-  exemptFrom?: string[];
 }
 
 /** All that a call gives to the attempt that it opens. */
-export interface Opening
-  extends Interest, Pick<Lasting, "id" | "key" | "tenant" | "batch" | "ids" | "take"> {
-  attempt: number;
+export interface Opening extends Interest {
+  number: number;
   request: StoredRequest;
   /** The time, with a fraction that keeps the submits of one millisecond in order. */
-  placeInLine: number;
+  place: number;
 }
 
-/** The start of a submit, of a new attempt, or of a resubmit after a refusal or a withdrawal. */
-export function open(before: Submit | null, opening: Opening): Queued {
-  const { attempt, placeInLine, deadline } = opening;
-  const now = Math.floor(placeInLine);
-  const same = before?.attempt === attempt ? before : null;
-  const notBefore = before?.notBefore;
-  const event = !same ? "attempt_started" : same.stopped ? "reopened" : "resubmitted";
-  return {
+export const OR_FORCE = "To pay for another job all the same, add force: true.";
+/** Rejects a queued attempt that was asked for in the belief that the order had no job. */
+export const OTHER_JOB_FOUND = failure(
+  "attempt_not_allowed",
+  `The same order turned out to have a job, so its latest attempt was not sent. ${OR_FORCE}`,
+);
+
+/** The start of an attempt, or a new start after its refusal or its withdrawal. */
+export function open(submit: Submit, opening: Opening): Submit {
+  const { number, request, place, deadline } = opening;
+  const now = Math.floor(place);
+  const [last, same] = [submit.attempts.at(-1), attemptOf(submit, number)];
+  const due = dueAfter(last?.notBefore, place);
+  const queued: Queued = {
     state: "queued",
-    id: opening.id,
-    key: before?.key ?? opening.key,
-    tenant: before?.tenant ?? opening.tenant,
-    batch: before?.batch ?? opening.batch,
-    ids: before?.ids ?? opening.ids,
-    take: before?.take ?? opening.take,
-    owesEvents: before?.owesEvents || opening.owesEvents || undefined,
-    earlier: before && !same ? [...before.earlier, asEarlier(before)] : before?.earlier ?? [],
-    charges: before?.charges ?? [],
-    history: before ? withHistory({ history: before.history, attempt }, event, now) : [],
-    createdAt: before?.createdAt ?? now,
-    attempt,
-    request: opening.request,
+    number,
+    request,
+    sends: same?.sends ?? [],
+    charges: same?.charges ?? [],
     deadline,
     maxSpendMicros: opening.maxSpendMicros,
-    sends: same?.sends ?? [],
-    notBefore,
-    keyOwner: same?.keyOwner,
+    rulesVersion: opening.rulesVersion,
+    notBefore: last?.notBefore,
+    keyIsTaken: same?.keyIsTaken,
     keyIsSpent: same?.keyIsSpent,
-    exemptFrom: opening.exemptFrom,
     abandoned: same?.abandoned,
+    edited: same && (same.edited || same.request.fingerprint !== request.fingerprint) || undefined,
     updatedAt: now,
-    dueAt: Math.max(placeInLine, notBefore ?? 0),
+    due,
     failures: 0,
-    failure: before && (notBefore ?? 0) > now ? failureOf(before) : undefined,
+    failure: due.forMs > 0 ? failureOf(submit) : undefined,
     waiters: deadline === null ? [] : [opening.owner],
   };
+  return withAttempt(submit, queued);
 }
 
-export function asEarlier(submit: Submit): EarlierAttempt {
-  const job = jobOf(submit);
-  return {
-    attempt: submit.attempt,
-    state: submit.state,
-    fingerprint: submit.request.fingerprint,
-    // The path can be long, and the task that follows the job has it.
-    job: job && { ...job, statusPath: undefined },
-    code: failureOf(submit)?.error.code,
-    abandoned: submit.abandoned,
-    endedAt: submit.updatedAt,
-  };
+/** What `force` does: the charges that stand in the way of an attempt now never will again. */
+export function waive(submit: Submit, number: number): Submit {
+  const inTheWay = chargesInTheWay(submit, number);
+  return withCharges(submit, (charge) => {
+    // A charge that is waived only until its job is found stands too.
+    const isWaivable = inTheWay.includes(charge) || (charge.waived && charge.job === null);
+    return isWaivable && charge.waived !== "always" ? { ...charge, waived: "always" } : charge;
+  });
 }
 
-/** Another caller wants the same request. Returns `submit` itself if that changes nothing. */
-export function extend(submit: Open, interest: Interest, now: number): Open {
-  const { deadline, owner } = interest;
-  let next = submit;
-  if (next.stopped) next = { ...next, ...reopened(next, interest, now) };
+/** Another caller wants the same request. Returns `attempt` itself if that changes nothing. */
+export function extend(
+  attempt: Open,
+  { deadline, owner, rulesVersion }: Interest,
+  now: number,
+): Open {
+  let next = attempt;
+  if (next.stopped) next = { ...next, stopped: undefined, rulesVersion, updatedAt: now };
   if (next.state === "in_doubt" && next.halt === "caller_left") next = { ...next, halt: undefined };
-  if (interest.owesEvents && !next.owesEvents) next = { ...next, owesEvents: true };
   if (next.deadline === null) return next;
   if (deadline === null) return { ...next, deadline, waiters: [] };
   if (!next.waiters.includes(owner)) next = { ...next, waiters: [...next.waiters, owner] };
@@ -108,33 +104,26 @@ export function extend(submit: Open, interest: Interest, now: number): Open {
 }
 
 /** No caller waits in these sidecars any more. */
-export function withoutWaiters(submit: Open, gone: string[]): Open {
-  const waiters = submit.waiters.filter((owner) => !gone.includes(owner));
-  return waiters.length === submit.waiters.length ? submit : { ...submit, waiters };
+export function withoutWaiters<A extends Open>(attempt: A, gone: string[]): A {
+  const waiters = attempt.waiters.filter((owner) => !gone.includes(owner));
+  return waiters.length === attempt.waiters.length ? attempt : { ...attempt, waiters };
 }
 
-/** A caller has hung up on a submit that is in doubt, and none is left in the sidecars `gone`. */
-export function hangUp(submit: InDoubt, gone: string[]): Open {
-  const next = withoutWaiters(submit, gone);
-  if (isHandedOver(next) || next.waiters.length > 0 || submit.halt) return next;
-  return { ...submit, waiters: [], halt: "caller_left" };
+/** A caller has hung up on an attempt that is in doubt, and none is left in the sidecars `gone`. */
+export function hangUp(attempt: InDoubt, gone: string[]): InDoubt {
+  const next = withoutWaiters(attempt, gone);
+  if (isHandedOver(next) || next.waiters.length > 0 || next.halt) return next;
+  return { ...next, halt: "caller_left" };
 }
 
 /** With `held`, its callers have gone. Without, a person has asked for it. */
-export function withdraw(submit: Submit, now: number, held?: Held): Withdrawn {
-  return {
-    ...common(submit, now),
-    state: "withdrawn",
-    settledAt: now,
-    held,
-    stopped: held ? undefined : true,
-    history: withHistory(submit, "withdrawn", now, held?.cause.error.code ?? "on_request"),
-  };
+export function withdraw(attempt: Attempt, now: number, held?: Held): Withdrawn {
+  const stopped = held ? undefined : true;
+  return { ...common(attempt, now), state: "withdrawn", settledAt: now, held, stopped };
 }
 
-export function reject(submit: Submit, failure: Failure, now: number, job: Job | null): Rejected {
-  const history = withHistory(submit, "rejected", now, failure.error.code);
-  return { ...common(submit, now), state: "rejected", settledAt: now, failure, job, history };
+export function reject(attempt: Attempt, failure: Failure, now: number): Rejected {
+  return { ...common(attempt, now), state: "rejected", settledAt: now, failure, jobId: null };
 }
 
 /**
@@ -142,147 +131,109 @@ export function reject(submit: Submit, failure: Failure, now: number, job: Job |
  * stop is noted on anything that a repeated call would otherwise send.
  */
 export function stopSending(submit: Submit, now: number): Submit {
-  if (submit.state === "accepted" || submit.stopped) return submit;
-  if (submit.state === "queued") return withdraw(submit, now);
-  const history = withHistory(submit, "withdrawal_asked", now);
-  const stopped = { ...submit, stopped: true as const, history, updatedAt: now };
-  return stopped.state === "withdrawn" ? { ...stopped, held: undefined } : stopped;
+  const attempt = latest(submit);
+  if (attempt.state === "accepted" || attempt.stopped) return submit;
+  if (attempt.state === "queued") return withAttempt(submit, withdraw(attempt, now));
+  const stopped = { ...attempt, stopped: true as const, updatedAt: now };
+  return withAttempt(
+    submit,
+    stopped.state === "withdrawn" ? { ...stopped, held: undefined } : stopped,
+  );
 }
 
-/** An operator gives a parked submit up. Its charge stays `possible` until more is known. */
-export function abandon(submit: Parked, now: number): Withdrawn {
-  const history = withHistory(submit, "abandoned", now);
-  return { ...withdraw(submit, now), abandoned: true, history };
+/** An operator gives a parked attempt up. Its charge stays `possible` until more is known. */
+export function abandon(attempt: Parked, now: number): Withdrawn {
+  return { ...withdraw(attempt, now), abandoned: true, charges: attempt.charges.map(disowned) };
 }
 
 export function park(
-  submit: InDoubt & Pick<Parked, "doubt">,
+  attempt: InDoubt & Pick<Parked, "doubt">,
   reason: ParkReason,
   lookUp: Parked["lookUp"],
-  context: DecisionContext,
+  now: number,
 ): Parked {
-  return {
-    ...common(submit, context.now),
-    state: "parked",
-    doubt: withClockNoted(submit.doubt, context),
-    reason,
-    lookUp,
-    failure: submit.failure,
-    history: withHistory(submit, "parked", context.now, reason),
-  };
+  const { doubt, failure } = attempt;
+  return { ...common(attempt, now), state: "parked", doubt, reason, lookUp, failure };
 }
 
-/** A caller has come for a parked submit, so sending starts again, still in doubt. */
-export function unpark(submit: Parked, interest: Interest, now: number): InDoubt {
-  const deadline = submit.deadline === null ? null : interest.deadline;
+/** A caller has come for a parked attempt, so sending starts again, still in doubt. */
+export function unpark(attempt: Parked, interest: Interest, now: number): InDoubt {
+  const deadline = attempt.deadline === null ? null : interest.deadline;
   return {
-    ...common(submit, now),
+    ...common(attempt, now),
     state: "in_doubt",
-    history: withHistory(submit, "resent", now, "called_again"),
-    ...submit.stopped ? reopened(submit, interest, now) : {},
-    owesEvents: submit.owesEvents || interest.owesEvents || undefined,
+    stopped: undefined,
+    rulesVersion: attempt.stopped ? interest.rulesVersion : attempt.rulesVersion,
     deadline,
     waiters: deadline === null ? [] : [interest.owner],
-    dueAt: Math.max(now, submit.notBefore ?? 0),
+    due: dueAfter(attempt.notBefore, now),
     failures: 0,
-    failure: submit.failure,
+    failure: attempt.failure,
     sending: null,
-    doubt: { ...submit.doubt, streak: 0 },
+    doubt: { ...attempt.doubt, streak: 0 },
   };
 }
 
 /**
  * An operator orders a resend, which is handed over. If Sume may have lost the key, it may make a
- * second job, so it starts a new key window and needs a reservation of its own.
+ * second job. So the first is waived until it is found, and a new key window begins.
  */
-export function resend(submit: Parked, interest: Interest, context: DecisionContext): InDoubt {
-  const { now, sumeNow, owner, credential } = context;
-  const unparked = {
-    ...unpark(submit, { ...interest, deadline: null }, now),
-    exemptFrom: interest.exemptFrom,
-    history: withHistory(submit, "resent", now, "on_request"),
-  };
-  if (!whyKeyIsUnsafe(submit.doubt, context)) return unparked;
-  const doubt = doubtFrom({ owner, at: now, sumeAt: sumeNow ?? undefined, credential });
-  return { ...unparked, doubt: { ...doubt, resend: "ordered" } };
+export function resend(
+  submit: Submit,
+  attempt: Parked,
+  rulesVersion: number,
+  present: Present,
+): Submit {
+  const interest = { deadline: null, owner: present.owner, rulesVersion };
+  const unparked = { ...unpark(attempt, interest, present.at), rulesVersion };
+  const anew = whyKeyIsUnsafe(attempt.doubt, present) &&
+    { doubt: { since: stampOf(present), streak: 0 }, charges: attempt.charges.map(disowned) };
+  return withAttempt(submit, { ...unparked, ...anew }, { event: "resent", reason: "on_request" });
 }
 
 /** Retention: what is left is enough to recognise the request and name its job. */
-export function trim(submit: Settled): Settled {
-  const trimmed = {
-    ...submit,
-    request: { ...submit.request, headers: {}, body: null },
-    sends: [],
-    earlier: submit.earlier.map((old) => ({ ...old, job: withoutResult(old.job) })),
-    lateResultAt: undefined,
-  };
-  switch (trimmed.state) {
-    case "accepted":
-      return { ...trimmed, receipt: null, job: withoutResult(trimmed.job) };
-    case "rejected":
-      return { ...trimmed, failure: withoutDetails(trimmed.failure) };
-    case "withdrawn": {
-      const { held } = trimmed;
-      return { ...trimmed, held: held && { ...held, cause: withoutDetails(held.cause) } };
-    }
-  }
+export function trim(submit: Submit): Submit {
+  const attempt = latest(submit);
+  return isSettled(attempt) ? withoutResults(withAttempt(submit, trimmed(attempt))) : submit;
 }
 
 /** Erasure: as retention, and the given ids go too, and any message that might quote the request. */
-export function erase(submit: Settled, now: number): Settled {
-  if (submit.erased) return submit;
-  const history = withHistory(submit, "erased", now);
-  const erased = { ...trim(submit), ids: undefined, erased: true as const, history };
-  const bare = ({ error: { code, retryable }, ...failure }: Failure): Failure => (
-    { ...failure, error: { code, retryable, message: "The error's message was erased." } }
+export function erase(submit: Submit, now: number): Submit {
+  const attempt = latest(submit);
+  if (!isSettled(attempt) || attempt.erased) return submit;
+  const message = "The error's message was erased.";
+  const erased = withFailure(
+    { ...trimmed(attempt), erased: true, updatedAt: now },
+    ({ error: { code, retryable }, ...rest }) => ({ ...rest, error: { code, retryable, message } }),
   );
-  if (erased.state === "rejected") return { ...erased, failure: bare(erased.failure) };
-  if (erased.state === "accepted" || !erased.held) return erased;
-  return { ...erased, held: { ...erased.held, cause: bare(erased.held.cause) } };
+  return { ...withoutResults(withAttempt(submit, erased)), ids: undefined };
 }
 
-/** The fields that every state has, with none that belongs to the state that is being left. */
-export function common(submit: Common, updatedAt: number): Common {
-  return {
-    id: submit.id,
-    key: submit.key,
-    tenant: submit.tenant,
-    batch: submit.batch,
-    ids: submit.ids,
-    take: submit.take,
-    owesEvents: submit.owesEvents,
-    earlier: submit.earlier,
-    charges: submit.charges,
-    history: submit.history,
-    createdAt: submit.createdAt,
-    attempt: submit.attempt,
-    request: submit.request,
-    deadline: submit.deadline,
-    maxSpendMicros: submit.maxSpendMicros,
-    sends: submit.sends,
-    notBefore: submit.notBefore,
-    keyOwner: submit.keyOwner,
-    keyIsSpent: submit.keyIsSpent,
-    stopped: submit.stopped,
-    exemptFrom: submit.exemptFrom,
-    abandoned: submit.abandoned,
-    updatedAt,
-  };
+/** When a send may go, if Sume has asked for `notBefore`. */
+function dueAfter(notBefore: Wait | undefined, place: number): Wait {
+  return { from: place, forMs: notBefore ? Math.max(endOf(notBefore, place) - place, 0) : 0 };
 }
 
-function reopened(
-  submit: Submit,
-  { exemptFrom }: Interest,
-  now: number,
-): Pick<Common, "stopped" | "exemptFrom" | "history"> {
-  return { stopped: undefined, exemptFrom, history: withHistory(submit, "reopened", now) };
+/** A person takes the risk that the doubt's job exists, for as long as it has not been found. */
+function disowned(charge: Charge): Charge {
+  if (charge.role !== "doubt") return charge;
+  return { ...charge, role: undefined, waived: charge.waived ?? "while_unfound" };
 }
 
-function withoutResult(job: Job | null): Job | null {
-  return job?.result ? { ...job, result: null } : job;
+function trimmed(attempt: Settled): Settled {
+  const request = { ...attempt.request, headers: {}, body: null };
+  const next = { ...attempt, request, sends: [], lateResultAt: undefined };
+  if (next.state === "accepted") return { ...next, receipt: null };
+  // An error's details can quote the request.
+  return withFailure(
+    next,
+    (cause) => ({ ...cause, error: { ...cause.error, details: undefined } }),
+  );
 }
 
-/** An error's details can quote the request. */
-function withoutDetails(failure: Failure): Failure {
-  return { ...failure, error: { ...failure.error, details: undefined } };
+function withoutResults(submit: Submit): Submit {
+  return withCharges(
+    submit,
+    (charge) => charge.job?.result ? { ...charge, job: { ...charge.job, result: null } } : charge,
+  );
 }

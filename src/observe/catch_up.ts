@@ -5,13 +5,14 @@ import type { Context } from "../base/context.ts";
 import { type Failure, failure, messageOf } from "../base/errors.ts";
 import { within } from "../base/runtime.ts";
 import { isoTime } from "../base/text.ts";
-import type { RateLimiter } from "../send/rate_limiter.ts";
+import { identityOf } from "../model/keys.ts";
+import { latest } from "../model/submit.ts";
 import { Change, type Key } from "../store/change.ts";
 import type { Store } from "../store/store.ts";
-import type { JobReader, SumeJob } from "../sume/job_reader.ts";
+import type { OrderedScope } from "../sume/traffic.ts";
 import { backOffMs } from "../sume/waits.ts";
-import type { Reconciler } from "./reconciler.ts";
-import type { SubmitRepository } from "../records/repository.ts";
+import type { Observation } from "./observer.ts";
+import type { Scan } from "./scan.ts";
 
 /** A catch-up that has not finished. Part of the stored format. */
 interface Gap {
@@ -20,18 +21,18 @@ interface Gap {
 }
 
 export interface CatchUpDeps {
-  records: SubmitRepository;
-  jobs: JobReader;
-  reconciler: Reconciler;
+  scan: Scan;
   hasTokens(): boolean;
 }
 
+/** Begins and ends the pauses that hold sends back meanwhile. */
+interface Pausing {
+  pauses: { get(scope: OrderedScope): unknown };
+  pause(scope: OrderedScope, cause?: Failure): Promise<void>;
+  lift(scope: OrderedScope): Promise<void>;
+}
+
 const GAP: Key = ["catch_up"];
-const MINUTE_MS = 60_000;
-/** The list is read this far past the gap's start, and then on to a job that the store knows. */
-const OVERLAP_MS = 5 * MINUTE_MS;
-/** It is never read further than this, which is room for a clock that was wrong. */
-const FURTHEST_MS = 180 * MINUTE_MS;
 /** The backlog waits at most this long to learn whether the store was put back by hand. */
 const CHECK_MS = 10_000;
 const LONGEST_RETRY_MS = 30_000;
@@ -46,13 +47,13 @@ export class CatchUp {
   private constructor(
     private readonly context: Context,
     private readonly store: Store,
-    private readonly limiter: RateLimiter,
+    private readonly limiter: Pausing,
   ) {}
 
   /** Call it before anything else is committed, since a commit makes the store look recent. */
   static async open(
     context: Context,
-    { store, limiter }: { store: Store; limiter: RateLimiter },
+    { store, limiter }: { store: Store; limiter: Pausing },
     keyWindowMs: number,
   ): Promise<CatchUp> {
     const catchUp = new CatchUp(context, store, limiter);
@@ -61,7 +62,8 @@ export class CatchUp {
     const since = Math.min(
       (await store.get<Gap>(GAP))?.value.since ?? Infinity,
       restored?.backedUpAt ?? Infinity,
-      isOld ? lastWrittenAt : Infinity,
+      // This time is no later than Sume's was, whereas the clock that dated a backup may be fast.
+      isOld || restored ? lastWrittenAt ?? Infinity : Infinity,
     );
     if (since < Infinity) await catchUp.#begin({ since }, restored !== null);
     // A crash can have come between the end of a catch-up and the end of its pause.
@@ -96,23 +98,27 @@ export class CatchUp {
   }
 
   /** Resolves with false if the sidecar stopped first. */
-  async #close(gap: Gap, deps: CatchUpDeps): Promise<boolean> {
+  async #close(gap: Gap, { scan, hasTokens }: CatchUpDeps): Promise<boolean> {
     const { context: { tasks, log }, store, limiter } = this;
     // The pause ends early if another replica has finished, or if a person has lifted it.
     const isWanted = (): boolean => limiter.pauses.get("catch_up") !== undefined;
     let adopted = 0;
     if (isWanted()) {
-      for await (const jobs of this.#jobsSince(gap.since, deps)) {
+      for await (const { jobs } of scan.pages({ since: scan.reachFor(gap.since) })) {
         if (tasks.stopping) return false;
-        if (!limiter.pauses.get("restored") && await showLostWrites(jobs, deps)) {
+        await scan.settleDoubts(jobs);
+        // The evidence is gone once the jobs are adopted, so the pause is stored first.
+        const seen = await scan.observe(jobs, { source: "restore", adopt: false });
+        if (!limiter.pauses.get("restored") && seen.some(showsLostWrites)) {
           await limiter.pause("restored");
         }
-        const compared = await deps.reconciler.compare(jobs, { adopt: true, source: "restore" });
-        adopted += compared.filter(({ outcome }) => outcome === "adopted").length;
+        const unknown = seen.filter(({ finding }) => finding === "unknown").map(({ job }) => job);
+        const taken = await scan.observe(unknown, { source: "restore", adopt: true });
+        adopted += taken.filter(({ finding }) => finding === "adopted").length;
       }
     }
     // A queued submit may have been withdrawn since the backup, and a token may have been revoked.
-    const needsPerson = store.count("queued") + store.count("in_doubt") > 0 || deps.hasTokens();
+    const needsPerson = store.count("queued") + store.count("in_doubt") > 0 || hasTokens();
     if (!needsPerson && limiter.pauses.get("restored")) await limiter.lift("restored");
     if (store.restored) await store.clearRestored();
     await store.commit(new Change().delete(GAP));
@@ -120,19 +126,6 @@ export class CatchUp {
     await limiter.lift("catch_up");
     log.write("info", wasRead ? "caught up" : "catch-up ended elsewhere", { adopted });
     return true;
-  }
-
-  /** The jobs that the store may lack, a page at a time. */
-  async *#jobsSince(since: number, { jobs, records }: CatchUpDeps): AsyncGenerator<SumeJob[]> {
-    for await (const page of jobs.pages(Infinity, "read")) {
-      const links = await Promise.all(page.jobs.map(({ id }) => records.linkOf(id)));
-      const start = Math.min(since, this.context.clock.earliest());
-      const end = page.jobs.findIndex(({ createdAt }, index) =>
-        createdAt < start - (links[index] ? OVERLAP_MS : FURTHEST_MS)
-      );
-      yield end === -1 ? page.jobs : page.jobs.slice(0, end);
-      if (end !== -1) return;
-    }
   }
 
   /** A file that was copied back by hand bears no mark, and may look recent. */
@@ -145,15 +138,15 @@ export class CatchUp {
    * Looks at Sume's newest jobs for one whose submit is still queued here. If Sume cannot be read,
    * the backlog goes ahead, because Sume still remembers every key that this store can have missed.
    */
-  async #checkForLostWrites(deps: CatchUpDeps): Promise<void> {
+  async #checkForLostWrites({ scan }: CatchUpDeps): Promise<void> {
     const { runtime, tasks } = this.context;
     const until = runtime.now() + CHECK_MS;
     const since = this.store.lastWrittenAt ?? runtime.now();
     const look = async (): Promise<boolean> => {
-      for await (const { jobs } of deps.jobs.pages(until, "read")) {
-        if (await showLostWrites(jobs, deps)) return true;
-        const isFarEnough = jobs.some(({ createdAt }) => createdAt < since - CLOCK_SLACK_MS);
-        if (isFarEnough || runtime.now() >= until || tasks.stopping) break;
+      for await (const { jobs } of scan.pages({ since: since - CLOCK_SLACK_MS, until })) {
+        const seen = await scan.observe(jobs, { source: "look_up", adopt: false });
+        if (seen.some(showsLostWrites)) return true;
+        if (runtime.now() >= until || tasks.stopping) break;
       }
       return false;
     };
@@ -173,8 +166,12 @@ export class CatchUp {
   }
 }
 
-async function showLostWrites(jobs: SumeJob[], { reconciler }: CatchUpDeps): Promise<boolean> {
-  return (await Promise.all(jobs.map((job) => reconciler.showsLostWrites(job)))).includes(true);
+/** Whether the job is that of an attempt which the store says was never sent, and was made since. */
+function showsLostWrites({ job, finding, whose, submit }: Observation): boolean {
+  if (finding !== "unknown" || whose !== "ours" || !submit) return false;
+  const { state, number, updatedAt } = latest(submit);
+  return state === "queued" && number === identityOf(job.key)?.attempt &&
+    job.createdAt >= updatedAt - CLOCK_SLACK_MS;
 }
 
 function cannotCatchUp(error: unknown): Failure {

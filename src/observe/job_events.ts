@@ -1,15 +1,16 @@
 import type { Context } from "../base/context.ts";
 import { type JsonObject, objectOf, tryParse } from "../base/json.ts";
+import type { Payload } from "../base/payload.ts";
 import { type Bytes, toText } from "../base/text.ts";
-import type { Payload } from "../store/payloads.ts";
-import { Table } from "../store/table.ts";
 import { submitInEvent } from "../events/events.ts";
+import type { Outbox } from "../events/outbox.ts";
+import { attemptWith, jobsOf } from "../model/charges.ts";
+import { isErased, latest, type Submit } from "../model/submit.ts";
 import { resultOf } from "../records/job_result.ts";
 import type { SubmitRepository } from "../records/repository.ts";
-import { isErased, jobsOf, type Submit } from "../model/submit.ts";
-import type { JobStatus } from "../sume/answer.ts";
+import { Table } from "../store/table.ts";
+import { type JobStatus, usualCost } from "../sume/answer.ts";
 import type { SumeJob } from "../sume/job_reader.ts";
-import type { Outbox } from "../events/outbox.ts";
 
 /** The webhook events that the sidecar knows, and the status that each reports. */
 export const JOB_EVENTS = new Map<unknown, JobStatus>([
@@ -75,11 +76,11 @@ export class JobEvents {
     if (!isOwed && !(webhook && this.outbox.isOn)) return;
     const event = `job.${job.status}`;
     // A result or an error can quote the request, so an erased submit's event has neither.
-    const mayQuote = !submit || !isErased(submit);
+    const mayQuote = !submit || !isErased(latest(submit));
     const { error, ...result } = mayQuote ? resultOf(job) : {};
     // Whatever else Sume's webhook held is passed on, if it told of this same end.
     const extra = mayQuote && webhook?.event === event ? webhook : {};
-    const attempt = submit?.charges.find(({ jobId }) => jobId === job.id)?.attempt;
+    const attempt = submit ? attemptWith(submit, job.id)?.number : undefined;
     const body = {
       ...extra,
       event,
@@ -105,7 +106,8 @@ export class JobEvents {
 
 /** A job that a refusal held is told of in the submit's own event. */
 export function isOwedEvent(submit: Submit, jobId: string): boolean {
-  const isResult = submit.state !== "rejected" || submit.job?.id !== jobId;
+  const attempt = latest(submit);
+  const isResult = attempt.state !== "rejected" || attempt.jobId !== jobId;
   return submit.owesEvents === true && isResult && jobsOf(submit).some(({ id }) => id === jobId);
 }
 
@@ -122,6 +124,6 @@ export function jobFromWebhook(id: string, webhook: JsonObject): SumeJob {
     input: null,
     result: objectOf(webhook.payload),
     error: webhook.error ?? null,
-    cost: status === "completed" ? { state: "charged", micros: null } : undefined,
+    cost: usualCost(status),
   };
 }

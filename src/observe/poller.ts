@@ -1,14 +1,11 @@
 import { LRUCache } from "lru-cache";
 import type { Context } from "../base/context.ts";
 import { Refusal } from "../base/errors.ts";
-import { toBytes } from "../base/text.ts";
-import { advanceJob, lacksResult } from "../model/job_transitions.ts";
-import { resultOf } from "../records/job_result.ts";
-import type { JobPoller } from "../send/ports.ts";
-import type { SubmitRepository } from "../records/repository.ts";
-import { isErased, type Job, type Submit } from "../model/submit.ts";
+import type { Job } from "../model/charge.ts";
+import type { Submit } from "../model/submit.ts";
 import type { JobReader, SumeJob } from "../sume/job_reader.ts";
 import { backOffMs } from "../sume/waits.ts";
+import type { Observer } from "./observer.ts";
 
 export type Poll =
   & {
@@ -41,16 +38,17 @@ const POLL_MS = 10_000;
 const MAX_BACK_OFF_MS = 5 * 60_000;
 
 /** Asks Sume how jobs are doing, once for all who care and no faster than Sume suggests. */
-export class Poller implements JobPoller {
+export class Poller {
   #underWay = new Map<string, Promise<Poll>>();
   #paces = new LRUCache<string, Pace>({ max: JOBS_REMEMBERED });
 
   constructor(
     private readonly context: Context,
-    private readonly records: SubmitRepository,
+    private readonly observer: Observer,
     private readonly jobs: JobReader,
   ) {}
 
+  /** The earliest time at which the job should be polled again. */
   nextAt(jobId: string): number {
     const nextAt = this.#paces.get(jobId)?.nextAt ?? 0;
     // No wait is that long, so the clock has been set back since.
@@ -63,6 +61,7 @@ export class Poller implements JobPoller {
     return { at: pace?.readAt, isFailing: (pace?.failures ?? 0) > 0 };
   }
 
+  /** Polls the job for a caller who waits. It never rejects. */
   refresh({ id: recordId }: Submit, { id: jobId, statusPath }: Job): Promise<void> {
     return this.context.tasks.track("poll", this.poll({ jobId, recordId, statusPath }, "read"));
   }
@@ -83,20 +82,6 @@ export class Poller implements JobPoller {
     return poll;
   }
 
-  /** Brings a record up to date with its job: the status, the result and the cost. */
-  note(recordId: string, job: SumeJob): Promise<Submit> {
-    return this.records.update(recordId, async (current, change) => {
-      const now = this.context.runtime.now();
-      if (!job.hasEnded || !lacksResult(current, job.id)) return advanceJob(current, job, now);
-      if (isErased(current)) return advanceJob(current, job, now, null);
-      const result = await this.records.payloads.put(
-        change,
-        toBytes(JSON.stringify(resultOf(job))),
-      );
-      return advanceJob(current, job, now, result);
-    });
-  }
-
   async #poll({ jobId, recordId, statusPath }: Target, traffic: "read" | "poll"): Promise<Poll> {
     const { runtime } = this.context;
     const progress = await this.jobs.progress(jobId, statusPath, traffic, runtime.now() + POLL_MS)
@@ -106,7 +91,11 @@ export class Poller implements JobPoller {
     const nextAt = readAt + progress.pollAfterMs;
     this.#paces.set(jobId, { nextAt, failures: 0, readAt });
     const { job } = progress;
-    return { job, nextAt, submit: recordId === undefined ? null : await this.note(recordId, job) };
+    return {
+      job,
+      nextAt,
+      submit: recordId === undefined ? null : await this.observer.read(recordId, job),
+    };
   }
 
   /** A null refusal means that Sume does not know the job. */

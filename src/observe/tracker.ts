@@ -1,23 +1,24 @@
 import type { Context } from "../base/context.ts";
-import type { Change } from "../store/change.ts";
-import type { Again } from "../store/task_queue.ts";
-import { isFinal } from "../model/charges.ts";
+import { isFinal } from "../model/charge.ts";
+import { chargeFor, lacksResult } from "../model/charges.ts";
+import { identityOf } from "../model/keys.ts";
+import { markUnreadable, observe } from "../model/observe.ts";
+import { attemptOf, type Submit } from "../model/submit.ts";
 import { type Follow, LONGEST_DELAY_MS } from "../records/follow_ups.ts";
-import { adopt, advanceJob, lacksResult, markUnreadable } from "../model/job_transitions.ts";
-import { sentKey, submitKeyOf } from "../model/keys.ts";
 import { hasDoubt } from "../records/listing.ts";
 import type { SubmitRepository } from "../records/repository.ts";
-import { jobsOf, type Submit } from "../model/submit.ts";
+import type { Change } from "../store/change.ts";
+import type { Again } from "../store/task_queue.ts";
 import { isTerminal } from "../sume/answer.ts";
 import { jobInRead, type SumeJob } from "../sume/job_reader.ts";
 import { isOwedEvent, type JobEvents, jobFromWebhook } from "./job_events.ts";
-import type { LookUp } from "./look_up.ts";
+import type { Observer } from "./observer.ts";
 import type { Poller, Target } from "./poller.ts";
 
 export interface TrackerDeps {
   records: SubmitRepository;
   poller: Poller;
-  lookUp: LookUp;
+  observer: Observer;
   jobEvents: JobEvents;
 }
 
@@ -66,7 +67,7 @@ export class Tracker {
     if (!link) return;
     await records.update(link.id, (current, change) => {
       const since = this.context.runtime.now();
-      const next = advanceJob(current, { id: jobId, status }, since);
+      const next = observe(current, { kind: "read", job: { id: jobId, status } }, since).submit;
       if (next !== current && isTerminal(status)) this.#readSoon(change, next, jobId, since);
       return next;
     });
@@ -74,13 +75,13 @@ export class Tracker {
 
   /** Reads the end of a job without waiting for its turn. */
   #readSoon(change: Change, submit: Submit, jobId: string, since: number): void {
-    const statusPath = jobsOf(submit).find(({ id }) => id === jobId)?.statusPath;
+    const statusPath = chargeFor(submit, jobId)?.job?.statusPath;
     const follow: Follow = { since, recordId: submit.id, statusPath, urgent: true };
     this.deps.records.followUps.jobs.add(change, since, `${jobId} seen`, follow);
   }
 
   async #follow(jobId: string, task: Follow): Promise<Again<Follow>> {
-    const { records, poller, jobEvents } = this.deps;
+    const { records, poller, observer, jobEvents } = this.deps;
     const { runtime } = this.context;
     const { urgent, ...follow } = task;
     const again = (at: number, refusedSince?: number): Again<Follow> => (
@@ -119,11 +120,10 @@ export class Tracker {
       recordId = (await records.linkOf(jobId))?.id;
     }
     const noted = poll.job ? poll.submit : null;
-    const submit = noted ?? (recordId === undefined ? null : await poller.note(recordId, job));
+    const submit = noted ?? (recordId === undefined ? null : await observer.read(recordId, job));
     await jobEvents.announce(job, submit, webhook);
-    const lacksCost = submit?.charges.some((entry) => entry.jobId === jobId && !isFinal(entry));
     // A webhook's task ends here, since the job's own task sees to the cost.
-    return lacksCost && !webhook
+    return submit && lacksCost(submit, jobId) && !webhook
       ? again(Math.max(poll.nextAt, runtime.now() + COST_RETRY_MS))
       : null;
   }
@@ -134,7 +134,7 @@ export class Tracker {
     // If Sume refuses to show the job, a later receipt may have told the record where it is.
     const isPlaceKnown = recordId !== undefined && refusedSince === undefined;
     if (isPlaceKnown || id === undefined) return { jobId, recordId, statusPath };
-    const job = jobsOf(await records.get(id)).find((job) => job.id === jobId);
+    const job = chargeFor(await records.get(id), jobId)?.job;
     return { jobId, recordId: id, statusPath: job?.statusPath ?? statusPath };
   }
 
@@ -154,25 +154,25 @@ export class Tracker {
     });
     // A webhook may have told of its end meanwhile. A caller's read stores it too, but makes no event.
     return lacksResult(submit, jobId) ||
-      submit.charges.some((entry) => entry.jobId === jobId && !isFinal(entry)) ||
+      lacksCost(submit, jobId) ||
       (isOwedEvent(submit, jobId) && !await this.deps.jobEvents.isAnnounced(jobId));
   }
 
-  /** Whether a receipt for this job may still come. A parked submit adopts its job here. */
+  /** Whether a receipt for this job may still come. If none can, its key's record is told of it. */
   async #mayBeClaimed(job: SumeJob, since: number): Promise<boolean> {
-    const { records, lookUp } = this.deps;
-    const { runtime } = this.context;
-    const key = job.key === null ? null : submitKeyOf(job.key);
-    if (key === null) return runtime.now() - since < BLIND_JOIN_MS && await hasDoubt(records);
-    const submit = await records.find(key);
-    if (submit?.state === "parked" && await lookUp.belongsTo(submit, job)) {
-      const adopted = await records.update(
-        submit.id,
-        (current) => adopt(current, submit, job, "webhook", runtime.now()),
-      );
-      // If the submit has moved meanwhile, the adoption does nothing and the question stays open.
-      return adopted.state !== "accepted";
+    const { records, observer } = this.deps;
+    const identity = identityOf(job.key);
+    if (!identity) {
+      return this.context.runtime.now() - since < BLIND_JOIN_MS && await hasDoubt(records);
     }
-    return submit?.state === "in_doubt" && sentKey(submit) === job.key;
+    const isInDoubt = (submit: Submit | null): boolean =>
+      !!submit && attemptOf(submit, identity.attempt)?.state === "in_doubt";
+    return isInDoubt(await records.find(identity.key)) ||
+      isInDoubt((await observer.found(job, { source: "webhook", adopt: false })).submit);
   }
+}
+
+function lacksCost(submit: Submit, jobId: string): boolean {
+  const charge = chargeFor(submit, jobId);
+  return charge !== undefined && !isFinal(charge);
 }

@@ -1,11 +1,12 @@
 // The submits that need a person, and putting aside those that a person has seen.
 import pMap from "p-map";
 import { draining } from "../base/errors.ts";
+import { withAttempt } from "../model/attempts.ts";
+import { problemOf } from "../model/problem.ts";
+import { latest, type Submit } from "../model/submit.ts";
 import { KEYS } from "./indexes.ts";
 import { eachPage, listSubmits } from "./listing.ts";
-import { problemOf } from "../model/problem.ts";
 import type { SubmitRepository } from "./repository.ts";
-import type { Submit } from "../model/submit.ts";
 
 /** The submits that have one problem. */
 export interface ProblemGroup {
@@ -44,8 +45,11 @@ export function dismiss(records: SubmitRepository, seen: Submit): Promise<Submit
   if (records.store.context.tasks.stopping) throw draining();
   const problem = problemOf(seen);
   return records.update(seen.id, (current) => {
-    const isSame = current.attempt === seen.attempt && problemOf(current) === problem;
-    return problem !== undefined && isSame ? { ...current, dismissed: true } : current;
+    const attempt = latest(current);
+    const isSame = attempt.number === latest(seen).number && problemOf(current) === problem;
+    return problem !== undefined && isSame
+      ? withAttempt(current, { ...attempt, dismissed: true })
+      : current;
   });
 }
 
@@ -56,7 +60,7 @@ export async function dismissAll(records: SubmitRepository, problem: string): Pr
     const after = await pMap(page, (seen) => dismiss(records, seen), {
       concurrency: DISMISSALS_AT_ONCE,
     });
-    count += after.filter(({ dismissed }) => dismissed).length;
+    count += after.filter((submit) => latest(submit).dismissed).length;
   }
   return count;
 }

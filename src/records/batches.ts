@@ -1,13 +1,14 @@
 import { Buffer } from "node:buffer";
 import { invalid, refuse } from "../base/errors.ts";
 import { idToken, normaliseId } from "../base/ids.ts";
+import type { Wait } from "../model/call.ts";
+import { type Outcome, OUTCOMES } from "../model/outcome.ts";
+import type { Submit } from "../model/submit.ts";
 import type { Amounts } from "../store/change.ts";
 import { after } from "../store/keys.ts";
-import type { Wait } from "../model/call.ts";
 import { KEYS } from "./indexes.ts";
 import { eachPage } from "./listing.ts";
 import { batchKey, type SubmitRepository } from "./repository.ts";
-import { type Outcome, OUTCOMES, type Submit } from "../model/submit.ts";
 
 export interface Batch {
   name: string;

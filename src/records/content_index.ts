@@ -1,15 +1,18 @@
+import { isDeepStrictEqual } from "node:util";
 import pMap from "p-map";
+import { CLOCK_SLACK_MS } from "../base/clock.ts";
 import { draining } from "../base/errors.ts";
 import { risingId } from "../base/rising_ids.ts";
+import { type Content, relationTo } from "../model/content.ts";
+import { contentKeyStem } from "../model/keys.ts";
+import { isOpen, latest, type State, type Submit } from "../model/submit.ts";
 import { Change, type Key } from "../store/change.ts";
 import { nameOfKey } from "../store/keys.ts";
 import { Registry } from "../store/registry.ts";
 import type { Store } from "../store/store.ts";
-import { type Content, isRepeat } from "../model/content.ts";
 import { type ContentLink, KEYS } from "./indexes.ts";
-import { contentKeyStem } from "../model/keys.ts";
+import { isFromFormat2 } from "./older_formats/upgrade.ts";
 import type { SubmitRepository } from "./repository.ts";
-import { isOpen, type State, type Submit } from "../model/submit.ts";
 
 /** What a look at the index showed. A commit can be made to depend on it. */
 export interface SeenLink {
@@ -17,6 +20,12 @@ export interface SeenLink {
   /** From the content's own row, and then from the one that calls with keys write. */
   links: ContentLink[];
   versionstamp: string | null;
+}
+
+export interface Linked {
+  repeats?: Submit;
+  /** The ids of those that came to nothing, whose order the call goes on with. */
+  replaces: string[];
 }
 
 /** The form of a key that is made for a call is part of the stored format. */
@@ -62,18 +71,38 @@ export class ContentIndex {
     if (this.times.get(FILLED) === undefined) {
       await (this.#filling ??= this.#fill().finally(() => this.#filling = undefined));
     }
-    return await this.#read(content);
+    return await this.#read(keyOf(content));
   }
 
-  /** The submit that a link names, if a call with this content is a repeat of it. */
-  async repeated({ links }: SeenLink, { fingerprint }: Content): Promise<Submit | null> {
-    for (const link of links) {
-      const match = await this.records.get(link.id);
-      if (match.request.fingerprint !== fingerprint) continue;
+  /** Whether a submit has been opened for the content since it was looked at. */
+  async hasMoved({ key, links }: SeenLink): Promise<boolean> {
+    return !isDeepStrictEqual((await this.#read(key)).links, links);
+  }
+
+  /** The submits that the links name, by what a call with this content is to each. */
+  async linked({ links }: SeenLink, { fingerprint }: Content): Promise<Linked> {
+    const linked: Linked = { replaces: [] };
+    for (const { id, at } of links) {
+      const submit = await this.records.get(id);
+      const { request, updatedAt } = latest(submit);
+      if (request.fingerprint !== fingerprint) continue;
       // The window runs from the end of sending, since a caller may go on repeating until then.
-      if (isRepeat(match, Math.max(link.at, match.updatedAt), this.windowStart())) return match;
+      const relation = relationTo(submit, Math.max(at, updatedAt), this.windowStart());
+      if (relation === "repeats") return { repeats: submit, replaces: [] };
+      if (relation === "replaces" && !submit.replacedBy) linked.replaces.push(id);
     }
-    return null;
+    return linked;
+  }
+
+  /**
+   * The submit that has replaced this one. Format 2 did not note that, so for its records it is taken
+   * to be any later one that a call matched by the same content has opened.
+   */
+  async successorOf(submit: Submit): Promise<string | undefined> {
+    const content = contentIn(submit);
+    if (submit.replacedBy || !content || !isFromFormat2(latest(submit))) return submit.replacedBy;
+    const id = (await this.store.get<ContentLink>(keyOf(content)))?.value.id;
+    return id !== undefined && id > submit.id ? id : undefined;
   }
 
   /**
@@ -115,12 +144,13 @@ export class ContentIndex {
     seen: SeenLink | undefined,
     at = this.store.context.runtime.now(),
   ): void {
-    const key = keyOf(contentIn(submit));
+    const content = contentIn(submit);
+    if (!content) return;
+    const key = keyOf(content);
     change.set(seen ? key : [...key, BY_KEY], { id: submit.id, at } satisfies ContentLink);
   }
 
-  async #read(content: Content): Promise<SeenLink> {
-    const key = keyOf(content);
+  async #read(key: Key): Promise<SeenLink> {
     const rows = await Promise.all(
       [key, [...key, BY_KEY]].map((each) => this.store.get<ContentLink>(each)),
     );
@@ -147,7 +177,7 @@ export class ContentIndex {
     }
     for (const prefix of REPEATED_WHEN_SETTLED.map(KEYS.bySettling)) {
       // What settles later is new or was listed above, and would keep a busy store reading.
-      const end = [...prefix, this.store.context.clock.latest()];
+      const end = [...prefix, this.store.context.clock.latest() + CLOCK_SLACK_MS];
       for await (const { key } of this.store.scan({ prefix, start: [...prefix, since], end })) {
         yield key.at(-1) as string;
       }
@@ -159,12 +189,14 @@ export class ContentIndex {
     if (this.store.context.tasks.stopping) throw draining();
     const submit = await this.records.get(id);
     const content = contentIn(submit);
-    if (content.fingerprint === "") return;
-    const seen = await this.#read(content);
+    if (!content) return;
+    const seen = await this.#read(keyOf(content));
     if (seen.links.some((link) => link.id === id)) return;
-    const holder = await this.repeated(seen, content);
-    const outlasts = !holder || (isRepeat(submit, submit.updatedAt, this.windowStart()) &&
-      !isOpen(holder) && (isOpen(submit) || submit.updatedAt > holder.updatedAt));
+    const { repeats } = await this.linked(seen, content);
+    const [own, holder] = [latest(submit), repeats && latest(repeats)];
+    const outlasts = !holder ||
+      (relationTo(submit, own.updatedAt, this.windowStart()) === "repeats" &&
+        !isOpen(holder) && (isOpen(own) || own.updatedAt > holder.updatedAt));
     if (!outlasts) return;
     const change = new Change().expect(seen.key, seen.versionstamp);
     this.add(change, submit, seen, submit.createdAt);
@@ -177,8 +209,10 @@ export function keyStemOf(content: Content): string {
   return contentKeyStem(nameOfKey(keyOf(content)));
 }
 
-function contentIn({ tenant, request, take }: Submit): Content {
-  return { tenant, fingerprint: request.fingerprint, take };
+/** Null for a job that was found at Sume without its request. */
+function contentIn(submit: Submit): Content | null {
+  const { fingerprint } = latest(submit).request;
+  return fingerprint === null ? null : { tenant: submit.tenant, fingerprint, take: submit.take };
 }
 
 function keyOf({ tenant, fingerprint, take }: Content): Key {

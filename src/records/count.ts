@@ -1,9 +1,10 @@
+import { FACET_NAMES, type Filter } from "../model/filter.ts";
+import { OUTCOMES } from "../model/outcome.ts";
+import { STATES } from "../model/submit.ts";
 import type { Range } from "../store/reader.ts";
 import { countProblem } from "./attention.ts";
-import type { Filter } from "../model/filter.ts";
-import { FACET_NAMES, KEYS } from "./indexes.ts";
+import { KEYS } from "./indexes.ts";
 import { batchKey, type SubmitRepository } from "./repository.ts";
-import { OUTCOMES, STATES } from "../model/submit.ts";
 
 /** If it is not exact, there are more than `count`. */
 export interface Count {

@@ -1,12 +1,12 @@
+import type { Payload } from "../base/payload.ts";
+import { isFinal } from "../model/charge.ts";
+import { attemptsToSeek, chargeFor, chargesOf, lacksResult } from "../model/charges.ts";
+import { isOpen, latest, type Submit } from "../model/submit.ts";
 import type { Change } from "../store/change.ts";
-import type { Payload } from "../store/payloads.ts";
 import type { Store } from "../store/store.ts";
 import { TaskQueue } from "../store/task_queue.ts";
 import { isTerminal } from "../sume/answer.ts";
 import { USUAL_POLL_MS } from "../sume/job_reader.ts";
-import { isFinal, unfoundCharges } from "../model/charges.ts";
-import { lacksResult } from "../model/job_transitions.ts";
-import { isOpen, jobsOf, type Submit } from "../model/submit.ts";
 
 /** A task: follow one job until it has ended and its cost is final. */
 export interface Follow {
@@ -65,26 +65,27 @@ export class FollowUps {
   /** Adds a task for each job that `after` has gained, and one if sending has ended with a job unfound. */
   add(change: Change, before: Submit | null, after: Submit): void {
     const now = this.store.context.runtime.now();
-    if (!isOpen(after) && before?.state !== after.state && unfoundCharges(after).length > 0) {
+    const attempt = latest(after);
+    const hasEnded = !isOpen(attempt) && (!before || latest(before).state !== attempt.state);
+    if (hasEnded && attemptsToSeek(after).length > 0) {
       this.searches.add(change, now + FIRST_SEARCH_MS, after.id, { tries: 0 });
     }
-    if (before?.charges === after.charges) return;
-    for (const entry of after.charges) {
-      const { jobId } = entry;
-      if (jobId === null) continue;
+    for (const charge of chargesOf(after)) {
+      const { job } = charge;
+      if (!job) continue;
+      const jobId = job.id;
       // A job that held the key was followed for its cost alone, and may become the result later.
-      const isNew = !before?.charges.some((old) => old.jobId === jobId) ||
+      const isNew = !before || !chargeFor(before, jobId) ||
         (lacksResult(after, jobId) && !lacksResult(before, jobId));
       if (!isNew) continue;
-      if (isFinal(entry) && entry.micros !== null && !lacksResult(after, jobId)) continue;
-      const job = jobsOf(after).find(({ id }) => id === jobId);
-      const delayMs = job && !isTerminal(job.status) ? job.pollAfterMs ?? USUAL_POLL_MS : 0;
-      const follow = { since: now, recordId: after.id, statusPath: job?.statusPath };
+      if (isFinal(charge) && charge.micros !== null && !lacksResult(after, jobId)) continue;
+      const delayMs = isTerminal(job.status) ? 0 : job.pollAfterMs ?? USUAL_POLL_MS;
+      const follow = { since: now, recordId: after.id, statusPath: job.statusPath };
       // A stale job's task is dated by its age, so all are due at once and the youngest go first.
-      if (job?.stale) {
-        this.staleJobs.add(change, now - after.updatedAt, jobId, {
+      if (job.stale) {
+        this.staleJobs.add(change, now - attempt.updatedAt, jobId, {
           ...follow,
-          since: after.updatedAt,
+          since: attempt.updatedAt,
         });
       } else this.jobs.add(change, now + delayMs, jobId, follow);
     }

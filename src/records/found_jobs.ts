@@ -1,17 +1,15 @@
 import { sha256 } from "../base/crypto.ts";
-import { type JsonObject, tryParse } from "../base/json.ts";
-import { toText } from "../base/text.ts";
-import type { Change, Key } from "../store/change.ts";
-import { Registry } from "../store/registry.ts";
-import { asInput, shareNothing, showsExactly } from "../sume/job_input.ts";
-import type { SumeJob } from "../sume/job_reader.ts";
-import { type Content, isRepeat } from "../model/content.ts";
-import { contradictsJob, type Draft, isKnownOnlyFromSume } from "../model/draft.ts";
+import { objectOf, tryParse } from "../base/json.ts";
+import { type Content, relationTo } from "../model/content.ts";
+import type { Draft } from "../model/draft.ts";
 import { isSameId } from "../model/filter.ts";
-import { isContentKey, mayBeMessageKey } from "../model/keys.ts";
-import type { SubmitRepository } from "./repository.ts";
+import { isContentKey } from "../model/keys.ts";
+import { type Match, promptIn, type Whose } from "../model/match.ts";
 import { fingerprint } from "../model/sameness.ts";
-import type { Submit } from "../model/submit.ts";
+import { latest, type Submit } from "../model/submit.ts";
+import type { Change, Key } from "../store/change.ts";
+import type { SumeJob } from "../sume/job_reader.ts";
+import type { SubmitRepository } from "./repository.ts";
 
 /** A job that a call may be a repeat of. */
 export interface FoundMatch {
@@ -21,12 +19,10 @@ export interface FoundMatch {
 }
 
 /** Short hashes of an input's texts, by short hashes of their names. Part of the stored format. */
-type Marks = Record<string, string>;
+type Marks = Record<string, string | undefined>;
 
 /** `[…, time, id]` holds the `Marks` of a job that Sume made at that time. */
 const FOUND: Key = ["found"];
-const HAS_MESSAGES = "has_messages";
-const MAX_MARKS = 16;
 const MARK_CHARS = 8;
 
 /**
@@ -34,94 +30,77 @@ const MARK_CHARS = 8;
  * job has only the key that Sume got, so a repeat that brings another key must find it here.
  */
 export class FoundJobs {
-  private constructor(
+  constructor(
     private readonly records: SubmitRepository,
-    private readonly facts: Registry<true>,
+    private readonly match: Match,
     private readonly windowMs: number,
   ) {}
 
-  static async open(records: SubmitRepository, windowMs: number): Promise<FoundJobs> {
-    return new FoundJobs(records, await Registry.open(records.store, "found"), windowMs);
-  }
-
-  /** Whether one of them may be a message's, whose key does not tell how its id was spelt. */
-  get hasMessages(): boolean {
-    return this.facts.get(HAS_MESSAGES) ?? false;
-  }
-
-  /** Adds to `change`, which adopts `job` as the live attempt of `submit`, the row that finds it. */
-  async add(change: Change, { id, key }: Submit, job: SumeJob): Promise<void> {
+  /** Adds to `change`, which adopts `job` as the latest attempt of `submit`, the row that finds it. */
+  add(change: Change, { id, key }: Submit, job: SumeJob): void {
     const { clock, runtime } = this.records.store.context;
-    if (!this.hasMessages && mayBeMessageKey(key)) await this.facts.set(HAS_MESSAGES, true);
     const madeAt = job.createdAt || runtime.now();
     // A key that the sidecar made from the content finds its job exactly.
     if (isContentKey(key) || madeAt <= clock.earliest() - this.windowMs) return;
-    change.set([...FOUND, madeAt, id], marksOf(asInput(job.input)));
+    const prompt = promptIn(job.input);
+    change.set(
+      [...FOUND, madeAt, id],
+      { [mark("prompt")]: prompt && mark(prompt) } satisfies Marks,
+    );
   }
 
   /** The best match among the jobs of the repeat window, or null if the call can repeat none. */
-  async match(content: Content, request: Draft): Promise<FoundMatch | null> {
+  async find(content: Content, request: Draft): Promise<FoundMatch | null> {
     const { store } = this.records;
     const since = store.context.clock.earliest() - this.windowMs;
-    let given: { value: unknown; marks: Marks } | undefined;
+    let given: ReturnType<typeof readGiven> | undefined;
     let best: FoundMatch | null = null;
     for await (const row of store.scan<Marks>({ prefix: FOUND, start: [...FOUND, since] })) {
       given ??= readGiven(request);
       // The marks spare reading the record and the input of nearly every other job.
-      if (disagree(row.value, given.marks)) continue;
+      const shown = row.value[mark("prompt")];
+      if (shown && given.marks.length > 0 && !given.marks.includes(shown)) continue;
       const [madeAt, id] = row.key.slice(FOUND.length) as [number, string];
       const submit = await this.records.get(id);
-      if (!isRepeat(submit, madeAt, since)) continue;
-      const match = await this.#compare(submit, content, request, given.value);
-      if (match?.isSure) return match;
-      best ??= match;
+      if (relationTo(submit, madeAt, since) !== "repeats") continue;
+      const whose = await this.#whose(submit, content, request, given.value);
+      if (whose === "ours") return { submit, isSure: true };
+      if (whose === "unsure") best ??= { submit, isSure: false };
     }
     return best;
   }
 
-  async #compare(
-    submit: Submit,
-    content: Content,
-    request: Draft,
-    value: unknown,
-  ): Promise<FoundMatch | null> {
-    if ((submit.take ?? 1) !== (content.take ?? 1)) return null;
+  async #whose(submit: Submit, content: Content, request: Draft, value: unknown): Promise<Whose> {
+    if ((submit.take ?? 1) !== (content.take ?? 1)) return "anothers";
     const isSameTenant = isSameId(submit.tenant, content.tenant);
-    const { fingerprint: known, model, body } = submit.request;
+    const { fingerprint: known, model, body } = latest(submit).request;
     // A call has brought the request since, and has said whose it is.
-    if (known !== "") {
-      return isSameTenant && known === content.fingerprint ? { submit, isSure: true } : null;
-    }
-    if (!isSameTenant && !isKnownOnlyFromSume(submit)) return null;
+    if (known !== null) return isSameTenant && known === content.fingerprint ? "ours" : "anothers";
+    if (!isSameTenant && !isKnownOnlyFromSume(submit)) return "anothers";
 
-    const stored = body && await this.records.payloads.read(body);
-    const input = stored && tryParse(toText(stored));
-    const [shown, asked] = [asInput(input), asInput(value)];
-    const isOther = shareNothing(shown, asked) ||
-      contradictsJob({ model: request.model, value: asked }, { model, input: shown });
-    if (isOther) return null;
+    const input = await this.records.readJson(body);
+    const whose = this.match({ ...request, value }, { model, input }, "content");
     // Parsing rounds a long number, such as a seed, so two that differ can look equal.
-    const isWhole =
+    const isExact =
       fingerprint(request.path, JSON.stringify(value ?? null)) === content.fingerprint;
     // Sume's list does not say whose a job is, and one tenant must never be given another's.
-    const isSure = isSameTenant && isWhole && showsExactly({ model, input }, { ...request, value });
-    return { submit, isSure };
+    return whose === "ours" && !(isSameTenant && isExact) ? "unsure" : whose;
   }
 }
 
-function readGiven({ body }: Draft): { value: unknown; marks: Marks } {
+/** Whether the record was made from Sume's list, and no call has claimed any of its jobs. */
+export function isKnownOnlyFromSume({ attempts, history }: Submit): boolean {
+  return history[0]?.event === "adopted" &&
+    attempts.every(({ request }) => request.fingerprint === null);
+}
+
+/** A row of format 2 has the mark of a prompt with the white space at its ends, so both are tried. */
+function readGiven({ body }: Draft): { value: unknown; marks: string[] } {
   const value = typeof body === "string" ? tryParse(body) : undefined;
-  return { value, marks: marksOf(asInput(value)) };
+  const prompt = promptIn(value);
+  return { value, marks: prompt ? [prompt, String(objectOf(value).prompt)].map(mark) : [] };
 }
 
-function marksOf(input: JsonObject): Marks {
-  const mark = (text: string): string => sha256(text).slice(0, MARK_CHARS);
-  const texts = Object.entries(input).flatMap(([name, member]) =>
-    typeof member === "string" ? [[name, member]] : []
-  );
-  return Object.fromEntries(texts.slice(0, MAX_MARKS).map((pair) => pair.map(mark)));
-}
-
-function disagree(a: Marks, b: Marks): boolean {
-  return Object.entries(a).some(([name, mark]) => (b[name] ?? mark) !== mark);
+function mark(text: string): string {
+  return sha256(text).slice(0, MARK_CHARS);
 }

@@ -1,31 +1,10 @@
 // The keys under which records and their indexes are stored. They are part of the stored format.
 // Only the repository writes them, and only the queries in this folder read them.
 import { idToken } from "../base/ids.ts";
+import { type Facet, FACET_NAMES, FACETS } from "../model/filter.ts";
+import { isHandedOver, isSettled, latest, type State, type Submit } from "../model/submit.ts";
 import type { Change, Key } from "../store/change.ts";
 import { isSameKey } from "../store/keys.ts";
-import { problemOf } from "../model/problem.ts";
-import {
-  codeOf,
-  isHandedOver,
-  isSettled,
-  jobOf,
-  type State,
-  type Submit,
-} from "../model/submit.ts";
-
-/** The fields by which submits can be listed, newest first. */
-export const FACETS = {
-  order: (submit) => submit.ids?.run?.order,
-  messageId: (submit) => submit.ids?.message?.id,
-  problem: problemOf,
-  batch: (submit) => submit.batch,
-  code: codeOf,
-  tenant: (submit) => submit.tenant,
-  jobStatus: (submit) => jobOf(submit)?.status,
-} as const satisfies Record<string, (submit: Submit) => string | undefined>;
-export type Facet = keyof typeof FACETS;
-/** Those that usually match fewest submits come first. */
-export const FACET_NAMES = Object.keys(FACETS) as Facet[];
 
 /** Enough of a fingerprint that two requests never share it by chance. */
 const CONTENT_CHARS = 32;
@@ -47,7 +26,7 @@ export const KEYS = {
   byFacet: (facet: Facet, value: string): Key => KEYS.byFacetToken(facet, idToken(value)),
   /** The same, for a value that is known only by its token. */
   byFacetToken: (facet: Facet, token: string): Key => ["by", facet, token],
-  /** `[…, tenant, batch, model, dueAt, id]` holds `updatedAt`: queued and handed over. */
+  /** `[…, tenant, batch, model, dueAt, id]` holds the start of the wait: queued and handed over. */
   lines: ["line"] as Key,
   /** `[…, id]`: queued for callers who wait. */
   awaited: ["waited_for"] as Key,
@@ -84,9 +63,10 @@ export interface LineName {
   model: string;
 }
 
-export function lineOf({ tenant, batch, request }: Submit): LineName {
-  const model = request.model ?? request.path;
-  return { tenant: idToken(tenant), batch: idToken(batch), model: idToken(model) };
+export function lineOf(submit: Submit): LineName {
+  const { tenant, batch } = submit;
+  const { model, path } = latest(submit).request;
+  return { tenant: idToken(tenant), batch: idToken(batch), model: idToken(model ?? path) };
 }
 
 /** Adds to `change` the index rows that come and go when `before` becomes `after`. */
@@ -105,14 +85,17 @@ export function writeIndexes(change: Change, before: Submit | null, after: Submi
 }
 
 function stateRows(submit: Submit): [key: Key, value?: unknown][] {
-  const { id, state, key } = submit;
+  const { id, key } = submit;
+  const attempt = latest(submit);
+  const { state } = attempt;
   const rows: [Key, unknown?][] = state === "accepted" ? [] : [[[...KEYS.byState(state), key], id]];
-  if (isSettled(submit)) {
-    rows.push([[...KEYS.bySettling(state), submit.settledAt, id]]);
-    if (submit.lateResultAt) rows.push([[...KEYS.lateResults, submit.lateResultAt, id]]);
-  } else if (submit.state === "queued" && isHandedOver(submit)) {
+  if (isSettled(attempt)) {
+    rows.push([[...KEYS.bySettling(state), attempt.settledAt, id]]);
+    if (attempt.lateResultAt) rows.push([[...KEYS.lateResults, attempt.lateResultAt, id]]);
+  } else if (attempt.state === "queued" && isHandedOver(attempt)) {
     const { tenant, batch, model } = lineOf(submit);
-    rows.push([[...KEYS.lines, tenant, batch, model, submit.dueAt, id], submit.updatedAt]);
-  } else if (submit.state === "queued") rows.push([[...KEYS.awaited, id]]);
+    const { from, forMs } = attempt.due;
+    rows.push([[...KEYS.lines, tenant, batch, model, from + forMs, id], from]);
+  } else if (state === "queued") rows.push([[...KEYS.awaited, id]]);
   return rows;
 }

@@ -1,8 +1,8 @@
 import { type JsonObject, objectOf, tryParse } from "../base/json.ts";
+import type { Job } from "../model/charge.ts";
 import type { Payloads } from "../store/payloads.ts";
 import { fits } from "../sume/answer.ts";
 import type { SumeJob } from "../sume/job_reader.ts";
-import type { Job } from "../model/submit.ts";
 
 /** How a job ended: Sume's whole `result`, which always has `artifacts`, or else `error`. */
 export interface JobResult extends JsonObject {

@@ -2,11 +2,12 @@ import type { Key } from "../store/change.ts";
 import type { Store } from "../store/store.ts";
 import { KEYS, type LineName } from "./indexes.ts";
 
-/** A queued, handed-over submit, as its line holds it. `isDue` takes it as it is. */
+/** A queued, handed-over submit, as its line holds it. */
 export interface LineEntry extends LineName {
   id: string;
   dueAt: number;
-  updatedAt: number;
+  /** When its wait began. */
+  from: number;
 }
 
 /** Reads the backlog, which is one line for each tenant, batch and model, each in order of `dueAt`. */
@@ -49,9 +50,9 @@ export class Lines {
 
   async #list(prefix: Key, start: Key | undefined, limit: number): Promise<LineEntry[]> {
     const entries = await this.store.list<number>({ prefix, start, limit });
-    return entries.map(({ key, value: updatedAt }) => {
+    return entries.map(({ key, value: from }) => {
       const [tenant, batch, model, dueAt, id] = key.slice(KEYS.lines.length);
-      return { tenant, batch, model, dueAt, id, updatedAt } as LineEntry;
+      return { tenant, batch, model, dueAt, id, from } as LineEntry;
     });
   }
 }

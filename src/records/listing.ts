@@ -1,15 +1,15 @@
 import { Buffer } from "node:buffer";
 import { invalid } from "../base/errors.ts";
 import { tryParse } from "../base/json.ts";
+import { FACET_NAMES, type Filter, matches } from "../model/filter.ts";
+import { isStorableKey } from "../model/keys.ts";
+import type { Submit } from "../model/submit.ts";
 import type { Key } from "../store/change.ts";
 import { after } from "../store/keys.ts";
 import type { Entry, Range } from "../store/reader.ts";
 import { idOf } from "../sume/answer.ts";
-import { type Filter, matches } from "../model/filter.ts";
-import { FACET_NAMES, KEYS } from "./indexes.ts";
-import { isStorableKey } from "../model/keys.ts";
+import { KEYS } from "./indexes.ts";
 import type { SubmitRepository } from "./repository.ts";
-import type { Submit } from "../model/submit.ts";
 
 export interface Query extends Filter {
   limit: number;

@@ -1,21 +1,27 @@
 import assert from "node:assert";
 import { LRUCache } from "lru-cache";
 import { idToken } from "../base/ids.ts";
+import { tryParse } from "../base/json.ts";
+import type { Payload } from "../base/payload.ts";
 import { risingId } from "../base/rising_ids.ts";
+import type { Bytes } from "../base/text.ts";
+import { addEndingEvent, type EventSink } from "../events/events.ts";
+import type { Snapshot } from "../model/call.ts";
+import { chargeFor, chargesOf, doubtCharge, payloadsOf } from "../model/charges.ts";
+import { beginsSend, brokenInvariant } from "../model/invariants.ts";
+import { isStorableKey } from "../model/keys.ts";
+import { fitted, isSmall } from "../model/record_size.ts";
+import { isSending, latest, type Submit } from "../model/submit.ts";
 import type { Spend } from "../spend/spend.ts";
 import { Change, type Key } from "../store/change.ts";
 import type { Payloads } from "../store/payloads.ts";
 import type { Store } from "../store/store.ts";
 import { Sweep } from "../store/sweep.ts";
 import { Table } from "../store/table.ts";
-import type { Snapshot } from "../model/call.ts";
-import { addEndingEvent, type EventSink } from "../events/events.ts";
 import { FollowUps } from "./follow_ups.ts";
 import { type JobLink, KEYS, writeIndexes } from "./indexes.ts";
-import { isStorableKey } from "../model/keys.ts";
 import { Lines } from "./lines.ts";
-import { fitted } from "../model/record_size.ts";
-import { isSending, payloadsOf, type Submit, withoutFutureWaits } from "../model/submit.ts";
+import { upgrade } from "./older_formats/upgrade.ts";
 import { addToBatch, addToCounts } from "./tallies.ts";
 
 export interface RepositoryDeps {
@@ -60,7 +66,8 @@ export class SubmitRepository {
     this.lines = new Lines(store);
     this.#table = new Table<Submit>(store, KEYS.records, {
       // Most are never asked for again, and keeping them all costs a fifth of the throughput.
-      isAtRest: ({ state }) => state !== "in_doubt",
+      isAtRest: (submit) => latest(submit).state !== "in_doubt",
+      read: upgrade,
     });
     store.onReturn(() => this.#watchers.forEach((_, id) => this.wake(id)));
   }
@@ -89,16 +96,8 @@ export class SubmitRepository {
 
   /** The id of the record that has the first of these keys that is taken. */
   async idOfAny(keys: string[]): Promise<string | null> {
-    for (const key of keys) {
-      const id = await this.idOf(key);
-      if (id !== null) return id;
-    }
-    return null;
-  }
-
-  /** Whether the key is known to have a record, without a read. */
-  remembers(key: string): boolean {
-    return this.#ids.has(key);
+    const ids = await Promise.all(keys.map((key) => this.idOf(key)));
+    return ids.find((id) => id !== null) ?? null;
   }
 
   async find(key: string): Promise<Submit | null> {
@@ -130,24 +129,48 @@ export class SubmitRepository {
       const before = existing(current);
       const edited = await edit(before, change);
       if (edited === before) return before;
-      const after = fitted(withoutFutureWaits(before, edited));
+      const after = fitted(edited);
       this.writeAlongside(change, before, after);
       return after;
     });
     return existing(stored);
   }
 
+  /** Applies `edit` to a second record, in the commit of `change`. */
+  async updateAlongside(
+    change: Change,
+    id: string,
+    edit: (current: Submit) => Submit,
+  ): Promise<void> {
+    await this.#table.editAlongside(change, id, (current) => {
+      const after = edit(existing(current));
+      if (after !== current) this.writeAlongside(change, current, after);
+      return after;
+    });
+  }
+
+  /** A stored body as parsed JSON. Undefined if it is not JSON, or has been dropped. */
+  async readJson(body: Payload | null): Promise<unknown> {
+    return body ? tryParse(await this.payloads.readText(body)) : undefined;
+  }
+
+  /** Stores a body or a receipt of this record, inside it if there is room. */
+  put(submit: Submit, change: Change, bytes: Bytes): Payload | Promise<Payload> {
+    const { payloads } = this;
+    return isSmall(submit) ? payloads.putInline(change, bytes) : payloads.put(change, bytes);
+  }
+
   /** Adds to `change` all that must be committed together with the record itself. */
   writeAlongside(change: Change, before: Submit | null, after: Submit): void {
     const { payloads, spend, events } = this.deps;
+    this.#assertInvariants(before, after);
     writeIndexes(change, before, after);
     linkJobs(change, before, after);
     dropPayloads(change, payloads, before, after);
     addToCounts(change, before, after);
     if (after.batch !== undefined) addToBatch(change, batchKey(after.batch), before, after);
-    const charges = before?.charges ?? [];
-    const reserves = isSending(after) && !(before && isSending(before)) &&
-      after.charges.length > charges.length;
+    const [charges, attempt] = [before ? chargesOf(before) : [], latest(after)];
+    const reserves = isSending(attempt) && attempt.sending.reserved && beginsSend(before, after);
     // A later call can be the first to say whose a submit is. Its charges then move to that tenant.
     const gainsTenant = charges.length > 0 && before?.tenant !== after.tenant;
     if (gainsTenant) spend.record(change, before?.tenant, charges, []);
@@ -155,8 +178,8 @@ export class SubmitRepository {
       change,
       after.tenant,
       gainsTenant ? [] : charges,
-      after.charges,
-      reserves ? after.charges.at(-1) : undefined,
+      chargesOf(after),
+      reserves ? doubtCharge(attempt) : undefined,
     );
     this.followUps.add(change, before, after);
     addEndingEvent(change, events, before, after);
@@ -164,6 +187,15 @@ export class SubmitRepository {
       this.wake(after.id);
       for (const listener of this.#listeners) listener(before, after);
     });
+  }
+
+  /** A broken invariant refuses a send. Anything else is stored, since it may hold a receipt. */
+  #assertInvariants(before: Submit | null, after: Submit): void {
+    const broken = brokenInvariant(before, after);
+    if (broken === null) return;
+    const error = new Error(`An invariant of the record ${after.id} is broken: ${broken}`);
+    if (beginsSend(before, after)) throw error;
+    this.store.context.log.failure("invariant", error);
   }
 
   /** Starts handing `run` each submit that is in doubt or that callers wait for, again and again. */
@@ -200,7 +232,8 @@ export class SubmitRepository {
     if (!this.store.shared) return Infinity;
     const now = this.store.context.runtime.now();
     // The answer to this process's own send wakes the watcher, and a peer rarely gets there first.
-    if (seen && isSending(seen) && seen.sending.owner === this.store.owner) {
+    const attempt = seen && latest(seen);
+    if (attempt && isSending(attempt) && attempt.sending.owner === this.store.owner) {
       return now + SLOWEST_LOOK_MS;
     }
     return now + Math.min(FIRST_LOOK_MS + Math.max(now - since, 0) / 4, SLOWEST_LOOK_MS);
@@ -222,10 +255,11 @@ function addKey(change: Change, key: string, id: string): void {
 }
 
 function linkJobs(change: Change, before: Submit | null, after: Submit): void {
-  if (before?.charges === after.charges) return;
-  for (const { jobId, attempt } of after.charges) {
-    if (jobId === null || before?.charges.some((entry) => entry.jobId === jobId)) continue;
-    change.set(KEYS.job(jobId), { id: after.id, attempt } satisfies JobLink);
+  for (const { number: attempt, charges } of after.attempts) {
+    for (const { job } of charges) {
+      if (!job || (before && chargeFor(before, job.id))) continue;
+      change.set(KEYS.job(job.id), { id: after.id, attempt } satisfies JobLink);
+    }
   }
 }
 
@@ -236,7 +270,7 @@ function dropPayloads(
   after: Submit,
 ): void {
   const kept = payloadsOf(after);
-  for (const payload of payloadsOf(before)) {
+  for (const payload of before ? payloadsOf(before) : []) {
     if (!kept.some(({ id }) => id === payload.id)) payloads.drop(change, payload);
   }
 }

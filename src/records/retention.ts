@@ -1,10 +1,10 @@
+import { isSettled, latest } from "../model/submit.ts";
+import { trim } from "../model/transitions.ts";
 import { Change, type Key } from "../store/change.ts";
 import { after } from "../store/keys.ts";
 import type { JobReader } from "../sume/job_reader.ts";
 import { KEYS } from "./indexes.ts";
 import type { SubmitRepository } from "./repository.ts";
-import { isSettled } from "../model/submit.ts";
-import { trim } from "../model/transitions.ts";
 
 const RECORDS_IN_PASS = 100;
 const ASK_TIME_MS = 10_000;
@@ -72,7 +72,8 @@ async function trimPass(records: SubmitRepository, prefix: Key, before: number):
   if (!last) return 0;
   await Promise.all(entries.map(({ key }) =>
     records.update(key.at(-1) as string, (current) => {
-      const isOld = isSettled(current) && (current.lateResultAt ?? current.settledAt) < before;
+      const attempt = latest(current);
+      const isOld = isSettled(attempt) && (attempt.lateResultAt ?? attempt.settledAt) < before;
       return isOld ? trim(current) : current;
     })
   ));

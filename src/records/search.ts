@@ -1,15 +1,16 @@
 // Finds submits from whatever a person has in hand: an order, a tenant, a job id, part of a key.
 import { idToken, normaliseId } from "../base/ids.ts";
 import { LIMITS } from "../base/limits.ts";
+import { FACETS, type Filter, matches } from "../model/filter.ts";
+import { identityOf, messageKey, runKey } from "../model/keys.ts";
 import { readableKey } from "../model/readable_key.ts";
+import type { Submit } from "../model/submit.ts";
 import { after } from "../store/keys.ts";
 import { type Count, countSubmits } from "./count.ts";
-import { type Filter, matches } from "../model/filter.ts";
-import { FACETS, KEYS } from "./indexes.ts";
-import { messageKey, runKey, submitKeyOf } from "../model/keys.ts";
+import { KEYS } from "./indexes.ts";
 import { listSubmits } from "./listing.ts";
+import { upgrade } from "./older_formats/upgrade.ts";
 import type { SubmitRepository } from "./repository.ts";
-import type { Submit } from "../model/submit.ts";
 
 /** The ids that have an index, in the order in which their matches are given. */
 const ID_FACETS = ["order", "messageId", "tenant", "batch"] as const;
@@ -66,7 +67,7 @@ function withoutRepeats(found: Matches[]): Matches[] {
 async function byKey(records: SubmitRepository, text: string): Promise<Matches> {
   // A record from release 0.1.0 has no ids, so its message can be found only by the key made from it.
   const ofMessage = await records.find(messageKey({ id: text, item: "0", purpose: "gen" }));
-  const submit = await records.find(text) ?? await records.find(submitKeyOf(text) ?? text) ??
+  const submit = await records.find(text) ?? await records.find(identityOf(text)?.key ?? text) ??
     (ofMessage?.ids ? null : ofMessage);
   return whole("key", "is", submit ? [submit] : []);
 }
@@ -110,8 +111,8 @@ async function byIdPrefix(
 async function byWords(records: SubmitRepository, text: string): Promise<Matches> {
   const words = fold(text).split(/\s+/);
   const newest = await records.store
-    .list<Submit>({ prefix: [KEYS.records], reverse: true, limit: NEWEST_SCANNED });
-  const holding = newest.map(({ value }) => value).filter((submit) => {
+    .list({ prefix: [KEYS.records], reverse: true, limit: NEWEST_SCANNED });
+  const holding = newest.map(({ value }) => upgrade(value)).filter((submit) => {
     const ids = ID_FACETS.map((facet) => FACETS[facet](submit) ?? "");
     const folded = fold([readableKey(submit.key), ...ids].join(" "));
     return words.every((word) => folded.includes(word));

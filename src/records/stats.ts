@@ -1,9 +1,11 @@
 import { LRUCache } from "lru-cache";
 import type { Context } from "../base/context.ts";
-import type { Verdict } from "../sume/verdict.ts";
 import type { SubmitResult } from "../model/call.ts";
+import { jobOf } from "../model/charges.ts";
+import { failureOf } from "../model/outcome.ts";
+import { isOpen, latest, type StoredRequest } from "../model/submit.ts";
+import type { Verdict } from "../sume/verdict.ts";
 import type { SubmitRepository } from "./repository.ts";
-import { failureOf, isOpen, jobOf } from "../model/submit.ts";
 
 const CALL_OUTCOMES = [
   "accepted",
@@ -66,13 +68,14 @@ export class Stats {
   constructor(private readonly context: Context, records: SubmitRepository) {
     this.startedAt = context.runtime.now();
     records.onChange((before, after) => {
-      if (isOpen(after) || before?.state === after.state) return;
-      context.log.write(after.state === "parked" ? "warn" : "info", after.state, {
+      const attempt = latest(after);
+      if (isOpen(attempt) || (before && latest(before).state === attempt.state)) return;
+      context.log.write(attempt.state === "parked" ? "warn" : "info", attempt.state, {
         key: after.key,
-        attempt: after.attempt,
+        attempt: attempt.number,
         job_id: jobOf(after)?.id,
         code: failureOf(after)?.error.code,
-        reason: after.state === "parked" ? after.reason : undefined,
+        reason: attempt.state === "parked" ? attempt.reason : undefined,
       });
     });
   }
@@ -99,15 +102,16 @@ export class Stats {
     handsOver: boolean,
     tookMs: number,
   ): void {
-    const taken = submit.state === "accepted" || (handsOver && isOpen(submit));
+    const attempt = latest(submit);
+    const taken = attempt.state === "accepted" || (handsOver && isOpen(attempt));
     if (taken && replayed) return this.called("replayed", tookMs);
     this.called(
-      isOpen(submit) ? handsOver ? "handed_over" : "outcome_unknown" : submit.state,
+      isOpen(attempt) ? handsOver ? "handed_over" : "outcome_unknown" : attempt.state,
       tookMs,
     );
     if (replayed) return;
     this.#minute().submits++;
-    this.#watchForFreshKeys(submit.key, submit.request);
+    this.#watchForFreshKeys(submit.key, attempt.request);
   }
 
   sent(verdict: Verdict, tookMs: number): void {
@@ -120,8 +124,9 @@ export class Stats {
   /** A key made inside a retry loop looks like this. So can an order for two variants, so nothing is blocked. */
   #watchForFreshKeys(
     key: string,
-    { fingerprint, path }: { fingerprint: string; path: string },
+    { fingerprint, path }: StoredRequest,
   ): void {
+    if (fingerprint === null) return;
     const at = this.context.runtime.now();
     const last = this.#recent.get(fingerprint);
     this.#recent.set(fingerprint, { key, at });

@@ -1,10 +1,11 @@
 // The counts and sums that change in the same commit as a record.
+import { chargesOf, costOf, jobsOf } from "../model/charges.ts";
+import { codeOf, JOB_UNREADABLE, outcomeOf } from "../model/outcome.ts";
+import { problemOf } from "../model/problem.ts";
+import { latest, type Submit } from "../model/submit.ts";
 import type { Amounts, Change, Key } from "../store/change.ts";
 import { isTerminal } from "../sume/answer.ts";
-import { costOf } from "../model/charges.ts";
 import { KEYS } from "./indexes.ts";
-import { problemOf } from "../model/problem.ts";
-import { codeOf, JOB_UNREADABLE, jobsOf, outcomeOf, type Submit } from "../model/submit.ts";
 
 /** `Store.count` has each state's name, and these. */
 export const RUNNING_JOBS = "running";
@@ -12,9 +13,10 @@ export const RUNNING_JOBS = "running";
 export const PROCESSING_JOBS = "processing";
 
 export function addToCounts(change: Change, before: Submit | null, after: Submit): void {
-  if (before?.state !== after.state) {
-    change.count(after.state, 1);
-    if (before) change.count(before.state, -1);
+  const [old, state] = [before && latest(before).state, latest(after).state];
+  if (old !== state) {
+    change.count(state, 1);
+    if (old) change.count(old, -1);
   }
   const running = runningJobs(after) - (before ? runningJobs(before) : 0);
   if (running !== 0) change.count(RUNNING_JOBS, running);
@@ -39,7 +41,7 @@ export function addToBatch(change: Change, key: Key, before: Submit | null, afte
     const outcome = outcomeOf(submit);
     amounts[outcome] = (amounts[outcome] ?? 0) + sign;
     if (!costOf(submit).isKnown) amounts.unknown = (amounts.unknown ?? 0) + sign;
-    for (const { state, micros } of submit.charges) {
+    for (const { state, micros } of chargesOf(submit)) {
       const field = state === "possible" ? "held" : state;
       amounts[field] = (amounts[field] ?? 0) + sign * (micros ?? 0);
     }

@@ -1,6 +1,6 @@
 import type { Snapshot, Wait } from "../model/call.ts";
+import { isSending, latest, type Submit } from "../model/submit.ts";
 import type { SubmitRepository } from "./repository.ts";
-import { isSending, type Submit } from "../model/submit.ts";
 
 export interface Watch extends Pick<Wait, "until" | "signal"> {
   isOver(submit: Submit): boolean;
@@ -18,7 +18,9 @@ export function waitFor(records: SubmitRepository, first: Submit, watch: Watch):
     let fresh: Snapshot | undefined;
     const hear = (given: Snapshot | undefined): void => {
       // An earlier attempt's receipt may still be on its way to the store.
-      if (given && given.submit.attempt >= first.attempt && isOver(given.submit)) fresh ??= given;
+      if (given && latest(given.submit).number >= latest(first).number && isOver(given.submit)) {
+        fresh ??= given;
+      }
     };
     hear(records.unstored.get(first.key));
     const unwatch = records.watch(first.id, (given) => {
@@ -31,7 +33,7 @@ export function waitFor(records: SubmitRepository, first: Submit, watch: Watch):
       if (!records.store.shared && records.peek(first.id) !== first) wakeup.wake();
       while (!fresh && !isOver(submit) && runtime.now() < until && !signal?.aborted) {
         // A stop lets the send under way finish, and its caller gets the answer.
-        if (tasks.stopping && !isSending(submit)) break;
+        if (tasks.stopping && !isSending(latest(submit))) break;
         const prodAt = prod?.(submit, wakeup.wake) ?? Infinity;
         await wakeup.wait(Math.min(until, prodAt, records.nextLook(since, submit)));
         wakeup.reset();

@@ -1,80 +1,88 @@
 import { idToken } from "../base/ids.ts";
 import { risingId } from "../base/rising_ids.ts";
+import { type Filter, matches } from "../model/filter.ts";
+import { wholeBatch } from "../model/selection.ts";
+import { latest, type Submit } from "../model/submit.ts";
+import { stopSending } from "../model/transitions.ts";
 import { Registry } from "../store/registry.ts";
 import type { Store } from "../store/store.ts";
-import { type Filter, matches } from "../model/filter.ts";
-import type { Submit } from "../model/submit.ts";
-import { stopSending } from "../model/transitions.ts";
 
-const LATEST_KEPT = 1000;
+/** One bulk withdrawal. Part of the stored format. */
+export interface Stop {
+  filter: Filter;
+  /** The version of the rules that it made. */
+  version: number;
+  /** Set once every submit that it covers has been marked. */
+  finishedAt?: number;
+}
+
+/** A finished stop is kept this long, for a long action that began before it, on any replica. */
+const KEEP_MS = 24 * 3_600_000;
 
 /**
  * Bulk withdrawals. Going through a large set takes time, so the filter itself is stored first, and
- * every send is checked against it. A submit that is opened later lists the withdrawals that it was
- * opened after, and those do not cover it. That needs no clock, so replicas agree on it.
+ * covers every attempt that was opened under an older version of the rules. That needs no clock.
  */
 export class Stops {
-  /** How many withdrawals this process has seen begin. */
-  seen = 0;
-  /** The filters of the latest of them, finished or not. */
-  #latest: Filter[] = [];
+  #unfinished = new Map<string, Stop>();
 
   private constructor(
     private readonly store: Store,
-    /** The withdrawals whose submits have not all been marked yet, by id. */
-    private readonly filters: Registry<Filter>,
-    /** For each batch that was withdrawn whole, the id of its latest withdrawal. It is kept for good. */
-    private readonly batches: Registry<string>,
+    private readonly stops: Registry<Stop>,
+    /** For each batch that was withdrawn whole, the version of its latest stop. It is kept for good. */
+    private readonly batches: Registry<number>,
   ) {
-    filters.onChange((_, filter) => {
-      if (!filter) return;
-      this.seen++;
-      if (this.#latest.push(filter) > LATEST_KEPT) this.#latest.shift();
-    });
+    const note = (id: string, stop: Stop | undefined): void => {
+      if (stop && stop.finishedAt === undefined) this.#unfinished.set(id, stop);
+      else this.#unfinished.delete(id);
+    };
+    for (const entry of stops.entries()) note(...entry);
+    stops.onChange(note);
   }
 
   static async open(store: Store): Promise<Stops> {
-    const filters = await Registry.open<Filter>(store, "stops");
-    return new Stops(store, filters, await Registry.open(store, "stopped_batches"));
+    const stops = await Registry.open<Stop>(store, "stops");
+    return new Stops(store, stops, await Registry.open(store, "stopped_batches"));
   }
 
-  /** Once this resolves, no submit that matches starts a send. Returns the withdrawal's id. */
+  /** Once this resolves, no submit that matches begins a send, on any replica. Returns the stop's id. */
   async add(filter: Filter): Promise<string> {
     const id = risingId(this.store.context.runtime.now(), this.store.owner);
-    await this.filters.set(id, filter);
-    if (isWholeBatch(filter)) await this.batches.set(idToken(filter.batch), id);
+    await this.stops.set(id, (version) => ({ filter, version }));
+    const batch = wholeBatch(filter);
+    if (batch !== undefined) await this.batches.set(idToken(batch), (version) => version);
     return id;
   }
 
-  /** The withdrawals that are still to be gone through, such as after a crash. */
-  unfinished(): [id: string, filter: Filter][] {
-    return this.filters.entries();
+  /** The stops that are still to be gone through, such as after a crash. */
+  unfinished(): [id: string, stop: Stop][] {
+    return [...this.#unfinished];
   }
 
-  /** Calls `listener` when a withdrawal comes or goes, even one whose write was not confirmed. */
+  /** Calls `listener` when a stop comes or ends, even one whose write was not confirmed. */
   onChange(listener: () => void): void {
-    this.filters.onChange(listener);
+    this.stops.onChange(listener);
   }
 
   /** Call this once `apply` has been stored for every submit that matches. */
-  finish(id: string): Promise<void> {
-    return this.filters.delete(id);
+  async finish(id: string): Promise<void> {
+    const finishedAt = this.store.context.runtime.now();
+    await this.stops.update(id, (stop) => stop && { ...stop, finishedAt });
+  }
+
+  /** Forgets the stops that finished long ago, and returns when the next one will have. */
+  async dropOld(): Promise<number> {
+    let next = Infinity;
+    for (const [id, { finishedAt = Infinity }] of this.stops.entries()) {
+      const leftMs = finishedAt + KEEP_MS - this.store.context.clock.earliest();
+      if (leftMs <= 0) await this.stops.delete(id);
+      else next = Math.min(next, this.store.context.runtime.now() + leftMs);
+    }
+    return next;
   }
 
   isBatchStopped(batch: string | undefined): boolean {
-    return this.#stopOf(batch) !== undefined;
-  }
-
-  /** The withdrawals that a submit of this batch must list if it is opened now. */
-  inForce(batch: string | undefined): string[] | undefined {
-    if (this.filters.size === 0 && this.batches.size === 0) return undefined;
-    const batchStop = this.#stopOf(batch);
-    // A batch's withdrawal is stored in two steps. A line that comes in between is not refused
-    // yet, so it must stay covered.
-    const ids = this.filters.entries()
-      .flatMap(([id, filter]) => isWholeBatch(filter) && batchStop === undefined ? [] : id);
-    if (batchStop !== undefined) ids.push(batchStop);
-    return ids.length > 0 ? [...new Set(ids)] : undefined;
+    return this.#versionOf(batch) > -Infinity;
   }
 
   /** The submit as a person's withdrawal would leave it, if one covers it. Otherwise `submit` itself. */
@@ -83,14 +91,12 @@ export class Stops {
   }
 
   covers(submit: Submit): boolean {
-    if (this.filters.size === 0 && this.batches.size === 0) return false;
-    const binds = (id: string | undefined): boolean =>
-      id !== undefined && !submit.exemptFrom?.includes(id);
+    const attempt = latest(submit);
     // A first send that is about to leave was queued a moment ago.
-    const wasQueued = submit.state === "in_doubt" && !submit.doubt;
-    return binds(this.#stopOf(submit.batch)) ||
-      this.filters.entries().some(([id, filter]) =>
-        binds(id) &&
+    const wasQueued = attempt.state === "in_doubt" && !attempt.doubt;
+    return this.#versionOf(submit.batch) > attempt.rulesVersion ||
+      this.#unfinished.values().some(({ filter, version }) =>
+        version > attempt.rulesVersion &&
         matches(
           wasQueued && filter.state === "queued" ? { ...filter, state: undefined } : filter,
           submit,
@@ -98,19 +104,16 @@ export class Stops {
       );
   }
 
-  /** Whether the submit matches a withdrawal that has begun since `this.seen` was `seen`. */
-  matchesSince(seen: number, submit: Submit): boolean {
-    return this.seen > seen &&
-      this.#latest.slice(seen - this.seen).some((filter) => matches(filter, submit));
+  /** Whether the submit matches a stop, finished or not, that came after this version of the rules. */
+  matchesSince(since: number, submit: Submit): boolean {
+    return this.store.rules.version > since &&
+      this.stops.entries().some(([, { filter, version }]) =>
+        version > since && matches(filter, submit)
+      );
   }
 
-  #stopOf(batch: string | undefined): string | undefined {
-    return batch === undefined || this.batches.size === 0
-      ? undefined
-      : this.batches.get(idToken(batch));
+  #versionOf(batch: string | undefined): number {
+    if (batch === undefined || this.batches.size === 0) return -Infinity;
+    return this.batches.get(idToken(batch)) ?? -Infinity;
   }
-}
-
-function isWholeBatch({ batch, ...others }: Filter): boolean {
-  return batch !== undefined && Object.values(others).every((value) => value === undefined);
 }

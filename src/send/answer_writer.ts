@@ -1,13 +1,11 @@
 import type { Context } from "../base/context.ts";
 import { objectOf } from "../base/json.ts";
 import { readUsd } from "../base/money.ts";
-import type { Change } from "../store/change.ts";
-import { liveCharge } from "../model/charges.ts";
-import { acceptEarlier } from "../model/job_transitions.ts";
-import { putFor } from "../model/record_size.ts";
+import { withAttempt } from "../model/attempts.ts";
+import { observe, type Receipt } from "../model/observe.ts";
+import { type Begun, cancelSend, setBack } from "../model/send_transitions.ts";
+import { type Attempt, isSending, latest, type Submit } from "../model/submit.ts";
 import type { Edit } from "../records/repository.ts";
-import { accept, type Acceptance, cancelSend, setBack } from "../model/send_transitions.ts";
-import { isSending, type Submit } from "../model/submit.ts";
 import {
   type Answer,
   dataOf,
@@ -20,7 +18,7 @@ import { pollAfterMs, USUAL_POLL_MS } from "../sume/job_reader.ts";
 import { jobPath, upstreamPath } from "../sume/paths.ts";
 import { judge, type Setback } from "../sume/verdict.ts";
 import { backOffMs } from "../sume/waits.ts";
-import type { Begun, SenderDeps } from "./sender.ts";
+import type { SenderDeps } from "./sender.ts";
 
 const RETRY_MS = 500;
 
@@ -28,96 +26,78 @@ const RETRY_MS = 500;
 export class AnswerWriter {
   constructor(private readonly context: Context, private readonly deps: SenderDeps) {}
 
-  neverLeft(begun: Begun): Promise<Submit> {
-    return this.#store(
-      begun,
-      (current) =>
-        isSameSend(current, begun)
-          ? this.deps.stops.apply(cancelSend(current, this.context.runtime.now()))
-          : current,
-    );
+  neverLeft(id: string, begun: Begun): Promise<Submit> {
+    const { stops } = this.deps;
+    return this.#store(id, (current) => {
+      const attempt = latest(current);
+      if (!isSameSend(attempt, begun)) return current;
+      return stops.apply(withAttempt(current, cancelSend(attempt, this.context.runtime.now())));
+    });
   }
 
   /** The send's process has died, so its answer is lost. */
-  lost(begun: Begun): Promise<Submit> {
+  lost(id: string, begun: Begun): Promise<Submit> {
     const lost = judge("lost", this.context.runtime.now()) as Setback;
-    return this.deps.records.update(
-      begun.id,
-      (current) => isSameSend(current, begun) ? this.#setBack(current, lost, "lost") : current,
-    );
+    return this.deps.records.update(id, (current) => this.#setBack(current, begun, lost, "lost"));
   }
 
-  setBack(begun: Begun, setback: Setback, answer: Answer): Promise<Submit> {
-    return this.#store(begun, (current, change) => {
-      if (!isSameSend(current, begun)) return current;
-      const submit = this.#setBack(current, setback, answer);
-      if (submit.state === "rejected" && typeof answer !== "string") {
-        change.after(() => this.deps.records.wake(submit.id, { submit, reply: answer }));
+  setBack(id: string, begun: Begun, setback: Setback, answer: Answer): Promise<Submit> {
+    return this.#store(id, (current, change) => {
+      const submit = this.#setBack(current, begun, setback, answer);
+      if (latest(submit).state === "rejected" && typeof answer !== "string") {
+        change.after(() => this.deps.records.wake(id, { submit, reply: answer }));
       }
       return submit;
     });
   }
 
   /** A 2xx is recorded however late it is, and whatever has become of the record. */
-  accepted(begun: Begun, reply: Reply): Promise<Submit> {
+  accepted(sent: Submit, begun: Begun, reply: Reply): Promise<Submit> {
     const { records } = this.deps;
-    const acceptance = this.#readReceipt(reply, begun.sending.at);
-    const edit: Edit = (current, change) => this.#accept(current, change, begun, acceptance, reply);
-    return this.#store(begun, edit, () => {
-      const submit = accept(begun, acceptance, liveCharge(begun), this.context.runtime.now());
-      records.unstored.set(begun.key, { submit, reply });
-      records.wake(begun.id, { submit, reply });
+    const { runtime } = this.context;
+    const { id, key } = sent;
+    const receipt = this.#readReceipt(reply, begun);
+    const edit: Edit = async (current, change) => {
+      const body = reply.bytes.length > 0 ? await records.put(current, change, reply.bytes) : null;
+      const { submit } = observe(current, { ...receipt, body }, runtime.now());
+      const [was, is] = [latest(current), latest(submit)];
+      if (body && !(is.state === "accepted" && is.receipt === body)) {
+        records.payloads.drop(change, body);
+      }
+      if (was.number === begun.number && was.state !== "accepted") {
+        change.after(() => records.wake(id, { submit, reply }));
+      }
+      return submit;
+    };
+    return this.#store(id, edit, () => {
+      const fresh = { submit: observe(sent, receipt, runtime.now()).submit, reply };
+      records.unstored.set(key, fresh);
+      records.wake(id, fresh);
     });
   }
 
-  async #accept(
-    current: Submit,
-    change: Change,
-    begun: Begun,
-    acceptance: Acceptance,
-    reply: Reply,
-  ): Promise<Submit> {
-    const { records } = this.deps;
-    const { attempt, request } = begun;
-    const entry = liveCharge(begun);
-    if (current.attempt !== attempt) {
-      return acceptEarlier(current, acceptance, entry, this.context.runtime.now());
-    }
-    // An earlier try at this commit was unconfirmed, but applied.
-    if (current.state === "accepted" && current.sends.at(-1)?.at === begun.sending.at) {
-      return current;
-    }
-    const isWanted = reply.bytes.length > 0 && !(current.state === "accepted" && current.receipt);
-    const receipt = isWanted ? await putFor(current, records.payloads, change, reply.bytes) : null;
-    // The job was made from the request that was sent, whatever has taken its place since.
-    const isReplaced = current.request.fingerprint !== request.fingerprint &&
-      current.state !== "accepted";
-    const sent = isReplaced ? { ...current, request: { ...request, body: null } } : current;
-    const submit = accept(sent, { ...acceptance, receipt }, entry, this.context.runtime.now());
-    if (receipt && submit.receipt !== receipt) records.payloads.drop(change, receipt);
-    if (current.state !== "accepted") {
-      change.after(() => records.wake(submit.id, { submit, reply }));
-    }
-    return submit;
-  }
-
-  #setBack(submit: Begun, setback: Setback, answer: Answer): Submit {
-    const { limiter, decide } = this.deps;
+  #setBack(submit: Submit, begun: Begun, setback: Setback, answer: Answer): Submit {
+    const { limiter } = this.deps;
+    const { runtime } = this.context;
     const { source, error } = setback.failure;
-    return setBack(submit, setback, {
-      context: decide(),
-      backOffMs: backOffMs(submit.failures + 1, this.context.runtime.random()),
+    const attempt = latest(submit);
+    if (!isSameSend(attempt, begun)) return submit;
+    const next = setBack(submit, attempt, setback, {
+      now: runtime.now(),
+      backOffMs: backOffMs(attempt.failures + 1, runtime.random()),
       sumeIsUp: !limiter.pauses.get("outage"),
-      othersPassed: limiter.othersPassedSince(submit.foreignRefusals?.lastAt ?? Infinity),
+      othersPassed: limiter.othersPassedSince(attempt.foreignRefusals?.lastAt ?? Infinity),
       send: {
         status: typeof answer === "string" ? undefined : answer.status,
         code: source === "sume" ? error.code : undefined,
         apiRequestId: requestIdOf(answer) ?? undefined,
       },
     });
+    return withAttempt(submit, next);
   }
 
-  #readReceipt(reply: Reply, at: number): Acceptance {
+  #readReceipt(reply: Reply, begun: Begun): Receipt {
+    const { at } = begun.sending;
     const { json, status } = reply;
     const data = dataOf(json);
     const job = jobInReceipt(json);
@@ -125,6 +105,8 @@ export class AnswerWriter {
     const askedMs = pollAfterMs(data);
     const hit = isHit(json);
     return {
+      kind: "receipt",
+      begun,
       job: job && {
         ...job,
         statusPath: statusPath && statusPath !== jobPath(job.id, "/status")
@@ -132,7 +114,7 @@ export class AnswerWriter {
           : undefined,
         pollAfterMs: askedMs === USUAL_POLL_MS ? undefined : askedMs,
       },
-      receipt: null,
+      body: null,
       hit,
       sync: status === 200 && !hit ? true : undefined,
       heldMicros: readUsd(objectOf(data.usage).usd) ?? undefined,
@@ -141,7 +123,7 @@ export class AnswerWriter {
   }
 
   /** Keeps trying, since what Sume answered exists nowhere else. */
-  async #store({ id }: Begun, edit: Edit, onFailure?: () => void): Promise<Submit> {
+  async #store(id: string, edit: Edit, onFailure?: () => void): Promise<Submit> {
     const { runtime, tasks, log } = this.context;
     while (true) {
       try {
@@ -156,6 +138,6 @@ export class AnswerWriter {
   }
 }
 
-function isSameSend(submit: Submit, { sending: { owner, serial } }: Begun): submit is Begun {
-  return isSending(submit) && submit.sending.owner === owner && submit.sending.serial === serial;
+function isSameSend(attempt: Attempt, { sending: { owner, serial } }: Begun): attempt is Begun {
+  return isSending(attempt) && attempt.sending.owner === owner && attempt.sending.serial === serial;
 }

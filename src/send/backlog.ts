@@ -1,10 +1,11 @@
 import type { Context } from "../base/context.ts";
 import { Wakeup } from "../base/wakeup.ts";
-import type { Holds } from "../rules/holds.ts";
-import type { Spend } from "../spend/spend.ts";
+import { jobOf } from "../model/charges.ts";
+import { isHandedOver, isOpen, isSending, latest, type Submit } from "../model/submit.ts";
 import { type LineName, lineOf } from "../records/indexes.ts";
 import type { SubmitRepository } from "../records/repository.ts";
-import { isHandedOver, isOpen, isSending, jobOf, type Submit } from "../model/submit.ts";
+import type { Holds } from "../rules/holds.ts";
+import type { Spend } from "../spend/spend.ts";
 import { isProviderError } from "../sume/error_codes.ts";
 import type { Permit } from "../sume/traffic.ts";
 import type { Capacity } from "./capacity.ts";
@@ -157,31 +158,35 @@ export class Backlog {
   }
 
   #noteQueue(submit: Submit): void {
-    if (submit.state === "queued" && isHandedOver(submit)) {
-      this.#queues.noteEntry(lineOf(submit), submit.id, submit.dueAt);
+    const attempt = latest(submit);
+    if (attempt.state === "queued" && isHandedOver(attempt)) {
+      this.#queues.noteEntry(lineOf(submit), submit.id, attempt.due.from + attempt.due.forMs);
     } else this.#queues.noteLeft(submit.id);
   }
 
   #noteModel(before: Submit | null, after: Submit): void {
-    if (!before || !isSending(before)) return;
+    const [was, is] = [before && latest(before), latest(after)];
+    if (!was || !isSending(was)) return;
     const { holds, limiter } = this.deps;
-    if (after.state === "accepted" && !holds.isEmpty) {
+    if (is.state === "accepted" && !holds.isEmpty) {
       holds.lift(`model ${lineOf(after).model}`);
-    } else if (isOpen(after) && after.failure && after.failures > before.failures) {
+    } else if (isOpen(is) && is.failure && is.failures > was.failures) {
       // In an outage every model fails, and the outage's own pause does the waiting.
-      const isOutage = limiter.pauses.get("outage") && !isProviderError(after.failure);
+      const isOutage = limiter.pauses.get("outage") && !isProviderError(is.failure);
       if (!isOutage) holds.failed(`model ${lineOf(after).model}`);
     }
   }
 
   #noteJob(before: Submit | null, after: Submit): void {
     const { capacity } = this.deps;
-    const [was, job] = [jobOf(before), jobOf(after)];
+    const [was, job] = [before && jobOf(before), jobOf(after)];
+    const attempt = latest(after);
     if (!job || (was?.id === job.id && was.status === job.status)) return;
     // A job that was found or recovered has an older place in Sume's queue than its last send.
-    const send = after.state === "accepted" && after.origin === "created" && after.sends.at(-1);
+    const send = attempt.state === "accepted" && attempt.origin === "created" &&
+      attempt.sends.at(-1);
     if (send && was?.id !== job.id) {
-      const model = after.request.model ?? after.request.path;
+      const model = attempt.request.model ?? attempt.request.path;
       capacity.queue.add({ id: job.id, statusPath: job.statusPath, model, sentAt: send.at });
     }
     capacity.queue.note(job);

@@ -4,29 +4,30 @@ import type { Failure } from "../base/errors.ts";
 import { LIMITS } from "../base/limits.ts";
 import { Semaphore } from "../base/semaphore.ts";
 import type { Bytes } from "../base/text.ts";
-import type { Spend } from "../spend/spend.ts";
-import { OverLimit } from "../store/errors.ts";
-import type { Callers } from "./callers.ts";
-import type { Decide } from "../model/key_window.ts";
-import { sentKey } from "../model/keys.ts";
-import type { HeadStart } from "./ports.ts";
-import type { SubmitRepository } from "../records/repository.ts";
-import { beginSend, needsReservation, refuseToSend } from "../model/send_transitions.ts";
-import type { Stats } from "../records/stats.ts";
-import type { Stops } from "../rules/stops.ts";
+import { withAttempt } from "../model/attempts.ts";
+import type { Present } from "../model/key_window.ts";
+import { latestKey } from "../model/keys.ts";
+import type { Leave, MaySend, SendFacts } from "../model/may_send.ts";
+import { beginSend, type Begun, refuseToSend } from "../model/send_transitions.ts";
 import {
-  type InDoubt,
   isHandedOver,
   isOpen,
   isSending,
+  latest,
   type Open,
-  type Queued,
   type Sending,
   type Submit,
 } from "../model/submit.ts";
+import type { SubmitRepository } from "../records/repository.ts";
+import type { Stats } from "../records/stats.ts";
+import type { Stops } from "../rules/stops.ts";
+import type { Spend } from "../spend/spend.ts";
+import type { Change } from "../store/change.ts";
+import { OverLimit } from "../store/errors.ts";
 import type { Client } from "../sume/client.ts";
-import type { Permit } from "../sume/traffic.ts";
+import type { Permit, Traffic } from "../sume/traffic.ts";
 import { AnswerWriter } from "./answer_writer.ts";
+import type { Callers } from "./callers.ts";
 import type { Capacity } from "./capacity.ts";
 import type { RateLimiter } from "./rate_limiter.ts";
 
@@ -39,11 +40,17 @@ export interface SenderDeps {
   stops: Stops;
   callers: Callers;
   stats: Stats;
-  decide: Decide;
+  maySend: MaySend;
+  present(): Present;
 }
 
-/** A submit whose send is under way. */
-export type Begun = InDoubt & { sending: Sending };
+/** One chance to send, with its permit. A new submit and a stored one both go through this. */
+export interface Turn {
+  /** Announces the send in `change`, if `maySend` allows it. Call it in each try at the commit. */
+  begin(submit: Submit, change: Change, body: Bytes, micros?: number): Submit;
+  /** Must be called. Makes the send if it was committed, and resolves with the record after it. */
+  finish(): Promise<Submit | null>;
+}
 
 /**
  * A send that has not left this long after it was decided on is decided again. The process may
@@ -62,50 +69,81 @@ export class Sender {
     this.answers = new AnswerWriter(context, deps);
     deps.records.onChange((before, after) => {
       // Once the submit that did not fit has been withdrawn, a cheaper one behind it may fit.
-      const wasBlocked = before && isOpen(before) && isHandedOver(before) &&
-        before.failure?.error.code === "budget_exceeded";
-      if (wasBlocked && !isOpen(after)) deps.spend.unblock(after.tenant);
+      const was = before && latest(before);
+      const wasBlocked = was && isOpen(was) && isHandedOver(was) &&
+        was.failure?.error.code === "budget_exceeded";
+      if (wasBlocked && !isOpen(latest(after))) deps.spend.unblock(after.tenant);
     });
   }
 
-  /** Begins the first send of a submit that is not stored yet, if there is room for its body now. */
-  headStart(
-    submit: Queued,
-    permit: Permit,
-    body: Bytes,
-    then: (submit: Submit) => void,
-  ): HeadStart | null {
-    const counted = body.length > LIMITS.uncountedBytes ? body.length : 0;
-    if (counted > 0 && !this.#memory.tryTake(counted)) return null;
-    const begun = this.#begin(submit, null);
-    const go = async (): Promise<void> => {
-      then(await this.#finish(begun, permit, body).finally(() => this.#memory.give(counted)));
-    };
-    return {
-      begun,
-      go: () => void this.context.tasks.track("send", go()),
-      giveUp: () => {
-        this.deps.limiter.release(permit);
-        this.#memory.give(counted);
-        this.#forget(begun);
-      },
-    };
+  /** What `maySend` would say to a submit that had its permit and its price. */
+  leaveFor(submit: Submit): Leave {
+    return this.deps.maySend(submit, this.#facts(submit));
   }
 
-  /** Marks a send as this process's. Follow it with `#finish` if it was stored, else `#forget`. */
-  #begin(submit: Open, micros: number | null): Begun {
-    const { records, spend, decide } = this.deps;
-    const { now, sumeNow, credential } = decide();
-    const serial = ++this.#serial;
-    this.#underWay.add(serial);
-    this.context.tasks.enter();
-    const sumeAt = sumeNow === null ? undefined : Math.floor(sumeNow);
-    const sending = { owner: records.store.owner, serial, at: now, sumeAt, credential };
-    return beginSend(submit, sending, { micros, hour: spend.hourOf(now) }) as Begun;
+  /** A turn, if there is a permit and room for a body of this size at this moment. */
+  tryTurn(traffic: Traffic, size: number): Turn | null {
+    const { limiter } = this.deps;
+    const permit = limiter.tryAcquire(traffic);
+    if (!permit) return null;
+    if (counted(size) === 0 || this.#memory.tryTake(size)) return this.#turn(permit, counted(size));
+    limiter.release(permit);
+    return null;
   }
 
-  #forget(begun: Begun | undefined): void {
-    if (begun && this.#underWay.delete(begun.sending.serial)) this.context.tasks.leave();
+  /** Uses the permit for a stored submit, once its body and its price have been fetched. */
+  async send(submit: Submit, permit: Permit): Promise<Submit> {
+    const { records, spend } = this.deps;
+    const { id, tenant } = submit;
+    const attempt = latest(submit);
+    const { request, maxSpendMicros } = attempt;
+    const size = counted(request.body?.size ?? 0);
+    if (size > 0) await this.#memory.take(size);
+    const turn = this.#turn(permit, size);
+    /** The body and the price are those of the attempt as it was read. */
+    const update = (
+      edit: (current: Submit, now: Open, change: Change) => Submit,
+    ): Promise<Submit> =>
+      records.update(id, (current, change) => {
+        const now = latest(current);
+        const isAsRead = isOpen(now) && !isSending(now) && current.tenant === tenant &&
+          now.request.body?.id === request.body?.id && now.maxSpendMicros === maxSpendMicros;
+        return isAsRead ? edit(current, now, change) : current;
+      });
+    const refuse = (failure: Failure): Promise<Submit> =>
+      update((current, now) =>
+        this.leaveFor(current).kind === "yes"
+          ? withAttempt(current, refuseToSend(now, failure, this.context.runtime.now()))
+          : current
+      );
+
+    let stored: Submit;
+    let after: Submit | null;
+    try {
+      const body = request.body && await records.payloads.read(request.body);
+      const leave = this.deps.maySend(submit, this.#facts(submit, { permit }));
+      const quote = body && leave.kind === "no" && leave.why === "needs_price"
+        ? await spend.quote({
+          ...request,
+          fingerprint: request.fingerprint!,
+          body,
+          tenant,
+          maxSpendMicros,
+        })
+        : undefined;
+      stored = quote && "failure" in quote
+        ? await refuse(quote.failure)
+        : await update((current, _, change) => {
+          assert(body, `The stored body of ${current.key} is missing`);
+          return turn.begin(current, change, body, quote?.micros);
+        });
+    } catch (error) {
+      if (!(error instanceof OverLimit)) throw error;
+      stored = await refuse(spend.refusalFor(error, tenant, isHandedOver(attempt)));
+    } finally {
+      after = await turn.finish();
+    }
+    return after ?? stored;
   }
 
   /** Whether anyone is still waiting for this send's answer. */
@@ -114,43 +152,75 @@ export class Sender {
     return owner === store.owner ? this.#underWay.has(serial) : await store.isAlive(owner);
   }
 
-  /** Sends a stored submit, if `maySend` still holds for it once its body is in memory. */
-  async send(
-    submit: Open,
-    permit: Permit,
-    maySend: (current: Submit) => current is Open,
-  ): Promise<Submit> {
-    const { body } = submit.request;
-    assert(body, "An open submit has its body");
-    const send = (): Promise<Submit> => this.#send(submit, permit, maySend);
-    try {
-      return await (body.size > LIMITS.uncountedBytes
-        ? this.#memory.spend(body.size, send)
-        : send());
-    } finally {
-      this.deps.limiter.release(permit);
-    }
+  /** `size` bytes of memory have been taken for it. */
+  #turn(permit: Permit, size: number): Turn {
+    const { records, limiter, spend, maySend } = this.deps;
+    const serial = ++this.#serial;
+    let committed: { submit: Submit; begun: Begun; body: Bytes } | undefined;
+    this.#underWay.add(serial);
+    this.context.tasks.enter();
+    return {
+      begin: (submit, change, body, micros) => {
+        records.store.rules.require(change);
+        const facts = this.#facts(submit, { permit, micros });
+        const ticket = { serial, micros: micros ?? null, hour: spend.hourOf(facts.present.at) };
+        const next = beginSend(submit, facts, ticket, maySend);
+        const begun = latest(next);
+        if (next !== submit && isSending(begun)) {
+          change.after(() => committed = { submit: next, begun, body });
+        }
+        return next;
+      },
+      finish: async () => {
+        try {
+          if (!committed) return null;
+          return await this.#call(committed.submit, committed.begun, permit, committed.body);
+        } finally {
+          limiter.release(permit);
+          if (size > 0) this.#memory.give(size);
+          this.#underWay.delete(serial);
+          this.context.tasks.leave();
+        }
+      },
+    };
   }
 
-  /** Makes the send that `begun`, now on disk, announces. Returns the record as it then stands. */
-  async #finish(begun: Begun, permit: Permit, body: Bytes): Promise<Submit> {
-    const { client, limiter, capacity, stats, records, callers } = this.deps;
+  #facts(submit: Submit, turn?: { permit: Permit; micros?: number }): SendFacts {
+    const { limiter, spend, stops, callers, present } = this.deps;
+    return {
+      present: present(),
+      hasCaller: callers.until(submit.id) > 0,
+      isStopped: stops.covers(submit),
+      isPaused: turn !== undefined && !limiter.allows(turn.permit),
+      lacksPrice: turn !== undefined && turn.micros === undefined &&
+        spend.needsPrice(submit.tenant, latest(submit).maxSpendMicros),
+    };
+  }
+
+  /** Makes the send that is now on disk. Returns the record as it then stands. */
+  async #call(submit: Submit, begun: Begun, permit: Permit, body: Bytes): Promise<Submit> {
+    const { client, limiter, capacity, stats, records, callers, maySend } = this.deps;
     const { runtime } = this.context;
-    const { key, request } = begun;
+    const { id, key } = submit;
+    const { path } = begun.request;
+    const startedAt = runtime.now();
+    const hasCaller = callers.until(id) > 0;
+    let isHeldBack = startedAt - begun.sending.at > STALE_MS;
+    // The commit and the connection take time, in which a pause can begin or a person can stop it.
+    const mayLeave = (): boolean => {
+      const current = records.peek(id) ?? submit;
+      isHeldBack ||=
+        maySend(current, { ...this.#facts(current, { permit }), hasCaller }).kind === "no";
+      return !isHeldBack;
+    };
     try {
-      const startedAt = runtime.now();
-      const isUnwanted = !begun.doubt && !isHandedOver(begun) && callers.until(begun.id) === 0;
-      let isHeldBack = isUnwanted || startedAt - begun.sending.at > STALE_MS ||
-        !this.#mayLeave(begun, permit);
-      // Making a connection can take seconds, so the question is asked again just before the first byte.
-      const mayLeave = (): boolean => !(isHeldBack = !this.#mayLeave(begun, permit));
-      const headers = { ...request.headers, "idempotency-key": sentKey(begun) };
-      const answer = isHeldBack
-        ? "unsent"
-        : await client.call({ method: "POST", path: request.path, headers, body, mayLeave });
+      const headers = { ...begun.request.headers, "idempotency-key": latestKey(submit) };
+      const answer = mayLeave()
+        ? await client.call({ method: "POST", path, headers, body, mayLeave })
+        : "unsent";
       if (isHeldBack) {
         limiter.release(permit);
-        return await this.answers.neverLeft(begun);
+        return await this.answers.neverLeft(id, begun);
       }
       const verdict = client.judge(answer);
       capacity.learn(permit, verdict);
@@ -162,66 +232,19 @@ export class Sender {
         about,
       );
       stats.sent(verdict, runtime.now() - startedAt);
-      if (verdict.kind === "accepted") return await this.answers.accepted(begun, verdict.reply);
+      if (verdict.kind === "accepted") {
+        return await this.answers.accepted(submit, begun, verdict.reply);
+      }
       // The pause goes to disk first, or a restart could find the submit free to go.
       await paused;
-      return await this.answers.setBack(begun, verdict, answer);
+      return await this.answers.setBack(id, begun, verdict, answer);
     } finally {
       records.unstored.delete(key);
-      this.#forget(begun);
     }
   }
+}
 
-  async #send(
-    submit: Open,
-    permit: Permit,
-    maySend: (current: Submit) => current is Open,
-  ): Promise<Submit> {
-    const { records, spend } = this.deps;
-    const { id, tenant, maxSpendMicros, request } = submit;
-    const isAsRead = (current: Submit): current is Open =>
-      current.request.body?.id === request.body?.id && current.maxSpendMicros === maxSpendMicros &&
-      maySend(current);
-    const refuse = (failure: Failure): Promise<Submit> =>
-      records.update(
-        id,
-        (current) =>
-          isAsRead(current) ? refuseToSend(current, failure, this.context.runtime.now()) : current,
-      );
-    const needsPrice = (current: Open): boolean =>
-      needsReservation(current) && spend.needsPrice(tenant, maxSpendMicros);
-
-    const body = request.body && await records.payloads.read(request.body);
-    const quote = body && needsPrice(submit)
-      ? await spend.quote({ ...request, body, tenant, maxSpendMicros })
-      : null;
-    if (quote && "failure" in quote) return await refuse(quote.failure);
-    let begun: Begun | undefined;
-    try {
-      const stored = await records.update(id, (current, change) => {
-        this.#forget(begun);
-        records.store.rules.require(change);
-        // A budget that was set a moment ago sends the submit round again, for its price.
-        if (!isAsRead(current) || (!quote && needsPrice(current))) return current;
-        assert(body, `The stored body of ${current.key} is missing`);
-        return begun = this.#begin(current, quote?.micros ?? null);
-      });
-      // The repository may have stored a tidied copy of `begun`, which names the same send.
-      const isBegun = isSending(stored) && stored.sending === begun?.sending;
-      return begun && isBegun && body ? await this.#finish(begun, permit, body) : stored;
-    } catch (error) {
-      if (!(error instanceof OverLimit)) throw error;
-      return await refuse(spend.refusalFor(error, tenant, isHandedOver(submit)));
-    } finally {
-      this.#forget(begun);
-    }
-  }
-
-  /** Since the send was decided on, a pause may have begun, or whoever wanted it may have gone. */
-  #mayLeave(begun: Begun, permit: Permit): boolean {
-    const { limiter, stops, records } = this.deps;
-    const latest = records.peek(begun.id) ?? begun;
-    const isHalted = latest.state === "in_doubt" && latest.halt !== undefined;
-    return limiter.allows(permit) && !latest.stopped && !isHalted && !stops.covers(latest);
-  }
+/** A small body takes no share of the memory for sends. */
+function counted(size: number): number {
+  return size > LIMITS.uncountedBytes ? size : 0;
 }

@@ -1,8 +1,8 @@
 import assert from "node:assert";
 import type { Runtime } from "../base/runtime.ts";
+import { endOf } from "../base/wait.ts";
 import type { LineName } from "../records/indexes.ts";
 import type { LineEntry, Lines } from "../records/lines.ts";
-import { isDue } from "../model/submit.ts";
 import type { Queue } from "./turns.ts";
 
 /** One queue of the backlog. Only its first entry is ever in memory. */
@@ -25,7 +25,8 @@ export class StoredQueue implements Queue {
     const first = this.#first;
     const now = this.runtime.now();
     if (!first) return Math.min(this.#earliest, now);
-    return isDue(first, now) ? Math.min(first.dueAt, now) : first.dueAt;
+    const dueAt = endOf({ from: first.from, forMs: first.dueAt - first.from }, now);
+    return Math.floor(dueAt) <= now ? Math.min(dueAt, now) : dueAt;
   }
 
   /** Whether the first entry is in memory. */

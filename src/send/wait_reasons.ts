@@ -1,14 +1,14 @@
 import type { Context } from "../base/context.ts";
 import { within } from "../base/runtime.ts";
-import type { Holds } from "../rules/holds.ts";
-import type { Spend } from "../spend/spend.ts";
+import { isHandedOver, latest, type Submit } from "../model/submit.ts";
 import { type LineName, lineOf } from "../records/indexes.ts";
 import type { SubmitRepository } from "../records/repository.ts";
-import { isHandedOver, type Submit } from "../model/submit.ts";
+import type { Holds } from "../rules/holds.ts";
+import type { Spend } from "../spend/spend.ts";
 import type { WaitReason } from "../sume/traffic.ts";
 import type { Queues } from "./queues.ts";
-import type { QueueHold } from "./turns.ts";
 import type { RateLimiter } from "./rate_limiter.ts";
+import type { QueueHold } from "./turns.ts";
 
 export interface WaitReasonsDeps {
   records: SubmitRepository;
@@ -46,8 +46,8 @@ export class WaitReasons {
 
   /** Null unless the submit is queued. */
   of(submit: Submit): WaitReason | null {
-    if (submit.state !== "queued") return null;
-    if (!isHandedOver(submit)) return this.deps.limiter.blocker("first")?.reason ?? "turn";
+    if (latest(submit).state !== "queued") return null;
+    if (!isHandedOver(latest(submit))) return this.deps.limiter.blocker("first")?.reason ?? "turn";
     return this.#ofQueue(lineOf(submit)) ?? this.#ofBacklog();
   }
 

@@ -1,32 +1,32 @@
 import type { Context } from "../base/context.ts";
 import { LIMITS } from "../base/limits.ts";
 import { within } from "../base/runtime.ts";
-import type { Bytes } from "../base/text.ts";
+import { endOf } from "../base/wait.ts";
 import { Wakeup } from "../base/wakeup.ts";
-import type { LookUp } from "../observe/look_up.ts";
-import { absentWaiters } from "./callers.ts";
-import { liveCharge } from "../model/charges.ts";
-import { adopt, hasSentSince } from "../model/job_transitions.ts";
-import { nextStep, type Step } from "../model/next_step.ts";
-import type { Dispatcher, HeadStart } from "./ports.ts";
-import { needsReservation } from "../model/send_transitions.ts";
+import { withAttempt } from "../model/attempts.ts";
+import { whyLapsed } from "../model/lapse.ts";
+import type { Leave } from "../model/may_send.ts";
+import type { Begun } from "../model/send_transitions.ts";
 import {
+  type Held,
   type InDoubt,
-  isDue,
   isHandedOver,
   isOpen,
   isSending,
+  latest,
   type Open,
   type Queued,
   type Submit,
 } from "../model/submit.ts";
 import { park, withdraw, withoutWaiters } from "../model/transitions.ts";
+import type { Scan } from "../observe/scan.ts";
 import type { JobReader } from "../sume/job_reader.ts";
 import type { Permit, Traffic } from "../sume/traffic.ts";
-import { type Begun, Sender, type SenderDeps } from "./sender.ts";
+import { absentWaiters } from "./callers.ts";
+import { Sender, type SenderDeps, type Turn } from "./sender.ts";
 
 export interface WorkersDeps extends SenderDeps {
-  lookUp: LookUp;
+  scan: Scan;
   jobs: JobReader;
 }
 
@@ -49,7 +49,7 @@ const ASK_TIME_MS = 2000;
  * left. Several processes may work on one submit, as each step is a checked commit. What is queued
  * and handed over stays on disk, until the backlog gives it a turn.
  */
-export class Workers implements Dispatcher {
+export class Workers {
   #sender: Sender;
   #workers = new Map<string, Worker>();
   #askingTime: Promise<void> | undefined;
@@ -63,18 +63,16 @@ export class Workers implements Dispatcher {
     this.deps.records.sweepUnfinished(RECOVERED_AT_ONCE, (id) => this.workOn(id));
   }
 
-  headStart(submit: Queued, body: Bytes): HeadStart | null {
-    const { limiter, spend } = this.deps;
-    const isReady = !this.#mustAskTime() && body.length <= LIMITS.smallBodyBytes &&
-      isDue(submit, this.context.runtime.now()) &&
-      !spend.needsPrice(submit.tenant, submit.maxSpendMicros);
-    const permit = isReady && limiter.tryAcquire(awaitedTraffic(submit));
-    if (!permit) return null;
-    const started = this.#sender.headStart(submit, permit, body, (after) => {
-      if (isOpen(after)) this.workOn(after.id);
-    });
-    if (!started) limiter.release(permit);
-    return started;
+  /** A turn for an attempt that a caller is opening, so that one commit stores it and begins its send. */
+  turnFor(attempt: Open, size: number): Turn | null {
+    if (this.#mustAskTime() || size > LIMITS.smallBodyBytes) return null;
+    return this.#sender.tryTurn(awaitedTraffic(attempt), size);
+  }
+
+  /** Makes the send that a turn has begun, if it has, and goes on from there. */
+  async finish(turn: Turn): Promise<void> {
+    const after = await turn.finish();
+    if (after && isOpen(latest(after))) this.workOn(after.id);
   }
 
   /** Resolves when the submit's worker ends. */
@@ -106,11 +104,9 @@ export class Workers implements Dispatcher {
   async sendQueued(id: string, permit: Permit): Promise<void> {
     try {
       const submit = await this.#applyStops(await this.deps.records.get(id));
-      const isInBacklog = (current: Submit): current is Open =>
-        current.state === "queued" && isHandedOver(current) && this.#maySend(current);
-      if (!isInBacklog(submit)) return;
-      const after = await this.#sender.send(submit, permit, isInBacklog);
-      if (after.state === "in_doubt") this.workOn(id);
+      const attempt = latest(submit);
+      if (attempt.state !== "queued" || !isHandedOver(attempt)) return;
+      if (latest(await this.#sender.send(submit, permit)).state === "in_doubt") this.workOn(id);
     } catch (error) {
       // The commit that began the send may have been stored all the same.
       this.workOn(id);
@@ -120,16 +116,19 @@ export class Workers implements Dispatcher {
     }
   }
 
+  /** Withdraws a queued submit if no caller waits for it any more, and returns the record. */
   withdrawIfUnwanted(id: string): Promise<Submit> {
     const { records } = this.deps;
     return records.update(id, async (current) => {
-      if (current.state !== "queued" || isHandedOver(current)) return current;
-      const gone = this.#hasCaller(current) ? [] : await absentWaiters(current, records.store);
-      const wanted = withoutWaiters(current, gone);
-      const step = this.#stepFor(wanted, awaitedTraffic(wanted));
-      return step?.kind === "withdraw"
-        ? withdraw(wanted, this.context.runtime.now(), step.held)
-        : wanted;
+      const attempt = latest(current);
+      if (attempt.state !== "queued" || isHandedOver(attempt)) return current;
+      const gone = this.#hasCaller(id) ? [] : await absentWaiters(attempt, records.store);
+      const wanted = withoutWaiters(attempt, gone);
+      const held = this.#whyLapsed(wanted);
+      return withAttempt(
+        current,
+        held ? withdraw(wanted, this.context.runtime.now(), held) : wanted,
+      );
     });
   }
 
@@ -141,7 +140,8 @@ export class Workers implements Dispatcher {
       worker.wakeup.reset();
       try {
         const submit = await this.#applyStops(await records.get(id));
-        const next = isOpen(submit) ? await this.#step(submit, worker) : "leave";
+        const attempt = latest(submit);
+        const next = isOpen(attempt) ? await this.#step(submit, attempt, worker) : "leave";
         if (next === "leave" && !worker.wakeup.woken) break;
       } catch (error) {
         log.failure("worker", error);
@@ -152,91 +152,84 @@ export class Workers implements Dispatcher {
     this.#workers.delete(id);
   }
 
-  async #step(submit: Open, worker: Worker): Promise<Next> {
-    if (isSending(submit)) return await this.#followSend(submit, worker);
-    const hasCaller = this.#hasCaller(submit);
-    if (submit.state === "queued" && !hasCaller) {
+  /** The stored record alone decides, so recovery after a crash is this same path. */
+  async #step(submit: Submit, attempt: Open, worker: Worker): Promise<Next> {
+    const { id } = submit;
+    if (isSending(attempt)) return await this.#followSend(submit, attempt, worker);
+    if (attempt.state === "queued" && (!this.#hasCaller(id) || this.#whyLapsed(attempt))) {
       // It is the backlog's to send, or that of a sidecar in which a caller waits, or nobody's.
-      if (!isHandedOver(submit)) await this.withdrawIfUnwanted(submit.id);
-      return "leave";
+      if (!isHandedOver(attempt)) await this.withdrawIfUnwanted(id);
+      return this.#hasCaller(id) ? "go_on" : "leave";
     }
-    if (this.#mustAskTime()) {
-      await this.#askTime();
-      return "go_on";
-    }
-    const traffic = hasCaller ? awaitedTraffic(submit) : "doubt";
-    const knowsTime = submit.state !== "in_doubt" || await this.#learnSumesTime(submit);
-    const step = this.#stepFor(submit, traffic);
-    if (step?.kind === "send" && !knowsTime) {
-      await this.#rest(worker, this.context.runtime.now() + RETRY_MS);
-    } else if (step?.kind === "send") {
-      await this.#sendWhenAllowed(submit, worker, traffic, step.before);
-    } else if (step?.kind === "look_up") await this.#lookUp(submit);
-    else await this.withdrawIfUnwanted(submit.id);
+    // A doubt that another process dated cannot be judged until Sume has shown its time.
+    const lacksTime = attempt.state === "in_doubt" && !this.context.clock.hasHeardSume &&
+      attempt.doubt?.since.owner !== this.deps.records.store.owner;
+    if (this.#mustAskTime() || lacksTime) await this.#askTime();
+    if (worker.wakeup.woken) return "go_on";
+
+    const leave = this.#sender.leaveFor(submit);
+    if ("reason" in leave && attempt.state === "in_doubt") await this.#lookUp(submit, attempt);
+    else await this.#sendWhenAllowed(submit, attempt, worker, leave);
     return "go_on";
   }
 
   /** Whoever makes a send goes on from it. If that process dies, the recovery sweep comes back here. */
-  async #followSend(submit: Begun, worker: Worker): Promise<Next> {
-    if (!await this.#sender.isUnderWay(submit.sending)) {
-      await this.#sender.answers.lost(submit);
+  async #followSend(submit: Submit, begun: Begun, worker: Worker): Promise<Next> {
+    const { id } = submit;
+    if (!await this.#sender.isUnderWay(begun.sending)) {
+      await this.#sender.answers.lost(id, begun);
       return "go_on";
     }
-    if (!this.#hasCaller(submit)) return "leave";
-    await this.#rest(worker, this.deps.callers.until(submit.id));
+    if (!this.#hasCaller(id)) return "leave";
+    await this.#rest(worker, this.deps.callers.until(id), submit);
     return "go_on";
   }
 
   async #sendWhenAllowed(
-    submit: Open,
+    submit: Submit,
+    attempt: Open,
     worker: Worker,
-    traffic: Traffic,
-    before: number,
+    leave: Leave,
   ): Promise<void> {
     const { limiter, callers, spend } = this.deps;
     const now = this.context.runtime.now();
     // When the callers have gone, it is a different kind of traffic.
-    const until = Math.min(before, traffic === "doubt" ? Infinity : callers.until(submit.id));
-    if (!isDue(submit, now)) return await this.#rest(worker, Math.min(submit.dueAt, until));
-    const isOverBudget = submit.failure?.error.code === "budget_exceeded" &&
-      needsReservation(submit) &&
-      spend.blockedUntil(submit.tenant) > now;
-    if (isOverBudget) return await this.#rest(worker, Math.min(now + RETRY_MS, until));
+    const traffic = this.#hasCaller(submit.id) ? awaitedTraffic(attempt) : "doubt";
+    if (traffic === "doubt" && attempt.state === "queued") return;
+    const until = Math.min(
+      "before" in leave ? leave.before : Infinity,
+      traffic === "doubt" ? Infinity : callers.until(submit.id),
+    );
+    const dueAt = Math.floor(endOf(attempt.due, now));
+    const isOverBudget = leave.kind === "yes" && leave.reserves &&
+      attempt.failure?.error.code === "budget_exceeded" && spend.blockedUntil(submit.tenant) > now;
+    if (isOverBudget || (leave.kind === "no" && leave.why === "not_yet")) {
+      return await this.#rest(worker, Math.min(dueAt > now ? dueAt : now + RETRY_MS, until));
+    }
     const permit = await limiter.acquire(traffic, {
       until,
-      impatient: submit.state === "queued" && until === submit.deadline,
-      since: submit.dueAt,
+      impatient: attempt.state === "queued" && until === attempt.deadline,
+      since: endOf(attempt.due, now),
       wakeup: worker.wakeup,
     });
-    if (permit) await this.#sender.send(submit, permit, (current) => this.#maySend(current));
+    if (permit) await this.#sender.send(submit, permit);
   }
 
-  async #lookUp(sought: Submit): Promise<void> {
-    const { lookUp, records, decide } = this.deps;
-    const finding = await lookUp.findOwn(sought, liveCharge(sought), "read");
+  /** Parks the submit, unless its job is found or it has been sent again meanwhile. */
+  async #lookUp(sought: Submit, { number, sends }: InDoubt): Promise<void> {
+    const { scan, records } = this.deps;
+    const lookUp = await scan.lookUp(sought, "read");
     // A stop cuts a look-up short. The next start does it again.
-    if (finding === "unreadable" && this.context.tasks.stopping) return;
+    if (lookUp === "unreadable" && this.context.tasks.stopping) return;
     await records.update(sought.id, (current) => {
-      const context = decide();
-      if (typeof finding !== "string") {
-        return adopt(current, sought, finding, "look_up", context.now);
-      }
-      const step = this.#stepFor(current, null);
-      if (step?.kind !== "look_up" || hasSentSince(current, sought)) return current;
-      if (current.state !== "in_doubt" || !current.doubt) return current;
-      return park({ ...current, doubt: current.doubt }, step.reason, finding, context);
+      const [attempt, leave] = [latest(current), this.#sender.leaveFor(current)];
+      if (attempt.state !== "in_doubt" || attempt.sending || !("reason" in leave)) return current;
+      const { doubt } = attempt;
+      const isAsSought = attempt.number === number && attempt.sends.at(-1)?.at === sends.at(-1)?.at;
+      if (!doubt || !isAsSought) return current;
+      const now = this.context.runtime.now();
+      return withAttempt(current, park({ ...attempt, doubt }, leave.reason, lookUp, now));
     });
-  }
-
-  /**
-   * This machine's clock may have been set back since an earlier process recorded the doubt, which
-   * would make the key window look wider than it is. So Sume is asked the time before a resend.
-   */
-  async #learnSumesTime({ doubt }: InDoubt): Promise<boolean> {
-    const { clock } = this.context;
-    if (clock.hasHeardSume || doubt?.datedBy === this.deps.records.store.owner) return true;
-    await this.#askTime();
-    return clock.hasHeardSume;
   }
 
   /**
@@ -260,8 +253,8 @@ export class Workers implements Dispatcher {
     });
   }
 
-  #rest({ wakeup, startedAt }: Worker, until: number): Promise<void> {
-    return wakeup.wait(Math.min(until, this.deps.records.nextLook(startedAt)));
+  #rest({ wakeup, startedAt }: Worker, until: number, seen?: Submit): Promise<void> {
+    return wakeup.wait(Math.min(until, this.deps.records.nextLook(startedAt, seen)));
   }
 
   async #applyStops(submit: Submit): Promise<Submit> {
@@ -270,31 +263,20 @@ export class Workers implements Dispatcher {
     return await records.update(submit.id, (current) => stops.apply(current));
   }
 
-  #hasCaller({ id }: Submit): boolean {
+  #hasCaller(id: string): boolean {
     return this.context.runtime.now() < this.deps.callers.until(id);
   }
 
-  #maySend(submit: Submit): submit is Open {
-    if (!isOpen(submit) || this.deps.stops.covers(submit)) return false;
-    const isWanted = submit.state === "in_doubt" || isHandedOver(submit) || this.#hasCaller(submit);
-    return isWanted && this.#stepFor(submit, null)?.kind === "send" &&
-      isDue(submit, this.context.runtime.now());
-  }
-
-  /** The next step, or null if there is none to take. Blockers count only if `traffic` is given. */
-  #stepFor(submit: Submit, traffic: Traffic | null): Step | null {
-    if (!isOpen(submit) || isSending(submit)) return null;
-    return nextStep(
-      submit,
-      this.deps.decide(),
-      traffic && this.deps.limiter.blocker(traffic, submit.dueAt),
-    );
+  #whyLapsed(attempt: Queued): Held | null {
+    const now = this.context.runtime.now();
+    const hold = this.deps.limiter.blocker(awaitedTraffic(attempt), endOf(attempt.due, now));
+    return whyLapsed(attempt, now, hold);
   }
 }
 
-/** The kind of traffic that a submit is while a caller waits for it. */
-function awaitedTraffic({ failures, attempt, keyIsSpent }: Open): Traffic {
+/** The kind of traffic that an attempt is while a caller waits for it. */
+function awaitedTraffic({ failures, number, keyIsSpent }: Open): Traffic {
   if (failures > 0) return "resend";
   // An empty balance holds neither back: one was asked for by number, and the other has nothing to lose.
-  return attempt > 1 || keyIsSpent ? "attempt" : "first";
+  return number > 1 || keyIsSpent ? "attempt" : "first";
 }

@@ -1,11 +1,10 @@
 import { type Failure, failure, retryableIn } from "../base/errors.ts";
 import { type Standing, standingView } from "../model/budget.ts";
+import { MAKE_ROOM, WAIT_FOR_ROOM } from "../model/shown.ts";
 import { toUsd } from "../base/money.ts";
 
 const OWNERS = { workspace: "The workspace's", default: "The default", tenant: "This tenant's" };
 const PER = { month: "a month", day: "a day", hour: "an hour" };
-const MAKE_ROOM = "Raise the budget, or ask for something cheaper.";
-const WAIT_FOR_ROOM = "Repeat the same call when the budget has reset or been raised.";
 
 /** The refusal of a submit that costs `micros` and does not fit. */
 export function budgetExceeded(standing: Standing, micros: number, now: number): Failure {
@@ -22,20 +21,6 @@ export function budgetExceeded(standing: Standing, micros: number, now: number):
   const message = `${budget}, $${toUsd(used)} is used${unknown}, and ${price}. Nothing was sent. ` +
     WAIT_FOR_ROOM;
   return retryableIn(failure("budget_exceeded", message, details), (resetsAt ?? now) - now);
-}
-
-/** The failure as it is shown for a tenant's submit. The workspace's figures tell of other tenants. */
-export function shownFor(tenant: string | undefined, refusal: Failure): Failure {
-  const { code, details, retryable } = refusal.error;
-  if (tenant === undefined || code !== "budget_exceeded" || details?.budget !== "workspace") {
-    return refusal;
-  }
-  const { budget, period, requested_usd, resets_at } = details;
-  const message = retryable
-    ? `The workspace's budget has no room for this. Nothing was sent. ${WAIT_FOR_ROOM}`
-    : `This can never fit in the workspace's budget. Nothing was sent. ${MAKE_ROOM}`;
-  const shown = { budget, tenant: null, period, requested_usd, resets_at };
-  return { ...refusal, error: { ...refusal.error, message, details: shown } };
 }
 
 export function maxSpendExceeded(micros: number, maxMicros: number): Failure {

@@ -3,7 +3,7 @@ import { StartError } from "../base/errors.ts";
 import type { Key } from "./keys.ts";
 
 /** Raise this, and add a migration, when a release changes what is stored. */
-export const FORMAT_VERSION = 2;
+export const FORMAT_VERSION = 3;
 
 /** Holds a `Meta`. */
 export const META: Key = ["meta"];
@@ -17,10 +17,10 @@ export interface Meta {
   upstream: string;
   salt: string;
   /**
-   * "running" while records of format 1 remain. After that a shared store is "watching" for old
-   * sidecars. See records/older_formats.
+   * "running" while records of format 1 remain, and "locking" until the sidecars of format 2 have been
+   * locked out. After either, a shared store is "watching" for old sidecars. See records/older_formats.
    */
-  migration?: "running" | "watching";
+  migration?: "running" | "locking" | "watching";
   /** Set while `move` is filling this store. */
   arriving?: true;
   /** Set once `move` has copied this store to another, which has taken its place. */

@@ -53,7 +53,9 @@ export async function moveStore(
   const [source, target] = await Promise.all([MetaGuard.read(from.kv), MetaGuard.read(to.kv)]);
   if (!source.meta) throw new MoveRefused(`${from.location} is not a sume-once store.`);
   const { moved, ...meta } = source.meta;
-  if (meta.format !== FORMAT_VERSION || meta.migration === "running" || meta.arriving) {
+  if (
+    meta.format !== FORMAT_VERSION || (meta.migration ?? "watching") !== "watching" || meta.arriving
+  ) {
     throw new MoveRefused(
       `${from.location} is not ready to be moved. Start this version of sume-once on it, and stop ` +
         `it once it is listening.`,

@@ -1,19 +1,12 @@
 import { Buffer } from "node:buffer";
-import { Semaphore } from "../base/semaphore.ts";
 import { LIMITS } from "../base/limits.ts";
+import type { Payload } from "../base/payload.ts";
 import { risingId } from "../base/rising_ids.ts";
+import { Semaphore } from "../base/semaphore.ts";
 import { type Bytes, toText } from "../base/text.ts";
 import { Change, type Key } from "./change.ts";
 import type { Store } from "./store.ts";
 import { TaskQueue } from "./task_queue.ts";
-
-/** Names stored bytes. They never change, and one record or task owns them. */
-export interface Payload {
-  id: string;
-  size: number;
-  /** The bytes themselves, one character for each, if they are few and have no chunks. */
-  inline?: string;
-}
 
 /** A usual body and a usual receipt are then read and written with their record. */
 const INLINE_BYTES = 1500;

@@ -96,7 +96,7 @@ export class Store {
     this.migration = (await this.get<Meta>(META))?.value.migration;
     this.lastWrittenAt = (await this.get<number>(WRITTEN))?.value ?? null;
     this.restored = (await this.get<Restored>(RESTORED))?.value ?? null;
-    if (this.migration !== "running") this.#noteTimeAt = 0;
+    if ((this.migration ?? "watching") === "watching") this.#noteTimeAt = 0;
   }
 
   /** Stops renewing the lease. */
@@ -181,7 +181,9 @@ export class Store {
   #noteTime(change: Change): void {
     const now = this.context.runtime.now();
     if (now < this.#noteTimeAt) return;
-    change.set(WRITTEN, now).after(() => this.#noteTimeAt = now + WRITTEN_EVERY_MS);
+    change.set(WRITTEN, Math.floor(this.context.clock.earliest())).after(() =>
+      this.#noteTimeAt = now + WRITTEN_EVERY_MS
+    );
   }
 
   /** Sets up a new store, or marks an old one for migration, which bars older releases from it. */
@@ -192,8 +194,9 @@ export class Store {
       this.salt = row.value.salt;
       return;
     }
+    const hasFormat1 = row?.value.format === 1 || row?.value.migration === "running";
     const meta: Meta = row
-      ? { ...row.value, format: FORMAT_VERSION, migration: "running" }
+      ? { ...row.value, format: FORMAT_VERSION, migration: hasFormat1 ? "running" : "locking" }
       : { format: FORMAT_VERSION, upstream, salt: this.owner };
     await this.commit(new Change().expect(META, row?.versionstamp ?? null).set(META, meta));
     await this.#checkMeta(upstream);

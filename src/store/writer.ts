@@ -8,7 +8,7 @@ import { type Reader, STORE_TIMEOUT_MS } from "./reader.ts";
 
 type Counts = Record<string, number>;
 
-export const WRITERS: Key = ["lease"];
+export const WRITERS: Key = ["owner"];
 
 /**
  * A writer's row, checked and rewritten by each of its commits. That one row is:

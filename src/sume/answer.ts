@@ -26,6 +26,13 @@ export interface JobSighting {
   status: JobStatus;
 }
 
+/** What a job costs so far, in millionths of a dollar. Only `held` can still change. */
+export interface Cost {
+  state: "held" | "charged" | "refunded";
+  /** Null if Sume gives no figure. */
+  micros: number | null;
+}
+
 /** The other words that Sume's routes and clients use for a status. */
 const STATUS_SYNONYMS = new Map<string, JobStatus>([
   ["in_queue", "queued"],
@@ -47,6 +54,15 @@ export function isTerminal(status: JobStatus): boolean {
 
 export function isDead(status: JobStatus): boolean {
   return status === "failed" || status === "canceled";
+}
+
+/**
+ * The cost of a job of which Sume has shown all that it will, and no amount. A completed one costs
+ * what its receipt held, and Sume refunds one that has failed or been canceled.
+ */
+export function usualCost(status: JobStatus): Cost | undefined {
+  if (!isTerminal(status)) return undefined;
+  return { state: isDead(status) ? "refunded" : "charged", micros: null };
 }
 
 /** A job or request id, or null if the value cannot be one. Ids become keys and URL segments. */

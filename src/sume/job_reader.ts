@@ -1,17 +1,19 @@
 import { Refusal, refuse } from "../base/errors.ts";
 import { isObject, type JsonObject, objectOf } from "../base/json.ts";
 import { MICROS_IN_CENT } from "../base/money.ts";
-import { dataOf, idOf, isTerminal, type JobSighting, type JobStatus, statusOf } from "./answer.ts";
+import {
+  type Cost,
+  dataOf,
+  idOf,
+  isTerminal,
+  type JobSighting,
+  type JobStatus,
+  statusOf,
+  usualCost,
+} from "./answer.ts";
 import { jobPath } from "./paths.ts";
 import { AnswerTooLarge, type Relay } from "./relay.ts";
 import { secondsToMs } from "./waits.ts";
-
-/** What a job costs so far, in millionths of a dollar. Only `held` can still change. */
-export interface Cost {
-  state: "held" | "charged" | "refunded";
-  /** Null if Sume gives no figure. */
-  micros: number | null;
-}
 
 /** A job as Sume's read routes show it. */
 export interface SumeJob extends JobSighting {
@@ -201,10 +203,7 @@ function readJob(id: string, data: JsonObject): SumeJob {
 
 /** `reserved_usd_cents` keeps its value after a capture, so the two are never added. */
 function costOf(summary: unknown, status: JobStatus): Cost | undefined {
-  // Some kinds of job show no summary. A completed one then costs what its receipt held.
-  if (!isObject(summary)) {
-    return status === "completed" ? { state: "charged", micros: null } : undefined;
-  }
+  if (!isObject(summary)) return usualCost(status);
   const micros = (name: string): number | null => {
     const cents = summary[`${name}_usd_cents`];
     return typeof cents === "number" && cents >= 0 ? Math.round(cents * MICROS_IN_CENT) : null;

@@ -2,6 +2,7 @@ import type { CallToolResult } from "@modelcontextprotocol/server";
 import { type Failure, failure, Refusal } from "../../base/errors.ts";
 import { toUsd } from "../../base/money.ts";
 import { SubmitRefusal } from "../../model/call.ts";
+import { chargesOf } from "../../model/charges.ts";
 import type { Submit } from "../../model/submit.ts";
 
 const INTERNAL = failure("internal_error", "The sidecar failed; its log says why.");
@@ -39,14 +40,14 @@ export function errorResult(thrown: unknown): CallToolResult {
 }
 
 function moneySpent({ source, error: { code } }: Failure, submit: Submit | undefined): string {
-  const charges = submit?.charges.filter(({ state }) => state !== "refunded") ?? [];
+  const charges = (submit ? chargesOf(submit) : []).filter(({ state }) => state !== "refunded");
   const isUnknown = source === "once" && ["internal_error", "outcome_unknown"].includes(code);
   if (isUnknown || charges.some(({ state }) => state === "possible")) {
     return "This order may have been charged. That is not known yet.";
   }
   if (charges.length === 0) return "Nothing was spent.";
-  const earlier = charges.map(({ jobId, micros }) =>
-    `${jobId ?? "a job"}${micros === null ? "" : ` ($${toUsd(micros)})`}`
+  const earlier = charges.map(({ job, micros }) =>
+    `${job?.id ?? "a job"}${micros === null ? "" : ` ($${toUsd(micros)})`}`
   );
   return `Nothing was spent by this call. Its key has already paid for ${earlier.join(", ")}.`;
 }

@@ -7,7 +7,7 @@ import { contentOf } from "../../model/content.ts";
 import { draft } from "../../model/draft.ts";
 import { givenKey, takeKey } from "../../model/keys.ts";
 import { failureFor } from "../../model/results.ts";
-import { isOpen } from "../../model/submit.ts";
+import { isOpen, latest } from "../../model/submit.ts";
 import { makesJob, normalisePaidPath } from "../../model/sume_terms.ts";
 import { DryRunView } from "../answers.ts";
 import { about, Attempt, fields, Flag, SumeObject, Text } from "../schemas.ts";
@@ -69,11 +69,11 @@ export function generateTool(): Tool {
       }
       const wait = { until: runtime.now() + ANSWER_WITHIN_MS, signal: given.signal };
       const { submit, replayed } = await submits.submit(call, wait);
-      if (submit.state !== "accepted" && !isOpen(submit)) {
+      if (latest(submit).state !== "accepted" && !isOpen(latest(submit))) {
         throw new SubmitRefusal(new Refusal(failureFor(submit, runtime.now())), submit);
       }
       const view = await jobView(submit, { readResult: submits.paidResult });
-      return { ...view, replayed, ...isOpen(submit) && { next_step: UNANSWERED } };
+      return { ...view, replayed, ...isOpen(latest(submit)) && { next_step: UNANSWERED } };
     },
   });
 }

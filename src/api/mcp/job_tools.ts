@@ -1,8 +1,10 @@
 import * as v from "valibot";
-import { CANCEL_OUTCOMES, type Submits } from "../../app.ts";
+import type { Submits } from "../../app.ts";
 import { invalid, refuse } from "../../base/errors.ts";
 import { LIMITS } from "../../base/limits.ts";
-import { jobOf, type Submit } from "../../model/submit.ts";
+import { jobOf } from "../../model/charges.ts";
+import { CANCEL_OUTCOMES } from "../../model/outcome.ts";
+import { latest, type Submit } from "../../model/submit.ts";
 import { about, fields, integer, PAGING, Text } from "../schemas.ts";
 import { JobView, jobView } from "./job_view.ts";
 import { type Tool, tool } from "./tool.ts";
@@ -134,7 +136,7 @@ export function jobTools(): Tool[] {
         const page = await submits.list({ ...args, newestFirst: true });
         const jobs = page.submits.map(async (submit) => ({
           ...await jobView(submit, {}),
-          path: submit.request.path,
+          path: latest(submit).request.path,
         }));
         return { jobs: await Promise.all(jobs), next_cursor: page.nextCursor };
       },

@@ -1,19 +1,12 @@
 // A submit as a model sees it: one status, what it costs, and what to do next.
 import * as v from "valibot";
 import type { Submits } from "../../app.ts";
-import { CHARGE_STATES } from "../../model/charge.ts";
 import { toUsd } from "../../base/money.ts";
-import {
-  failureOf,
-  type Job,
-  jobOf,
-  jobsOf,
-  type Outcome,
-  outcomeOf,
-  OUTCOMES,
-  type Submit,
-} from "../../model/submit.ts";
 import { isoTime } from "../../base/text.ts";
+import { CHARGE_STATES, type Job } from "../../model/charge.ts";
+import { chargeFor, jobOf, jobsOf } from "../../model/charges.ts";
+import { failureOf, type Outcome, outcomeOf, OUTCOMES } from "../../model/outcome.ts";
+import { latest, type Submit } from "../../model/submit.ts";
 import { about } from "../schemas.ts";
 
 export type JobView = v.InferOutput<typeof JobView>;
@@ -60,14 +53,12 @@ export async function jobView(
   const earlier = jobsOf(submit).find((job) => job !== live && job.id === jobId);
   const job = earlier ?? live;
   const status = earlier ? statusOf(earlier) : outcomeOf(submit);
-  const charge = submit.charges.findLast((entry) =>
-    job ? entry.jobId === job.id : entry.attempt === submit.attempt
-  );
+  const charge = job ? chargeFor(submit, job.id) : latest(submit).charges.at(-1);
   const { error, ...result } = await readResult?.(job) ?? {};
   const refusal = status === "rejected" || status === "withdrawn"
     ? failureOf(submit)?.error
     : undefined;
-  const afterWithdrawal = submit.abandoned ? ABANDONED : refusal && NOT_SENT;
+  const afterWithdrawal = latest(submit).abandoned ? ABANDONED : refusal && NOT_SENT;
   return {
     key: submit.key,
     job_id: job?.id ?? null,

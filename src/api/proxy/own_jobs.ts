@@ -1,8 +1,9 @@
 import type { Submits } from "../../app.ts";
 import type { JsonObject } from "../../base/json.ts";
 import { isoTime } from "../../base/text.ts";
-import { sentKey } from "../../model/keys.ts";
-import { jobOf } from "../../model/submit.ts";
+import { jobOf } from "../../model/charges.ts";
+import { latestKey } from "../../model/keys.ts";
+import { latest } from "../../model/submit.ts";
 import { fields, PAGING, readQuery } from "../schemas.ts";
 
 const Query = fields({ limit: PAGING.limit, starting_after: PAGING.cursor });
@@ -19,8 +20,8 @@ export async function ownJobs(
     return !job ? [] : {
       id: job.id,
       status: job.status,
-      model: submit.request.model ?? null,
-      idempotency_key: sentKey(submit),
+      model: latest(submit).request.model ?? null,
+      idempotency_key: latestKey(submit),
       created_at: isoTime(submit.createdAt),
     };
   });

@@ -1,6 +1,7 @@
 import * as v from "valibot";
-import { may } from "../../model/permissions.ts";
 import { LIMITS } from "../../base/limits.ts";
+import { may } from "../../model/permissions.ts";
+import { latest, wasSync } from "../../model/submit.ts";
 import { isFreePost, normalisePaidPath, normalisePath } from "../../model/sume_terms.ts";
 import { baseUrlOf, BY_CONTENT, targetOf } from "../base_url.ts";
 import { STORED_WITH_BODY } from "../headers.ts";
@@ -40,7 +41,7 @@ const DOOR: Door = {
   storedHeaders: STORED_WITH_BODY,
   allowsHandOver: false,
   render: (success, request, { upstream }) => ({
-    status: success.submit.sync && success.receipt !== null ? 200 : 202,
+    status: wasSync(latest(success.submit)) && success.receipt !== null ? 200 : 202,
     body: proxyReceipt(success, upstream, baseUrlOf(request)),
   }),
 };

@@ -1,14 +1,16 @@
 // A success as the proxy shows it: Sume's own body, with the job as it was last known.
 import { spans } from "../../base/json.ts";
-import { sentKey } from "../../model/keys.ts";
-import type { Job } from "../../model/submit.ts";
+import type { Job } from "../../model/charge.ts";
+import { jobOf } from "../../model/charges.ts";
+import { latestKey } from "../../model/keys.ts";
 import { isTerminal, jobPath } from "../../model/sume_terms.ts";
 import type { Success } from "../paid_call.ts";
 import { type Edit, rewrite, withEdits } from "./rewrite.ts";
 
 /** `base` is the sidecar's URL, as the caller named it. */
 export function proxyReceipt(success: Success, upstream: string, base: string): string {
-  const { receipt, replayed, submit: { job } } = success;
+  const { receipt, replayed, submit } = success;
+  const job = jobOf(submit);
   if (receipt === null) return receiptFromJob(success, base);
   const known = job?.seenAt === undefined ? receipt : withNews(receipt, job, success);
   return rewrite(known, upstream, base, replayed);
@@ -47,7 +49,7 @@ function withNews(receipt: string, job: Job, success: Success): string {
 /** Stands in for a receipt that never arrived, or that retention has dropped. */
 function receiptFromJob(success: Success, base: string): string {
   const { submit, replayed } = success;
-  const { job } = submit;
+  const job = jobOf(submit);
   if (!job) return JSON.stringify({ data: { idempotency_hit: replayed, job: null } });
   const news = newsOf(job, success);
   const urls = ["status", "result", "events", "cancel"]
@@ -57,7 +59,7 @@ function receiptFromJob(success: Success, base: string): string {
       request_id: job.id,
       idempotency_hit: replayed,
       ...news.data,
-      job: { id: job.id, ...news.job, idempotency_key: sentKey(submit) },
+      job: { id: job.id, ...news.job, idempotency_key: latestKey(submit) },
       ...Object.fromEntries(urls),
       ...(job.statusPath ? { status_url: base + job.statusPath } : {}),
     },

@@ -1,7 +1,8 @@
 // The shapes of what the bulk, batch and event routes answer.
 import * as v from "valibot";
 import { BULK_OUTCOMES, type BulkOutcome, LINE_OUTCOMES } from "../../model/bulk_outcomes.ts";
-import { OUTCOMES, STATES } from "../../model/submit.ts";
+import { OUTCOMES } from "../../model/outcome.ts";
+import { STATES } from "../../model/submit.ts";
 import { ErrorView, Integer, NextCursor, Time } from "../answers.ts";
 import { about, named } from "../schemas.ts";
 

@@ -2,11 +2,12 @@ import * as v from "valibot";
 import type { BulkItem, BulkOptions, BulkReport, CallerApp, LineResult } from "../../app.ts";
 import { errorView } from "../../base/error_view.ts";
 import { LIMITS } from "../../base/limits.ts";
-import { toBytes } from "../../base/text.ts";
 import { toUsd } from "../../base/money.ts";
+import { toBytes } from "../../base/text.ts";
 import { costOf } from "../../model/charges.ts";
-import { type Selection, selectionOf } from "../../model/selection.ts";
 import { checkId } from "../../model/keys.ts";
+import { type Selection, selectionOf } from "../../model/selection.ts";
+import { latest } from "../../model/submit.ts";
 import { withBody } from "../body.ts";
 import { STORED, toSume } from "../headers.ts";
 import { checkOwnHeaders } from "../own_headers.ts";
@@ -213,7 +214,7 @@ function lineView({ priceMicros, failure, ...line }: LineResult): LineView {
 }
 
 function itemView({ submit, outcome, failure, priceMicros }: BulkItem): BulkItemView {
-  const { key, attempt, state } = submit;
+  const [{ key }, { number: attempt, state }] = [submit, latest(submit)];
   const { charged, held, isKnown } = costOf(submit);
   return {
     key,

@@ -1,6 +1,7 @@
 import { Counter, Gauge, Histogram, Registry } from "@prometheus-io/client";
 import type { CallerApp } from "../../app.ts";
-import { JOB_UNREADABLE, STATES } from "../../model/submit.ts";
+import { JOB_UNREADABLE } from "../../model/outcome.ts";
+import { STATES } from "../../model/submit.ts";
 import { SCOPES, WAIT_REASONS } from "../../model/sume_terms.ts";
 import { addSpendMetrics } from "./spend_metrics.ts";
 

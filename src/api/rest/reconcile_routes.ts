@@ -1,7 +1,8 @@
 import * as v from "valibot";
-import { isoTime } from "../../base/text.ts";
+import type { Compared } from "../../app.ts";
 import { toUsd } from "../../base/money.ts";
-import { type Compared, RECONCILE_OUTCOMES } from "../../app.ts";
+import { isoTime } from "../../base/text.ts";
+import { FINDINGS } from "../../model/observe.ts";
 import { type Route, route } from "../route.ts";
 import { about, fields, Flag, named, Text } from "../schemas.ts";
 
@@ -17,7 +18,7 @@ const ReconcileRequest = named(
 const Finding = named(
   "ReconcileFinding",
   v.object({
-    outcome: v.picklist(RECONCILE_OUTCOMES),
+    outcome: v.picklist(FINDINGS),
     job_id: v.string(),
     key: about(v.nullable(v.string()), "The key as Sume has it."),
     job_status: v.string(),

@@ -2,11 +2,11 @@ import * as v from "valibot";
 import type { CallerApp, Resolution, Until } from "../../app.ts";
 import { invalid, refuse } from "../../base/errors.ts";
 import { LIMITS } from "../../base/limits.ts";
-import type { Submit } from "../../model/submit.ts";
+import { latest, type Submit } from "../../model/submit.ts";
 import { idOf } from "../../model/sume_terms.ts";
 import { CancelAnswer, DryRunView, SubmitAnswer, SubmitDetail, SubmitPage } from "../answers.ts";
-import { answerPaidCall, type Door } from "../paid_call.ts";
 import { STORED } from "../headers.ts";
+import { answerPaidCall, type Door } from "../paid_call.ts";
 import { PREFER_WAIT, readPrefer } from "../prefer.ts";
 import { readEnvelope } from "../read_call.ts";
 import { JSON_HEADERS } from "../refusals.ts";
@@ -128,7 +128,9 @@ export function submitRoutes(): Route[] {
         const body = await app.submits.requestBody(submit);
         if (!body) throw refuse("not_found", "This submit's body is not stored any more.");
         // The caller chose the stored type, so only JSON is named as what it is.
-        const isJson = /^application\/json\b/i.test(submit.request.headers["content-type"] ?? "");
+        const isJson = /^application\/json\b/i.test(
+          latest(submit).request.headers["content-type"] ?? "",
+        );
         const type = isJson ? "application/json" : "application/octet-stream";
         return new Response(body, {
           headers: { "content-type": type, "x-content-type-options": "nosniff" },

@@ -1,4 +1,5 @@
 import { toUsd } from "../../base/money.ts";
+import { latest } from "../../model/submit.ts";
 import { BodyField, Field } from "../pages/field.tsx";
 import { bodyText } from "../stored_text.ts";
 import { priceNote, RESULT_WAIT_MS, sendResult, submitAction } from "./submit.tsx";
@@ -7,12 +8,12 @@ export const attempt = submitAction("attempt", {
   async offer(submit, app, form) {
     const { submits, controls, runtime } = app;
     const stored = await bodyText(submits, submit);
-    const isEditable = stored !== null || submit.request.body === null ||
-      submit.request.fingerprint === "";
+    const { request, maxSpendMicros } = latest(submit);
+    const isEditable = stored !== null || request.body === null || request.fingerprint === null;
     // A browser sends every line end as CRLF.
     const given = form && isEditable ? withPlainLineEnds(form.body ?? "") : undefined;
-    const limit = form ? form.max_spend_usd?.trim() : usdOf(submit.maxSpendMicros);
-    const hadLimit = submit.maxSpendMicros !== undefined;
+    const limit = form ? form.max_spend_usd?.trim() : usdOf(maxSpendMicros);
+    const hadLimit = maxSpendMicros !== undefined;
     // A body that is left out brings its old limit along, so it is given again to drop that limit.
     const unedited = stored !== null && hadLimit && !limit ? stored : undefined;
     const edited = stored !== null && given === withPlainLineEnds(stored) ? unedited : given;
@@ -57,12 +58,12 @@ export const attempt = submitAction("attempt", {
   result(submit, hasRun, app) {
     if (!hasRun) {
       return [
-        `Nothing was sent: attempt ${submit.attempt} has a job or may have one.`,
+        `Nothing was sent: attempt ${latest(submit).number} has a job or may have one.`,
         "warn",
       ];
     }
     const [text, tone] = sendResult(submit, app);
-    return [`Attempt ${submit.attempt} was started. ${text}`, tone];
+    return [`Attempt ${latest(submit).number} was started. ${text}`, tone];
   },
 });
 

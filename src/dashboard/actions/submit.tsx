@@ -4,14 +4,15 @@ import type { JSX } from "hono/jsx/jsx-runtime";
 import { readResolution } from "../../api/rest/submit_routes.ts";
 import type { CallerApp } from "../../app.ts";
 import { allows, type SubmitAction } from "../../model/allowed_actions.ts";
-import { isOpen, jobOf, type Submit } from "../../model/submit.ts";
+import { jobOf } from "../../model/charges.ts";
+import { isOpen, latest, type Submit } from "../../model/submit.ts";
 import { dollars } from "../format.ts";
 import { linkTo } from "../links.ts";
+import type { Notice } from "../notice.ts";
 import { ChargeCard } from "../pages/charges.tsx";
 import { Field } from "../pages/field.tsx";
 import { GivenIds } from "../pages/submit_rows.tsx";
 import { type Fields, required } from "../query.ts";
-import type { Notice } from "../notice.ts";
 import { STATE_WORDS, WAITS_FOR } from "../words.ts";
 import { type Action, type Done, done, type Offer } from "./action.ts";
 
@@ -36,14 +37,14 @@ interface Steps {
 /** How long a result waits for Sume's answer. The page that follows shows the rest. */
 export const RESULT_WAIT_MS = 1000;
 
-export function labelOf(name: SubmitAction, { attempt }: Submit): string {
+export function labelOf(name: SubmitAction, submit: Submit): string {
   return {
     withdraw: "Withdraw",
     cancel: "Cancel the job",
     adopt: "Adopt a job",
     resend: "Send again",
     abandon: "Abandon",
-    attempt: `Start attempt ${attempt + 1}`,
+    attempt: `Start attempt ${latest(submit).number + 1}`,
     dismiss: "Dismiss",
   }[name];
 }
@@ -53,16 +54,17 @@ export function submitAction(name: SubmitAction, steps: Steps): Action {
     const submit = await app.submits.find(required(query, "key"));
     const back = linkTo("submit", { key: submit.key });
     const report = (current: Submit, hasRun: boolean): Done => {
-      const now = STATE_WORDS[current.state][0].toLowerCase();
+      const now = STATE_WORDS[latest(current).state][0].toLowerCase();
       const [text, tone] = steps.result(current, hasRun, app) ??
         [`There was nothing left to do: the submit is now ${now}.`, "warn"];
       return done(back, text, tone);
     };
     const seen = Number(required(query, "attempt"));
-    if (submit.attempt !== seen) {
-      const text = name === "attempt" && submit.attempt > seen
+    const { number } = latest(submit);
+    if (number !== seen) {
+      const text = name === "attempt" && number > seen
         ? `Attempt ${seen + 1} was started already. No other attempt was started.`
-        : `Nothing was done. That form was for another attempt than attempt ${submit.attempt}.`;
+        : `Nothing was done. That form was for another attempt than attempt ${number}.`;
       return done(back, text, "warn");
     }
     if (!allows(submit, name)) {
@@ -94,7 +96,8 @@ function About({ submit, children }: { submit: Submit; children: Child }): JSX.E
 
 /** How a send that a person asked for stands. It continues a sentence about that send. */
 export function sendResult(submit: Submit, { submits }: CallerApp): [string, Notice["tone"]] {
-  switch (submit.state) {
+  const { state } = latest(submit);
+  switch (state) {
     case "accepted":
       return ["Sume accepted it.", "good"];
     case "queued":
@@ -105,7 +108,7 @@ export function sendResult(submit: Submit, { submits }: CallerApp): [string, Not
     case "in_doubt":
       return ["It has no answer yet, and the sidecar goes on with it.", "good"];
     default:
-      return [`It ended ${submit.state}. The timeline says why.`, "warn"];
+      return [`It ended ${state}. The timeline says why.`, "warn"];
   }
 }
 
@@ -128,11 +131,12 @@ export const withdraw = submitAction("withdraw", {
     run: async () => settled(app, await app.submits.withdraw(key)),
   }),
   result(submit): ReturnType<Steps["result"]> {
-    if (submit.state === "accepted") {
+    const attempt = latest(submit);
+    if (attempt.state === "accepted") {
       return ["Too late to withdraw: Sume had accepted it. Its job was not canceled.", "warn"];
     }
-    if (submit.state === "withdrawn") return ["Withdrawn. It will not be sent."];
-    const hasStopped = submit.state === "parked" || (isOpen(submit) && submit.stopped);
+    if (attempt.state === "withdrawn") return ["Withdrawn. It will not be sent."];
+    const hasStopped = attempt.state === "parked" || (isOpen(attempt) && attempt.stopped);
     return hasStopped
       ? ["Sending has stopped, but a send had already left and has no clear answer.", "warn"]
       : null;
@@ -169,7 +173,8 @@ export const adopt = submitAction("adopt", {
     run: () =>
       controls.resolve(key, readResolution({ job_id: required(form ?? {}, "job_id").trim() })),
   }),
-  result: ({ state }) => state === "accepted" ? ["The submit has its job now, shown below."] : null,
+  result: (submit) =>
+    latest(submit).state === "accepted" ? ["The submit has its job now, shown below."] : null,
 });
 
 export const resend = submitAction("resend", {
@@ -207,8 +212,10 @@ export const abandon = submitAction("abandon", {
     costs: true,
     run: () => controls.resolve(key, "abandon"),
   }),
-  result: ({ state, abandoned }) =>
-    state === "withdrawn" && abandoned ? ["Abandoned. It will not be sent again."] : null,
+  result: (submit) =>
+    latest(submit).state === "withdrawn" && latest(submit).abandoned
+      ? ["Abandoned. It will not be sent again."]
+      : null,
 });
 
 export const dismiss = submitAction("dismiss", {
@@ -216,5 +223,5 @@ export const dismiss = submitAction("dismiss", {
     details: <p>Takes it out of "Needs a person". It can still be found, and retried.</p>,
     run: () => controls.dismiss(submit),
   }),
-  result: ({ dismissed }) => dismissed ? ["Dismissed."] : null,
+  result: (submit) => latest(submit).dismissed ? ["Dismissed."] : null,
 });

@@ -1,8 +1,8 @@
 // deno-lint-ignore-file jsx-key -- rendered once on the server, where keys have no use
 import type { JSX } from "hono/jsx/jsx-runtime";
 import type { CallerApp, PauseState, ProblemGroup, Suspect } from "../../app.ts";
+import { failureOf, JOB_UNREADABLE } from "../../model/outcome.ts";
 import { causeOf } from "../../model/problem.ts";
-import { failureOf, JOB_UNREADABLE } from "../../model/submit.ts";
 import { liftLabel } from "../actions/pauses.tsx";
 import { countdown, counted, number } from "../format.ts";
 import { listLink, PATHS } from "../links.ts";

@@ -2,7 +2,8 @@
 import type { JSX } from "hono/jsx/jsx-runtime";
 import type { Batch, CallerApp } from "../../app.ts";
 import type { Filter } from "../../model/filter.ts";
-import type { Outcome, Submit } from "../../model/submit.ts";
+import type { Outcome } from "../../model/outcome.ts";
+import type { Submit } from "../../model/submit.ts";
 import { counted, dollars, number } from "../format.ts";
 import { linkTo, listLink } from "../links.ts";
 import { type Fields, required } from "../query.ts";

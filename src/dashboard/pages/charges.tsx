@@ -1,7 +1,7 @@
-// deno-lint-ignore-file jsx-key -- rendered once on the server, where keys have no use
 import type { JSX } from "hono/jsx/jsx-runtime";
-import type { ChargeState } from "../../model/charge.ts";
-import { type ChargeEntry, jobsOf, type Submit } from "../../model/submit.ts";
+import type { Charge, ChargeState } from "../../model/charge.ts";
+import { jobsOf } from "../../model/charges.ts";
+import type { Attempt, Submit } from "../../model/submit.ts";
 import { chargeOf } from "../charge.ts";
 import { dollars } from "../format.ts";
 import type { Tone } from "../words.ts";
@@ -21,42 +21,52 @@ export function ChargeCard({ submit }: { submit: Submit }): JSX.Element {
   return (
     <div class="card charge">
       <strong class={answer}>{headline}</strong>
-      <ul class="rows">{submit.charges.map((entry) => <Entry submit={submit} entry={entry} />)}</ul>
+      <ul class="rows">
+        {submit.attempts.flatMap((attempt) =>
+          attempt.charges.map((charge) => (
+            <Entry submit={submit} attempt={attempt} charge={charge} />
+          ))
+        )}
+      </ul>
     </div>
   );
 }
 
-function Entry({ submit, entry }: { submit: Submit; entry: ChargeEntry }): JSX.Element {
-  const { attempt, jobId, state, micros } = entry;
+function Entry(
+  { submit, attempt, charge }: { submit: Submit; attempt: Attempt; charge: Charge },
+): JSX.Element {
+  const { job, state, micros } = charge;
   const [label, tone] = CHARGE_WORDS[state];
-  const job = jobsOf(submit).find(({ id }) => id === jobId);
+  const isResult = job !== null && jobsOf(submit).includes(job);
   const amount = <strong>{micros === null ? "Amount unknown" : dollars(micros)}</strong>;
   return (
     <Row tone={tone} label={label} end={amount}>
       <p>
-        Attempt {attempt}: {jobId === null ? unnamed(entry) : <Code text={jobId} />}
+        Attempt {attempt.number}: {job ? <Code text={job.id} /> : unnamed(charge)}
       </p>
-      <p class="quiet">{job ? <JobStatus submit={submit} job={job} /> : noteOn(submit, entry)}</p>
+      <p class="quiet">
+        {isResult ? <JobStatus submit={submit} job={job} /> : noteOn(attempt, charge)}
+      </p>
     </Row>
   );
 }
 
-function unnamed({ state }: ChargeEntry): string {
+function unnamed({ state }: Charge): string {
   return state === "possible" ? "Sume may have a job" : "a job that Sume did not name";
 }
 
 /** Only a parked submit knows how its last look-up went, so no other is said to have had one. */
-function noteOn(submit: Submit, entry: ChargeEntry): string {
-  if (entry.jobId !== null) {
-    return entry.state === "refunded" ? "" : "Sume has this job under the attempt's key.";
+function noteOn(attempt: Attempt, charge: Charge): string {
+  if (charge.job !== null) {
+    return charge.state === "refunded" ? "" : "Sume has this job under the attempt's key.";
   }
-  if (entry.state !== "possible") return "";
-  const isLive = entry === submit.charges.at(-1);
-  if (isLive && submit.state === "in_doubt") {
+  if (charge.state !== "possible") return "";
+  const isDoubt = charge.role === "doubt";
+  if (isDoubt && attempt.state === "in_doubt") {
     return "A send is under way or its answer was lost. The sidecar is finding out.";
   }
-  if (isLive && submit.state === "parked") {
-    return submit.lookUp === "not_found"
+  if (isDoubt && attempt.state === "parked") {
+    return attempt.lookUp === "not_found"
       ? "A send got no clear answer. Sume's list of jobs showed none with this key."
       : "A send got no clear answer, and Sume's list of jobs could not be read.";
   }

@@ -4,8 +4,10 @@ import type { CallerApp, JobResult } from "../../app.ts";
 import { objectOf } from "../../base/json.ts";
 import { LIMITS } from "../../base/limits.ts";
 import { allowedActions } from "../../model/allowed_actions.ts";
-import { sentKey } from "../../model/keys.ts";
-import { isOpen, isSettled, type Job, jobsOf, type Submit } from "../../model/submit.ts";
+import type { Job } from "../../model/charge.ts";
+import { jobsOf } from "../../model/charges.ts";
+import { latestKey } from "../../model/keys.ts";
+import { isErased, isOpen, latest, type Submit } from "../../model/submit.ts";
 import { labelOf } from "../actions/submit.tsx";
 import { dollars, number, utc } from "../format.ts";
 import { linkTo, listLink } from "../links.ts";
@@ -26,13 +28,13 @@ export async function submitPage({ submits }: CallerApp, query: Fields): Promise
     bodyText(submits, submit),
     Promise.all(ended.map((job) => isLarge(job) ? undefined : submits.result(job))),
   ]);
-  const { key, attempt } = submit;
+  const [{ key }, { number: attempt, dismissed }] = [submit, latest(submit)];
   const [label, tone] = badgeOf(submit);
   return (
-    <Layout title={key} refresh={isOpen(submit) ? "fast" : "slow"}>
+    <Layout title={key} refresh={isOpen(latest(submit)) ? "fast" : "slow"}>
       <div>
         <span class={`badge ${tone}`}>{label}</span>{" "}
-        {submit.dismissed && <span class="badge plain">Dismissed</span>}
+        {dismissed && <span class="badge plain">Dismissed</span>}
         <h1 class="key">{key}</h1>
         <GivenIds submit={submit} />
       </div>
@@ -117,8 +119,8 @@ function textOf(value: unknown, member: string): string {
 
 function Body({ submit, text }: { submit: Submit; text: string | null }): JSX.Element {
   if (text !== null) return <pre class="card padded"><Said text={text} /></pre>;
-  const { body, fingerprint } = submit.request;
-  if (body && fingerprint !== "") {
+  const { body, fingerprint } = latest(submit).request;
+  if (body && fingerprint !== null) {
     return (
       <p class="card empty">
         It is large, or is not text.{" "}
@@ -130,9 +132,9 @@ function Body({ submit, text }: { submit: Submit; text: string | null }): JSX.El
   }
   return (
     <p class="card empty">
-      {isSettled(submit) && submit.erased
+      {isErased(latest(submit))
         ? "It was erased."
-        : fingerprint === ""
+        : fingerprint === null
         ? "The job was found at Sume, without its request."
         : "It is no longer kept."}
     </p>
@@ -140,7 +142,8 @@ function Body({ submit, text }: { submit: Submit; text: string | null }): JSX.El
 }
 
 function Facts({ submit }: { submit: Submit }): JSX.Element {
-  const { tenant, batch, ids, request, attempt, deadline, maxSpendMicros } = submit;
+  const { tenant, batch, ids } = submit;
+  const { request, number: attempt, deadline, maxSpendMicros } = latest(submit);
   const said = (text: string | undefined): Child => text && <Said text={text} />;
   const facts: Record<string, Child> = {
     "Tenant": tenant && <a href={listLink({ tenant })}>{said(tenant)}</a>,
@@ -152,7 +155,7 @@ function Facts({ submit }: { submit: Submit }): JSX.Element {
     "Purpose": ids?.message?.purpose,
     "Batch": batch && <a href={linkTo("batch", { name: batch })}>{said(batch)}</a>,
     "Path": <Code text={request.path} />,
-    [`Key at Sume, for attempt ${attempt}`]: <code>{sentKey(submit)}</code>,
+    [`Key at Sume, for attempt ${attempt}`]: <code>{latestKey(submit)}</code>,
     "Price limit": maxSpendMicros !== undefined && dollars(maxSpendMicros),
     "End of the caller's wait": deadline === null ? "None: it was handed over" : utc(deadline),
   };

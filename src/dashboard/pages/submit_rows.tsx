@@ -1,15 +1,11 @@
 // deno-lint-ignore-file jsx-key -- rendered once on the server, where keys have no use
 // How a submit is shown in a list, and the lines of that which its own page has too.
 import type { JSX } from "hono/jsx/jsx-runtime";
+import type { Job } from "../../model/charge.ts";
+import { jobOf } from "../../model/charges.ts";
+import { failureOf, outcomeOf } from "../../model/outcome.ts";
 import { readableKey } from "../../model/readable_key.ts";
-import {
-  failureOf,
-  type Job,
-  jobOf,
-  outcomeOf,
-  PARK_REASONS,
-  type Submit,
-} from "../../model/submit.ts";
+import { latest, PARK_REASONS, type Submit } from "../../model/submit.ts";
 import { isTerminal } from "../../model/sume_terms.ts";
 import { chargeOf } from "../charge.ts";
 import { useView } from "../view.tsx";
@@ -21,7 +17,7 @@ export function badgeOf(submit: Submit): [name: string, Tone] {
   const outcome = outcomeOf(submit);
   return outcome === "failed" || outcome === "canceled"
     ? OUTCOME_WORDS[outcome]
-    : STATE_WORDS[submit.state];
+    : STATE_WORDS[latest(submit).state];
 }
 
 export function SubmitRows({ submits, none }: { submits: Submit[]; none: string }): JSX.Element {
@@ -29,7 +25,7 @@ export function SubmitRows({ submits, none }: { submits: Submit[]; none: string 
 }
 
 export function SubmitRow({ submit }: { submit: Submit }): JSX.Element {
-  const { key, attempt, updatedAt } = submit;
+  const [{ key }, { number: attempt, updatedAt }] = [submit, latest(submit)];
   const { answer, headline } = chargeOf(submit);
   const [label, tone] = badgeOf(submit);
   const job = jobOf(submit);
@@ -88,8 +84,9 @@ export function JobStatus({ submit, job }: { submit: Submit; job: Job }): JSX.El
     );
   }
   const read = useView().app.submits.lastRead(job);
-  const acceptedAt = submit.state === "accepted" && job === submit.job
-    ? submit.settledAt
+  const attempt = latest(submit);
+  const acceptedAt = attempt.state === "accepted" && job.id === attempt.jobId
+    ? attempt.settledAt
     : submit.createdAt;
   return (
     <>
@@ -107,8 +104,9 @@ export function JobStatus({ submit, job }: { submit: Submit; job: Job }): JSX.El
 
 /** Why a submit is held up, or why it ended with no job. */
 export function Why({ submit }: { submit: Submit }): JSX.Element {
-  if (submit.state === "parked") {
-    return <p class="quiet">Sending stopped: {PARK_REASONS[submit.reason]}.</p>;
+  const attempt = latest(submit);
+  if (attempt.state === "parked") {
+    return <p class="quiet">Sending stopped: {PARK_REASONS[attempt.reason]}.</p>;
   }
   const reason = useView().app.submits.waitingFor(submit);
   return (

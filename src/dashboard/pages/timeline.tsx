@@ -1,9 +1,12 @@
 import type { Child } from "hono/jsx";
 import type { JSX } from "hono/jsx/jsx-runtime";
 import { isoTime } from "../../base/text.ts";
+import { endOf } from "../../base/wait.ts";
+import { jobsOf } from "../../model/charges.ts";
 import {
+  type Attempt,
   type HistoryEntry,
-  jobsOf,
+  latest,
   PARK_REASONS,
   type Send,
   type Submit,
@@ -57,11 +60,12 @@ const REASONS = new Map<string, string>(Object.entries({
 
 /** A submit from its first call to now, through all of its attempts. */
 export function Timeline({ submit }: { submit: Submit }): JSX.Element {
-  const { state, createdAt, history, sends } = submit;
+  const { createdAt, history, attempts } = submit;
+  const { state } = latest(submit);
   const past = [
     ...history.map(historyStep),
-    ...sends.map(sendStep),
-    ...foundJob(submit),
+    ...attempts.flatMap(({ sends }) => sends.map(sendStep)),
+    ...foundJob(latest(submit)),
     ...jobEnds(submit),
   ]
     .sort((a, b) => a.at - b.at);
@@ -70,7 +74,7 @@ export function Timeline({ submit }: { submit: Submit }): JSX.Element {
     { at: createdAt, tone: "plain", title: "First call stored" },
     ...past,
   ];
-  if (submit.state !== "accepted") {
+  if (state !== "accepted") {
     steps.push({ tone, title: `Now ${name.toLowerCase()}`, note: <Now submit={submit} /> });
   }
   return (
@@ -107,12 +111,12 @@ function sendStep({ at, outcome, status, code, apiRequestId }: Send): Required<S
   return { at, tone, title, note };
 }
 
-function foundJob(submit: Submit): Required<Step>[] {
-  if (submit.state !== "accepted" || submit.origin === "created") return [];
-  const note = submit.origin === "recovered"
+function foundJob(attempt: Attempt): Required<Step>[] {
+  if (attempt.state !== "accepted" || attempt.origin === "created") return [];
+  const note = attempt.origin === "recovered"
     ? "The job of a send that was in doubt has been found."
     : "Sume had a job under this key already.";
-  return [{ at: submit.settledAt, tone: "good", title: "Accepted", note }];
+  return [{ at: attempt.settledAt, tone: "good", title: "Accepted", note }];
 }
 
 function jobEnds(submit: Submit): Required<Step>[] {
@@ -124,28 +128,30 @@ function jobEnds(submit: Submit): Required<Step>[] {
 }
 
 function Now({ submit }: { submit: Submit }): JSX.Element {
+  const attempt = latest(submit);
   return (
     <>
       <Why submit={submit} />
-      {submit.state === "parked" && <ErrorLine cause={submit.failure} />}
-      <p>{noteOn(submit, useView().now)}</p>
+      {attempt.state === "parked" && <ErrorLine cause={attempt.failure} />}
+      <p>{noteOn(attempt, useView().now)}</p>
     </>
   );
 }
 
-function noteOn(submit: Submit, now: number): string {
-  switch (submit.state) {
+function noteOn(attempt: Attempt, now: number): string {
+  switch (attempt.state) {
     case "withdrawn":
-      return submit.held ? "It could not be sent before its caller's wait ended." : "";
+      return attempt.held ? "It could not be sent before its caller's wait ended." : "";
     case "accepted":
     case "rejected":
     case "parked":
       return "";
     default:
-      if (submit.state === "in_doubt" && submit.sending) return "A send is under way.";
-      if (submit.state === "in_doubt" && (submit.stopped || submit.halt)) {
+      if (attempt.state === "in_doubt" && attempt.sending) return "A send is under way.";
+      if (attempt.state === "in_doubt" && (attempt.stopped || attempt.halt)) {
         return "Looking for its job at Sume.";
       }
-      return submit.dueAt > now ? `The next send is due in ${countdown(submit.dueAt - now)}.` : "";
   }
+  const leftMs = endOf(attempt.due, now) - now;
+  return leftMs > 0 ? `The next send is due in ${countdown(leftMs)}.` : "";
 }

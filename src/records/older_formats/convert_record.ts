@@ -1,9 +1,11 @@
 // The pure function from a format 1 record to a format 2 one.
-import { spendsKey } from "../../sume/verdict.ts";
-import type { Common, Doubt, HistoryEntry, Job, Submit } from "../../model/submit.ts";
-import type { OldDoubt, OldJob, OldSubmit } from "./format_1.ts";
-import { type ChargeFacts, recoverCharges, resendOf } from "./recover_charges.ts";
+import type { Job } from "../../model/charge.ts";
 import { recoverRun } from "../../model/recover_run.ts";
+import type { HistoryEntry } from "../../model/submit.ts";
+import { spendsKey } from "../../sume/verdict.ts";
+import type { OldDoubt, OldJob, OldSubmit } from "./format_1.ts";
+import type { Common2, Doubt2, Submit2 } from "./format_2.ts";
+import { type ChargeFacts, recoverCharges, resendOf } from "./recover_charges.ts";
 
 export interface ConversionFacts extends ChargeFacts {
   id: string;
@@ -17,7 +19,7 @@ export interface ConversionFacts extends ChargeFacts {
 /** A job that was last heard of this long ago has most likely ended, whatever status it had then. */
 const STALE_MS = 3_600_000;
 
-export function convertRecord(old: OldSubmit, facts: ConversionFacts): Submit {
+export function convertRecord(old: OldSubmit, facts: ConversionFacts): Submit2 {
   const isStale = facts.now - old.updatedAt > STALE_MS;
   const jobFrom = (job: OldJob | null): Job | null =>
     job && isStale ? { ...job, stale: true } : job;
@@ -56,7 +58,7 @@ function commonOf(
   old: OldSubmit,
   facts: ConversionFacts,
   jobFrom: (job: OldJob | null) => Job | null,
-): Common {
+): Common2 {
   const run = recoverRun(old.key);
   return {
     id: facts.id,
@@ -81,7 +83,7 @@ function commonOf(
   };
 }
 
-function doubtOf(old: OldSubmit, { since, credential, streak }: OldDoubt): Doubt {
+function doubtOf(old: OldSubmit, { since, credential, streak }: OldDoubt): Doubt2 {
   return { since, credential, streak, resend: resendOf(old) };
 }
 

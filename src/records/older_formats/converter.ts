@@ -2,19 +2,21 @@ import { pMapIterable } from "p-map";
 import { sha256 } from "../../base/crypto.ts";
 import { Semaphore } from "../../base/semaphore.ts";
 import type { Config } from "../../config.ts";
+import { chargeFor, jobsOf } from "../../model/charges.ts";
+import { draftOfBytes } from "../../model/draft.ts";
+import { lookAlikeKey } from "../../model/keys.ts";
+import { recoverRun } from "../../model/recover_run.ts";
+import type { Submit } from "../../model/submit.ts";
 import type { Spend } from "../../spend/spend.ts";
 import { Change, type Key } from "../../store/change.ts";
 import type { Entry } from "../../store/reader.ts";
 import type { Store } from "../../store/store.ts";
-import { draftOfBytes } from "../../model/draft.ts";
 import { type JobLink, KEYS } from "../indexes.ts";
-import { lookAlikeKey } from "../../model/keys.ts";
 import type { SubmitRepository } from "../repository.ts";
-import { jobsOf, type Submit } from "../../model/submit.ts";
 import { convertRecord } from "./convert_record.ts";
 import { OLD_KEYS, type OldFollow, type OldJobLink, type OldSubmit } from "./format_1.ts";
-import { recoverRun } from "../../model/recover_run.ts";
-import { UNCONVERTED } from "./seal_writers.ts";
+import { UNCONVERTED } from "./lock_out.ts";
+import { upgrade } from "./upgrade.ts";
 
 export interface ConverterDeps {
   records: SubmitRepository;
@@ -125,14 +127,14 @@ export class Converter {
   }
 
   async #convert(old: OldSubmit): Promise<Submit> {
-    return convertRecord(old, {
+    return upgrade(convertRecord(old, {
       id: idOf(old),
       now: this.#store.context.runtime.now(),
       model: await this.#modelOf(old),
       hasEvents: this.#hasEvents,
       keyWindowMs: this.deps.config.keyWindowMs,
       hourOf: (time) => this.deps.spend.hourOf(time),
-    });
+    }));
   }
 
   /** Adds all that the repository would write for a new record, but its key, order and job rows. */
@@ -180,7 +182,7 @@ export class Converter {
         link.id,
         (current) => current.owesEvents ? current : { ...current, owesEvents: true },
       );
-      const statusPath = jobsOf(submit).find(({ id }) => id === name)?.statusPath;
+      const statusPath = chargeFor(submit, name)?.job?.statusPath;
       const follow = { since, recordId: link.id, statusPath };
       records.followUps.jobs.add(change, now, `${name} owed`, follow);
     }

@@ -1,10 +1,11 @@
 // What release 0.1.0 stored. Rows that have the same key and shape in format 2 are left out:
 // payloads, pauses, undelivered events, the trash, and the webhooks that were heard.
 import type { Failure } from "../../base/errors.ts";
+import type { Payload } from "../../base/payload.ts";
+import type { Held, ParkReason, Send, State } from "../../model/submit.ts";
 import type { Key } from "../../store/change.ts";
-import type { Payload } from "../../store/payloads.ts";
 import type { JobSighting } from "../../sume/answer.ts";
-import type { Held, ParkReason, Send, Sending, State } from "../../model/submit.ts";
+import type { Sending2 } from "./format_2.ts";
 
 export const OLD_KEYS = {
   /** `[…, key]` holds an `OldSubmit`. */
@@ -82,7 +83,7 @@ export type OldSubmit =
     | OldUnsettled & { state: "queued" }
     | OldUnsettled & {
       state: "in_doubt";
-      sending: Sending | null;
+      sending: Sending2 | null;
       doubt: OldDoubt | null;
       stop?: "withdrawal" | "refusal";
     }

@@ -1,18 +1,19 @@
-// Brings a store from format 1 to format 2. This folder is loaded only for a store that needs it.
+// Brings a store from an older format to this one. This file is loaded only for a store that needs it.
+// Records of format 2 stay as they are until they change. Those of format 1 are all converted.
 //
-// `Store.open` has already marked the store as format 2, so no old sidecar can start on it. Each
+// `Store.open` has already marked the store with this format, so no old sidecar can start on it. Each
 // row is then converted in a commit that is either checked or safe to repeat.
 // So the migration can be killed at any point, and several sidecars can safely run it at once.
 import { messageOf, Refusal, StartError } from "../../base/errors.ts";
+import { STATES } from "../../model/submit.ts";
 import { Change, type Key } from "../../store/change.ts";
-import { META, type Meta, WRITTEN } from "../../store/meta.ts";
+import { FORMAT_VERSION, META, type Meta, WRITTEN } from "../../store/meta.ts";
 import type { Kv } from "../../store/open_kv.ts";
 import type { Store } from "../../store/store.ts";
 import { KEYS } from "../indexes.ts";
-import { STATES } from "../../model/submit.ts";
 import { Converter, type ConverterDeps } from "./converter.ts";
 import { OLD_KEYS } from "./format_1.ts";
-import { barNewWriters, sealWriters, UNCONVERTED } from "./seal_writers.ts";
+import { lockOut, sealWriters, UNCONVERTED } from "./lock_out.ts";
 
 export interface MigrationDeps extends ConverterDeps {
   kv: Kv;
@@ -23,28 +24,45 @@ const PROGRESS_MS = 2000;
 const WAIT_MS = 500;
 const WATCH_MS = 1000;
 
+/** The first step, which must come before anything else reads the store. */
+export async function beginMigration(store: Store, kv: Kv): Promise<void> {
+  if (store.migration === "watching") return;
+  await explained(lockOut(store, kv).then(() => endStage(store, "locking")));
+}
+
 /** Resolves once every record has been converted, by this sidecar or by another. */
 export async function migrate(deps: MigrationDeps): Promise<void> {
   const { store } = deps.records;
-  try {
-    if (store.migration === "running") await finishMigration(deps);
-  } catch (error) {
+  if (store.migration === "running") await explained(finishMigration(deps));
+  if (store.shared) watchForOldSidecars(deps);
+}
+
+function explained(work: Promise<void>): Promise<void> {
+  return work.catch((error) => {
     const cause = messageOf(error instanceof Refusal ? error.cause ?? error : error);
     throw new StartError(
-      `The upgrade of ONCE_KV to format 2 has stopped (${cause}). Nothing is lost. It goes on ` +
-        `from where it was at the next start.`,
+      `The upgrade of ONCE_KV to format ${FORMAT_VERSION} has stopped (${cause}). Nothing is lost. ` +
+        `It goes on from where it was at the next start.`,
     );
+  });
+}
+
+async function endStage(store: Store, stage: Meta["migration"]): Promise<void> {
+  const row = await store.get<Meta>(META);
+  if (row && row.value.migration === stage) {
+    const meta: Meta = { ...row.value, migration: store.shared ? "watching" : undefined };
+    await store.commit(new Change().expect(META, row.versionstamp).set(META, meta));
   }
-  if (store.shared) watchForOldSidecars(deps);
+  await store.readMarks();
 }
 
 async function finishMigration(deps: MigrationDeps): Promise<void> {
   const { store } = deps.records;
   const { runtime, tasks, log } = store.context;
   const startedAt = runtime.now();
-  await barNewWriters(store);
-  await sealWriters(store, deps.kv);
-  log.write("info", "upgrading the store to format 2", { records_left: store.count(UNCONVERTED) });
+  log.write("info", `upgrading the store to format ${FORMAT_VERSION}`, {
+    records_left: store.count(UNCONVERTED),
+  });
   const converter = new Converter(deps);
   using _progress = showProgress(store, converter);
   while (store.migration === "running") {
@@ -61,10 +79,7 @@ async function convertStore(store: Store, converter: Converter): Promise<void> {
   await converter.convertAll();
   await moveRetentionMarks(store);
   await store.totals.fold();
-  const row = await store.get<Meta>(META);
-  if (row?.value.migration !== "running") return;
-  const meta: Meta = { ...row.value, migration: store.shared ? "watching" : undefined };
-  await store.commit(new Change().expect(META, row.versionstamp).set(META, meta));
+  await endStage(store, "running");
 }
 
 /** Format 1 did not note when it was last written. This takes the time of the last submit to settle. */
@@ -117,7 +132,7 @@ function watchForOldSidecars(deps: MigrationDeps): void {
   let mayHaveWritten = true;
   tasks.loop("watching for old sidecars", async () => {
     if (await sealWriters(store, deps.kv)) {
-      log.write("error", "a sume-once 0.1.0 still runs on this store, and has been locked out");
+      log.write("error", "an older sume-once still runs on this store, and has been locked out");
       mayHaveWritten = true;
     }
     if (mayHaveWritten) await new Converter(deps).convertStrays();

@@ -1,8 +1,8 @@
 // Works out the charges of a format 1 record, which knew only the hold on its latest receipt. An
 // amount that is not known stays null until the job has been read from Sume.
 import { isDead, type JobSighting } from "../../sume/answer.ts";
-import type { ChargeEntry, Doubt } from "../../model/submit.ts";
 import type { OldAttempt, OldSubmit } from "./format_1.ts";
+import type { Charge2, Doubt2 } from "./format_2.ts";
 
 export interface ChargeFacts {
   hourOf(time: number): string;
@@ -10,9 +10,9 @@ export interface ChargeFacts {
 }
 
 /** A charge, with the time of its first send in place of that time's hour. */
-type Dated = Omit<ChargeEntry, "hour"> & { at: number };
+type Dated = Omit<Charge2, "hour"> & { at: number };
 
-export function recoverCharges(old: OldSubmit, facts: ChargeFacts): ChargeEntry[] {
+export function recoverCharges(old: OldSubmit, facts: ChargeFacts): Charge2[] {
   const earlier = old.earlier.flatMap((attempt, index) =>
     chargesOfEarlier(attempt, old.earlier[index - 1]?.endedAt ?? old.createdAt, old.createdAt)
   );
@@ -25,7 +25,7 @@ export function recoverCharges(old: OldSubmit, facts: ChargeFacts): ChargeEntry[
 }
 
 /** How far a resend that an operator ordered has come, if none of its sends has ended in doubt. */
-export function resendOf(old: OldSubmit): Doubt["resend"] {
+export function resendOf(old: OldSubmit): Doubt2["resend"] {
   if (!("doubt" in old) || !old.doubt || old.doubt.since === old.doubt.firstAt) return undefined;
   const { since } = old.doubt;
   if (old.sends.some(({ at, outcome }) => at >= since && outcome === "doubt")) return undefined;
