@@ -147,7 +147,7 @@ Deno.test("the last place in the queue is given, the next refused, and room come
   {
     // Raising the stored count stands in for queueing a million.
     using kv = await Deno.openKv(sidecar.kvPath);
-    const [{ key, value }] = await Array.fromAsync(kv.list<string>({ prefix: ["lease"] }));
+    const [{ key, value }] = await Array.fromAsync(kv.list<string>({ prefix: ["owner"] }));
     const row = JSON.parse(value);
     row.counts.queued = LIMITS.queuedSubmits - 1;
     await kv.set(key, JSON.stringify(row));

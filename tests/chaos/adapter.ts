@@ -33,95 +33,74 @@ const JobRow = v.nullable(v.strictObject({
   stale: flag,
   unreadable: v.optional(v.strictObject({ since: number, status: number })),
 }));
-const DoubtRow = v.strictObject({
-  since: number,
-  sumeSince: maybeNumber,
-  datedBy: maybeText,
-  ageUnknown: flag,
+const WaitRow = v.strictObject({ from: number, forMs: number });
+const stamp = {
+  owner: text,
+  at: number,
+  monotonic: number,
+  sumeAt: v.nullable(number),
   credential: text,
-  streak: number,
-  resend: v.optional(v.picklist(["ordered", "reserved"])),
-});
+};
+const DoubtRow = v.strictObject({ since: v.strictObject(stamp), streak: number });
 const common = {
-  id: text,
-  key: text,
-  tenant: maybeText,
-  batch: maybeText,
-  ids: unread,
-  take: maybeNumber,
-  owesEvents: flag,
-  earlier: v.array(v.strictObject({
-    attempt: number,
-    state: v.picklist(["queued", "in_doubt", "accepted", "rejected", "withdrawn", "parked"]),
-    fingerprint: text,
-    job: JobRow,
-    code: maybeText,
-    abandoned: flag,
-    endedAt: number,
-  })),
-  charges: v.array(v.strictObject({
-    attempt: number,
-    jobId: v.nullable(text),
-    state: v.picklist(["possible", "held", "charged", "refunded"]),
-    micros: v.nullable(number),
-    hour: text,
-    since: maybeNumber,
-  })),
-  history: v.array(v.strictObject({ at: number, attempt: number, event: text, reason: maybeText })),
-  createdAt: number,
-  attempt: number,
+  number,
   request: v.strictObject({
     path: text,
-    fingerprint: text,
+    fingerprint: v.nullable(text),
     model: maybeText,
     headers: unread,
     body: v.nullable(PayloadRow),
   }),
+  sends: v.array(v.unknown()),
+  charges: v.array(v.strictObject({
+    job: JobRow,
+    state: v.picklist(["possible", "held", "charged", "refunded"]),
+    micros: v.nullable(number),
+    hour: text,
+    since: maybeNumber,
+    role: v.optional(v.picklist(["doubt", "key_owner"])),
+    waived: v.optional(v.picklist(["while_unfound", "always"])),
+  })),
   deadline: v.nullable(number),
   maxSpendMicros: maybeNumber,
-  sends: v.array(v.unknown()),
-  notBefore: maybeNumber,
-  keyOwner: v.optional(v.strictObject({ jobId: v.nullable(text) })),
+  rulesVersion: number,
+  notBefore: v.optional(WaitRow),
+  keyIsTaken: flag,
   keyIsSpent: flag,
   stopped: flag,
-  exemptFrom: v.optional(v.array(text)),
   abandoned: flag,
+  edited: flag,
   dismissed: flag,
   updatedAt: number,
 };
 const unsettled = {
   ...common,
-  dueAt: number,
+  due: WaitRow,
   failures: number,
   failure: v.optional(FailureRow),
   waiters: v.array(text),
   foreignRefusals: unread,
 };
 const settled = { ...common, settledAt: number, lateResultAt: maybeNumber, erased: flag };
-const RecordRow = v.variant("state", [
+const jobId = v.nullable(text);
+const AttemptRow = v.variant("state", [
   v.strictObject({ state: v.literal("queued"), ...unsettled }),
   v.strictObject({
     state: v.literal("in_doubt"),
     ...unsettled,
-    sending: v.nullable(v.strictObject({
-      owner: text,
-      serial: number,
-      at: number,
-      sumeAt: maybeNumber,
-      credential: text,
-    })),
+    sending: v.nullable(v.strictObject({ ...stamp, serial: number, reserved: v.boolean() })),
     doubt: v.nullable(DoubtRow),
-    halt: v.optional(v.picklist(["refused", "caller_left"])),
+    halt: v.optional(v.picklist(["refused_after_doubt", "caller_left"])),
   }),
   v.strictObject({
     state: v.literal("accepted"),
     ...settled,
-    job: JobRow,
+    jobId,
     receipt: v.nullable(PayloadRow),
     sync: flag,
     origin: v.picklist(["created", "recovered", "found"]),
   }),
-  v.strictObject({ state: v.literal("rejected"), ...settled, failure: FailureRow, job: JobRow }),
+  v.strictObject({ state: v.literal("rejected"), ...settled, failure: FailureRow, jobId }),
   v.strictObject({ state: v.literal("withdrawn"), ...settled, held: unread }),
   v.strictObject({
     state: v.literal("parked"),
@@ -132,6 +111,20 @@ const RecordRow = v.variant("state", [
     failure: v.optional(FailureRow),
   }),
 ]);
+type AttemptRow = v.InferOutput<typeof AttemptRow>;
+const RecordRow = v.strictObject({
+  id: text,
+  key: text,
+  tenant: maybeText,
+  batch: maybeText,
+  ids: unread,
+  take: maybeNumber,
+  owesEvents: flag,
+  replacedBy: maybeText,
+  attempts: v.pipe(v.array(AttemptRow), v.minLength(1)),
+  history: v.array(v.strictObject({ at: number, attempt: number, event: text, reason: maybeText })),
+  createdAt: number,
+});
 type RecordRow = v.InferOutput<typeof RecordRow>;
 
 const PauseRow = v.strictObject({
@@ -146,7 +139,11 @@ const PauseRow = v.strictObject({
   balanceUnreadable: v.optional(v.boolean()),
   writer: maybeText,
 });
-const StopRow = v.strictObject({ tenant: maybeText, batch: maybeText });
+const StopRow = v.strictObject({
+  filter: v.strictObject({ tenant: maybeText, batch: maybeText }),
+  version: number,
+  finishedAt: maybeNumber,
+});
 const BudgetRow = v.strictObject({
   tenant: maybeText,
   limits: v.strictObject({ hour: maybeNumber, day: maybeNumber, month: maybeNumber }),
@@ -160,9 +157,9 @@ const INDEXES = ["in_state", "ended", "line", "waited_for", "by"];
 const KNOWN_KEYS = new Set([
   ...INDEXES,
   ...["record", "key", "job_of", "content", "bytes", "batch", "problem", "retention"],
-  ...["meta", "written", "restored", "lease", "guard", "journal", "rules", "pause"],
+  ...["meta", "written", "restored", "owner", "guard", "journal", "rules", "pause"],
   ...["has_receiver", "sume_key_mark", "catch_up", "found", "news"],
-  ...["budgets", "stops", "stopped_batches", "capacity", "content_index", "found"]
+  ...["budgets", "stops", "stopped_batches", "capacity", "content_index"]
     .map((name) => `registry ${name}`),
   ...["follow", "follow_stale", "search", "found", "overcharge", "event", "trash"]
     .map((name) => `task ${name}`),
@@ -205,7 +202,9 @@ export class StoreView {
   }
 
   get hasUnfinishedBulkStop(): boolean {
-    return this.#rows.under("registry", "stops").length > 0;
+    return this.#rows.under("registry", "stops").some(({ key, value }) =>
+      read(StopRow, key, value).finishedAt === undefined
+    );
   }
 
   /** The ids of the jobs that a task is following. */
@@ -239,7 +238,7 @@ export class StoreView {
 
   /** The rows that may show why work has not ended. */
   describe(): string[] {
-    return ["lease", "pause", "record", "registry"].flatMap((name) => this.#rows.under(name))
+    return ["owner", "pause", "record", "registry"].flatMap((name) => this.#rows.under(name))
       .map(({ key, value }) => `${key.join(" ")}: ${value}`);
   }
 
@@ -251,11 +250,11 @@ export class StoreView {
     return [{
       what: "the counters",
       found: sums(
-        rows.under("lease")
+        rows.under("owner")
           .flatMap(({ key, value }) => Object.entries(read(WriterRow, key, value).counts)),
       ),
       expected: sums(records.flatMap((record) => [
-        [record.state, 1],
+        [record.attempts.at(-1)!.state, 1],
         ["job_unreadable", Number(jobsOf(record).some(({ unreadable }) => unreadable))],
       ])),
     }, {
@@ -264,13 +263,15 @@ export class StoreView {
       expected: records.flatMap(indexRowsOf),
     }, {
       what: "the links from jobs",
-      found: records.flatMap(({ charges }) => charges).flatMap(({ jobId }) => {
+      found: records.flatMap(entriesOf).flatMap(({ jobId }) => {
         const row = jobId === null ? undefined : rows.get(["job_of", jobId]);
         const link = row && read(JobLinkRow, row.key, row.value);
         return link ? `${jobId} ${link.id} ${link.attempt}` : [];
       }),
-      expected: records.flatMap(({ id, charges }) =>
-        charges.flatMap(({ jobId, attempt }) => jobId ? `${jobId} ${id} ${attempt}` : [])
+      expected: records.flatMap((record) =>
+        entriesOf(record).flatMap(({ jobId, attempt }) =>
+          jobId ? `${jobId} ${record.id} ${attempt}` : []
+        )
       ),
     }, {
       what: "the payloads",
@@ -311,8 +312,10 @@ function changeOf(key: Deno.KvKey, value: Value | undefined): Change | undefined
       return value === undefined
         ? { kind: "pause lifted", scope: second }
         : { kind: "pause", pause: pauseOf(key, value) };
-    case "registry stops":
-      return value ? { kind: "bulk stop", filter: read(StopRow, key, value) } : undefined;
+    case "registry stops": {
+      const stop = value && read(StopRow, key, value);
+      return stop && !stop.finishedAt ? { kind: "bulk stop", filter: stop.filter } : undefined;
+    }
     case "registry stopped_batches":
       return value ? { kind: "batch closed", batch: v.parse(text, key[2]) } : undefined;
     case "registry budgets":
@@ -325,76 +328,73 @@ function changeOf(key: Deno.KvKey, value: Value | undefined): Change | undefined
 }
 
 function submitOf(row: RecordRow): Submit {
-  const jobs = jobsOf(row);
-  const entries = row.charges.map(({ attempt, jobId, state, micros, hour }): Entry => {
-    const own = jobs.filter(({ id }) => id === jobId);
-    const isLocated = own.some(({ statusPath }) => statusPath);
-    const isFollowed = own.some(({ result, unreadable }) => result === undefined && !unreadable);
-    return { attempt, jobId, state, micros, hour, isLocated, isFollowed };
-  });
-  const bare = (number: number): Attempt => ({
-    number,
-    state: "unopened",
-    request: null,
-    isAdopted: false,
-    sends: 0,
-    entries: entries.filter(({ attempt }) => attempt === number),
-    jobId: null,
-    sending: null,
-    backlog: null,
-    failure: null,
-    reason: null,
-    hasReceipt: false,
-    isHandedOver: false,
-    hasLostKey: false,
-    settledAt: null,
-  });
-
-  const { path, model, body, fingerprint } = row.request;
-  const live = bare(row.attempt);
-  live.state = row.state;
-  live.request = { path, model, body };
-  live.isAdopted = fingerprint === "";
-  live.sends = row.sends.length;
-  live.isHandedOver = row.deadline === null;
-  live.hasLostKey = row.keyOwner !== undefined;
-  if ("settledAt" in row) live.settledAt = row.settledAt;
-  if ("failure" in row && row.failure) {
-    live.failure = { status: row.failure.status, code: row.failure.error.code };
-  }
-  if (row.state === "queued" && live.isHandedOver) {
-    live.backlog = { dueAt: row.dueAt, hasMaxSpend: row.maxSpendMicros !== undefined };
-  }
-  if (row.state === "in_doubt" && row.sending) {
-    const lease = `${row.sending.owner}#${row.sending.serial}`;
-    live.sending = { lease, isResend: row.doubt !== null, entry: entries.at(-1)! };
-  }
-  if (row.state === "parked") live.reason = row.reason;
-  if (row.state === "accepted") {
-    live.jobId = row.job?.id ?? null;
-    live.hasReceipt = row.receipt !== null;
-    live.reason = row.receipt ? row.origin : `by ${row.history.at(-1)?.reason}`;
-  }
-
-  const attempts = row.earlier.map(({ attempt, state, fingerprint, job }): Attempt => ({
-    ...bare(attempt),
-    state,
-    isAdopted: fingerprint === "",
-    jobId: state === "accepted" ? job?.id ?? null : null,
-  })).concat(live);
-  for (const { attempt } of entries) {
-    if (!attempts.some(({ number }) => number === attempt)) attempts.push(bare(attempt));
-  }
+  const entries = entriesOf(row);
+  const attempts = row.attempts.map((attempt) => attemptOf(row, attempt, entries));
   return {
     key: row.key,
     tenant: row.tenant,
     batch: row.batch,
-    attempts: attempts.sort((a, b) => a.number - b.number),
-    live,
+    take: row.take ?? 1,
+    attempts,
+    live: attempts.at(-1)!,
     entries,
     wasRecovered: row.history.some(({ reason }) => reason === "restore" || reason === "reconcile"),
-    isErased: "erased" in row,
+    isErased: "erased" in row.attempts.at(-1)!,
   };
+}
+
+function attemptOf(record: RecordRow, row: AttemptRow, all: Entry[]): Attempt {
+  const { number, state, request: { path, model, body, fingerprint } } = row;
+  const entries = all.filter(({ attempt }) => attempt === number);
+  const isHandedOver = row.deadline === null;
+  const failure = "failure" in row && row.failure;
+  const attempt: Attempt = {
+    number,
+    state,
+    request: row === record.attempts.at(-1) ? { path, model, body } : null,
+    isAdopted: fingerprint === null,
+    sends: row.sends.length,
+    entries,
+    jobId: null,
+    sending: null,
+    backlog: null,
+    failure: failure ? { status: failure.status, code: failure.error.code } : null,
+    reason: row.state === "parked" ? row.reason : null,
+    hasReceipt: false,
+    isHandedOver,
+    hasLostKey: row.keyIsTaken === true,
+    settledAt: "settledAt" in row ? row.settledAt : null,
+  };
+  if (row.state === "queued" && isHandedOver) {
+    const dueAt = row.due.from + row.due.forMs;
+    attempt.backlog = { dueAt, hasMaxSpend: row.maxSpendMicros !== undefined };
+  }
+  if (row.state === "in_doubt" && row.sending) {
+    const lease = `${row.sending.owner}#${row.sending.serial}`;
+    const entry = entries[row.charges.findIndex(({ role }) => role === "doubt")];
+    attempt.sending = { lease, isResend: row.doubt !== null, entry };
+  }
+  if (row.state === "accepted") {
+    attempt.jobId = row.jobId;
+    attempt.hasReceipt = row.receipt !== null;
+    attempt.reason = row.receipt ? row.origin : `by ${record.history.at(-1)?.reason}`;
+  }
+  return attempt;
+}
+
+function entriesOf(row: RecordRow): Entry[] {
+  const results = jobsOf(row);
+  return row.attempts.flatMap(({ number, charges }) =>
+    charges.map(({ job, state, micros, hour }) => ({
+      attempt: number,
+      jobId: job?.id ?? null,
+      state,
+      micros,
+      hour,
+      isLocated: job?.statusPath !== undefined,
+      isFollowed: !!job && results.includes(job) && job.result === undefined && !job.unreadable,
+    }))
+  );
 }
 
 function pauseOf(key: Deno.KvKey, value: Value): Pause {
@@ -411,14 +411,20 @@ function limitsOf(key: Deno.KvKey, value: Value): Limits {
   return Object.fromEntries(limits.map(([period, micros]) => [period, micros! / 1e6]));
 }
 
-function jobsOf(row: RecordRow) {
-  return [...row.earlier, row].flatMap((attempt) => "job" in attempt && attempt.job || []);
+/** The jobs that answer an attempt's calls. */
+function jobsOf({ attempts }: RecordRow) {
+  const ids = attempts.map((attempt) => "jobId" in attempt && attempt.jobId);
+  return attempts.flatMap(({ charges }) =>
+    charges.flatMap(({ job }) => job && ids.includes(job.id) ? job : [])
+  );
 }
 
-function payloadsOf(row: RecordRow) {
-  const receipt = row.state === "accepted" ? row.receipt : null;
-  return [row.request.body, receipt, ...jobsOf(row).map(({ result }) => result)]
-    .filter((payload) => !!payload);
+function payloadsOf({ attempts }: RecordRow) {
+  return attempts.flatMap((attempt) => [
+    attempt.request.body,
+    attempt.state === "accepted" ? attempt.receipt : null,
+    ...attempt.charges.map(({ job }) => job?.result),
+  ]).filter((payload) => !!payload);
 }
 
 /** The index rows that the record would get if it were new. */

@@ -1,7 +1,7 @@
 // What must hold once the faults have stopped and the work has ended.
 import type { App } from "./app.ts";
 import { unfoundJob } from "./books.ts";
-import type { History } from "./history.ts";
+import type { History, Send } from "./history.ts";
 import { attemptOfKey, keyOfAttempt } from "./order.ts";
 import { isListed } from "./scenario.ts";
 import type { World } from "./world.ts";
@@ -32,7 +32,8 @@ export function unfinished(world: World, histories: History[]): string | undefin
 }
 
 /** No paid job is lost from view, and the app has heard of every end. */
-export function auditWork({ journal, scenario }: World, histories: History[], app: App): void {
+export function auditWork(world: World, histories: History[], app: App): void {
+  const { journal, scenario } = world;
   for (const history of histories) {
     const { order, live, stored } = history;
     const ours = (id: string) => history.jobs.find(({ charge }) => charge.jobId === id);
@@ -40,7 +41,13 @@ export function auditWork({ journal, scenario }: World, histories: History[], ap
       const attempt = attemptOfKey(send.key);
       const shown = stored.jobs.get(attempt);
       const parked = live?.state === "parked" && live.number === attempt;
-      if (parked || send.waiver || send.lostInRestore || shown === charge.jobId) continue;
+      // Sume may show another model or input than was sent, and the job is the request's all the same.
+      const isOwn = parked && !live.hasLostKey &&
+        world.stored.text(live.request!.body!) === send.body;
+      if (isOwn && !isExcused(send) && history.foundAt.has(charge.jobId)) {
+        journal.fail(5, `${send.key} is parked beside its own job, ${charge.jobId}`);
+      }
+      if (parked || isExcused(send) || shown === charge.jobId) continue;
       // Sume's memory of a key starts at its first use, which the sidecar knows only if it made it.
       if (shown && !ours(shown)) {
         journal.allow("second job under a key that someone else used first");
@@ -52,7 +59,7 @@ export function auditWork({ journal, scenario }: World, histories: History[], ap
     const wentUnnamed = (id: string): boolean => {
       const [job, takenAt] = [ours(id), app.taken.get(`${id} undefined`)];
       if (takenAt === undefined) return false;
-      if (!job || job.send.waiver || job.send.lostInRestore) return true;
+      if (!job || isExcused(job.send)) return true;
       return !isListed(scenario, id) &&
         (stored.wasParked || takenAt - job.charge.at >= HOLD_BACK_MS);
     };
@@ -65,6 +72,11 @@ export function auditWork({ journal, scenario }: World, histories: History[], ap
     if (missing && history.isInErasure) journal.allow("event that an erasure dropped");
     else if (missing) journal.fail(5, `the app never got the event ${missing}`);
   }
+}
+
+/** Whether the record need not show this send's job as the result of its attempt. */
+function isExcused({ waiver, isTwin, lostInRestore }: Send): boolean {
+  return Boolean(waiver || isTwin || lostInRestore);
 }
 
 /** Counters, indexes and payloads agree with the records. */

@@ -4,9 +4,9 @@
 // What the promise allows:
 // - What Sume charges above the price that it quoted does not count.
 // - A job that was sent while no budget asked for its price counts once the books know its cost.
-// - A second job that the promises waive had no reservation. Nor had a job that a restore lost.
+// - A second job that no sidecar could foresee had no reservation. Nor had a job that a restore lost.
 import { isDeepStrictEqual } from "node:util";
-import type { History, Job, Reservation, Send } from "./history.ts";
+import { type History, isUntilFound, type Job, type Reservation, type Send } from "./history.ts";
 import type { Limits } from "./record.ts";
 import { MAX_DECISION_AGE_MS } from "./scenario.ts";
 import type { World } from "./world.ts";
@@ -74,7 +74,8 @@ export class BudgetChecker {
     const counted = this.histories.flatMap(({ order: { tenant }, paidJobs }) =>
       paidJobs.flatMap(({ charge, send }) => {
         const reservation = send.announced?.reservation;
-        if (typeof reservation?.micros !== "number" || send.waiver || send.lostInRestore) return [];
+        const isUnknown = send.lostInRestore || (send.waiver && !isUntilFound(send.waiver));
+        if (typeof reservation?.micros !== "number" || isUnknown) return [];
         const micros = Math.round(Math.min(charge.usd, charge.finalUsd ?? Infinity) * 1e6);
         return [{ tenant, reservation, micros, send }];
       })

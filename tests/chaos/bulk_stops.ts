@@ -57,6 +57,6 @@ function nameOf({ tenant, batch }: BulkFilter): string {
   return `${tenant} ${batch}`;
 }
 
-function matches({ tenant, batch }: BulkFilter, submit: BulkFilter): boolean {
-  return tenant === undefined ? submit.batch === batch : submit.tenant === tenant;
+export function matches({ tenant, batch }: BulkFilter, submit: BulkFilter): boolean {
+  return (tenant ?? submit.tenant) === submit.tenant && (batch ?? submit.batch) === submit.batch;
 }

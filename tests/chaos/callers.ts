@@ -1,9 +1,10 @@
 import type { Simulator } from "../../src/simulator/simulator.ts";
+import { Agents } from "./agents.ts";
 import type { Checker } from "./checker.ts";
 import type { Client } from "./client.ts";
 import type { Fleet } from "./fleet.ts";
 import type { Call } from "./history.ts";
-import { bodyOf, keyOfAttempt, type Order } from "./order.ts";
+import { bodyOf, headersOf, keyOfAttempt, type Order } from "./order.ts";
 import { SUME_URL } from "./scenario.ts";
 import type { World } from "./world.ts";
 
@@ -11,6 +12,7 @@ import type { World } from "./world.ts";
 export class Callers {
   /** Each order's submits so far, any of which a queue may deliver again. */
   #delivered = new Map<Order, (() => void)[]>();
+  #agents: Agents;
 
   constructor(
     private readonly world: World,
@@ -18,18 +20,29 @@ export class Callers {
     private readonly fleet: Fleet,
     private readonly client: Client,
     private readonly checker: Checker,
-  ) {}
+  ) {
+    this.#agents = new Agents(world, client, checker);
+  }
 
   /** Does something about an order, most often what its state invites. */
   act(order: Order): void {
-    const { random } = this.world;
-    const { live } = this.checker.historyOf(order);
+    const { random, scenario } = this.world;
+    if (order.key === "" && random.chance(0.5)) {
+      const submits = this.checker.histories.filter((each) => each.order.name === order.name);
+      order = random.pick(submits)?.order ?? order;
+    }
+    const live = this.checker.historyOf(order)?.live;
+    if (order.take && (!live || random.chance(0.5))) return this.#agents.act(order);
     if (!live) return random.chance(0.06) ? this.#goAround(order) : this.#submit(order);
-    if (live.state === "parked" && random.chance(0.4)) return this.#resolve(order);
+    if (live.state === "parked" && random.chance(scenario.hidesJobs ? 0.8 : 0.4)) {
+      return this.#resolve(order);
+    }
     const hasNoJobComing = live.state === "rejected" || live.state === "withdrawn";
     if (hasNoJobComing && live.number > 1 && random.chance(0.4)) return this.#redeliver(order);
     const nextAttempt = () => this.#submit(order, live.number + random.pick([1, 1, 1, 1, 0, 2]));
-    if (live.settledAt !== null && random.chance(0.3)) return nextAttempt();
+    if (live.settledAt !== null && random.chance(scenario.hidesJobs ? 0.6 : 0.3)) {
+      return nextAttempt();
+    }
     random.pick([
       ...Array(4).fill(() => this.#submit(order, random.pick([undefined, live.number]))),
       ...Array(2).fill(() => this.#redeliver(order)),
@@ -41,6 +54,7 @@ export class Callers {
   }
 
   handOver(order: Order): void {
+    if (order.take) return this.#agents.order(order);
     this.#byEnvelope({ order, kind: "submit", edit: 0, waitMs: Infinity }, bodyOf(order, 0), [
       "respond-async",
     ]);
@@ -54,6 +68,8 @@ export class Callers {
 
   #submit(order: Order, attempt?: number): void {
     const { random, scenario } = this.world;
+    // A person may retry an agent's submit by its key, but only the agent gives its request.
+    if (order.take && (attempt ?? 1) === 1) return this.#agents.order(order);
     const edit = random.pick([0, 0, 0, 0, 0, 1, 2]);
     const body = bodyOf(order, edit, random.chance(0.3));
     const seconds = random.pick([undefined, undefined, 0, 1, 3, 20]);
@@ -61,16 +77,17 @@ export class Callers {
     const waitMs = seconds === undefined ? scenario.waitMs : seconds * 1000;
     const call: Call = { order, kind: "submit", attempt, edit, waitMs };
     let send = () => this.#byProxy(call, body, prefer);
-    if (random.chance(0.65)) {
+    if (order.take || random.chance(0.65)) {
       if (random.chance(0.35)) {
         prefer.push("respond-async");
         call.waitMs = Infinity;
       }
       if (attempt && attempt > 1) {
         call.force = random.chance(0.15) || undefined;
-        if (random.chance(0.4)) call.edit = undefined;
+        if (order.take || random.chance(0.4)) call.edit = undefined;
       }
-      call.reopen = random.chance(this.checker.historyOf(order).stored.stops.length ? 0.3 : 0.03) ||
+      call.reopen =
+        random.chance(this.checker.historyOf(order)!.stored.stops.length ? 0.3 : 0.03) ||
         undefined;
       send = () => this.#byEnvelope(call, body, prefer);
     }
@@ -83,7 +100,7 @@ export class Callers {
     const { random, journal } = this.world;
     const delivered = this.#delivered.get(order);
     if (!delivered) return this.#submit(order);
-    const { record, stops } = this.checker.historyOf(order).stored;
+    const { record, stops } = this.checker.historyOf(order)!.stored;
     if (stops.length > 0) journal.count("redelivery: after a stop");
     if (record!.live.number > 1) journal.count("redelivery: after a later attempt");
     random.pick([delivered[0], random.pick(delivered)])();
@@ -91,12 +108,11 @@ export class Callers {
 
   #byProxy(about: Call, body: string, prefer: string[]): void {
     const { order, attempt } = about;
-    const headers: Record<string, string> = {
+    const headers = {
+      ...headersOf(order),
       "idempotency-key": keyOfAttempt(order, attempt ?? 1),
       prefer: prefer.join(),
     };
-    if (order.tenant) headers["once-tenant"] = order.tenant;
-    if (order.maxSpendUsd) headers["once-max-spend-usd"] = String(order.maxSpendUsd);
     this.client.call("POST", order.path, { about, headers, body });
   }
 
@@ -142,13 +158,14 @@ export class Callers {
 
   #resolve(order: Order): void {
     const { random } = this.world;
-    const attempt = this.checker.historyOf(order).live!.number;
+    const attempt = this.checker.historyOf(order)!.live!.number;
     // A careful operator names the newest job under the key; a careless one, any job at all.
     const charge = this.sume.charges(keyOfAttempt(order, attempt)).at(-1) ??
       random.pick(this.sume.charges());
     const [kind, body] = random.pick([
       ["resend", { resend: true }],
       ["abandon", { abandon: true }],
+      ...Array(this.world.scenario.hidesJobs ? 3 : 0).fill(["abandon", { abandon: true }]),
       ["adopt", { job_id: charge?.jobId ?? "job_unknown" }],
     ]);
     this.client.call("POST", `${urlOf(order)}/resolve`, {

@@ -5,6 +5,7 @@ import { realDisk } from "./disk.ts";
 import { nameOf } from "./journal.ts";
 import { MISHAPS, WIRE_FAULTS } from "./scenario.ts";
 import { simulate } from "./simulate.ts";
+import { World } from "./world.ts";
 
 const seeds = (count: number) => Array.from({ length: count }, (_, index) => index + 1);
 
@@ -53,6 +54,10 @@ const MUST_REACH = {
     "reopened",
   ],
   told: ["submit_withdrawn", "budget_exceeded", "max_spend_exceeded", "price_unknown", "paused"],
+  content: ["take 1", "take 2", "replaces a submit", "after the window"],
+  tool: ["generate", "jobs_wait", "jobs_cancel"],
+  "bulk retry": ["retried"],
+  "abandoned job found": ["while a later attempt is withdrawn"],
   redelivery: ["after a stop", "after a later attempt"],
   restore: ["of a backup", "of an old file with no mark"],
   budget: ["checked for the hour", "checked for the day", "checked for the month"],
@@ -96,7 +101,8 @@ Deno.test("the promises hold for a fixed set of seeds, which reaches every state
 });
 
 Deno.test("a seed gives the same trace every time, on the model and on a real Deno KV", async () => {
-  for (const seed of seeds(15)) {
+  const withMcp = seeds(250).filter((seed) => new World(seed).scenario.mcp).slice(0, 2);
+  for (const seed of [...seeds(13), ...withMcp]) {
     const { trace } = await simulate(seed);
     assert.deepEqual((await simulate(seed)).trace, trace, `seed ${seed} again`);
     assert.deepEqual((await simulate(seed, await realDisk())).trace, trace, `seed ${seed} on KV`);

@@ -1,43 +1,40 @@
 // Judges a run by what callers were told, what reached Sume and what the KV holds. Nothing here
-// calls the sidecar's code or reads its memory. Promises 1, 2, 3 and 5 are checked in this file.
+// calls the sidecar's code or reads its memory. Promises 2, 3 and 5 are checked in this file.
 //
 // What the promises allow:
-// - Sume must keep a key for the key window, plus the way there of a send decided at its very end.
-//   If it forgets sooner, a resend inside the window may be a second job.
-// - `force` buys another job. An operator's `resend` accepts that earlier sends may have made one,
-//   and `abandon` disowns whatever they made. One who names a job to adopt is believed, even if
-//   it has another body or is not the only one under the key.
-// - A restored store learns what it missed from Sume's list, so not of a job that Sume leaves out.
+// - An operator who names a job to adopt is believed, even if it has another body.
 // - Once the input of a job from that list has been dropped, any body under its key replays it.
 // - A "no" speaks for the call that got it, and for calls that had ended before that one began.
 //   A call that overlaps it may have resubmitted, and a caller that hung up was told nothing.
-// - A job that someone made at Sume directly, under the same key, is not the sidecar's charge.
 import type { Simulator } from "../../src/simulator/simulator.ts";
 import { checkEntries } from "./books.ts";
 import { BudgetChecker } from "./budget_checker.ts";
-import { BulkStops } from "./bulk_stops.ts";
+import { BulkStops, matches } from "./bulk_stops.ts";
 import {
   type Call,
   History,
-  isBeyondRestore,
   isWish,
   type Job,
   type Made,
   type Send,
   type Told,
 } from "./history.ts";
-import { attemptOfKey, keyOfAttempt, type Order, readBody } from "./order.ts";
+import { attemptOfKey, keyOfAttempt, keyOfSubmit, type Order, readBody } from "./order.ts";
 import { PauseChecker } from "./pause_checker.ts";
 import { LEARN_MS, type Process, TAKE_OVER_MS } from "./process.ts";
-import { type Change, isSettled, type Submit } from "./record.ts";
+import { type BulkFilter, type Change, isSettled, type Submit } from "./record.ts";
 import { noteRecord } from "./record_checker.ts";
-import { MAX_DECISION_AGE_MS } from "./scenario.ts";
+import { isAlike } from "./repeats.ts";
+import { SecondJobs } from "./second_jobs.ts";
 import { TurnChecker } from "./turn_checker.ts";
 import { checkNotStopped, checkWanted } from "./wishes.ts";
 import type { World } from "./world.ts";
 
 /** The network adds this header, so that a charge can be traced to its send. */
 export const SEND_HEADER = "x-send-number";
+
+/** MCP ends its answer at a hang-up, while the tool goes on through the store's delays. */
+const TOOL_LINGERS_MS = 30_000;
 
 /** Each of these says that the call sent nothing. */
 const REFUSALS = [
@@ -57,22 +54,26 @@ export class Checker {
   #turns: TurnChecker;
   #sends: Send[] = [];
   #chargesSeen = 0;
-  #forgottenAt = 0;
+  #secondJobs: SecondJobs;
+  /** The calls that name no submit, each with the test of whether it may act on one. */
+  #wideCalls: { made: Made; covers(order: Order): boolean }[] = [];
 
   constructor(private readonly world: World, private readonly sume: Simulator, orders: Order[]) {
-    this.histories = orders.map((order) => new History(order));
+    this.histories = orders.filter(({ key }) => key !== "").map((order) => new History(order));
+    this.#secondJobs = new SecondJobs(world, sume, this.histories);
     this.pauses = new PauseChecker(world);
     this.budgets = new BudgetChecker(world, this.histories);
     this.bulkStops = new BulkStops(world, this.histories);
     this.#turns = new TurnChecker(world, this.histories, this.budgets);
   }
 
-  historyOf(order: Order): History {
-    return this.histories.find((history) => history.order === order)!;
+  /** An order that is matched by content has none, and each of its submits has its own. */
+  historyOf({ key }: Pick<Order, "key">): History | undefined {
+    return this.histories.find(({ order }) => order.key === key);
   }
 
   keysForgotten(): void {
-    this.#forgottenAt = this.world.clock.now;
+    this.#secondJobs.forgottenAt = this.world.clock.now;
   }
 
   /** A backup is made. Call the result when it has been put back. */
@@ -85,7 +86,7 @@ export class Checker {
       this.world.readRules();
       this.pauses.restored();
       this.histories.forEach((history, index) => {
-        history.stored = structuredClone(copies[index]);
+        history.stored = structuredClone(copies[index] ?? new History(history.order).stored);
         history.lastSend = null;
         for (const send of history.sends) send.lostInRestore ||= send.announced!.at >= at;
       });
@@ -102,23 +103,38 @@ export class Checker {
     }
   }
 
+  /** A bulk retry reaches a sidecar, and hands over this attempt of whatever it may select. */
+  retrying(filter: BulkFilter, attempt: number, process: Process): () => void {
+    const order = { key: "all" } as Order;
+    const call = { order, kind: "submit", attempt, waitMs: Infinity } as const;
+    const { ended } = this.called(call, process, (each) => matches(filter, each));
+    return () => ended(null);
+  }
+
   /** A call reaches a sidecar. `ended` takes null if nobody heard an answer. */
-  called(call: Call, process: Process): { hungUp(): void; ended(told: Told | null): void } {
+  called(
+    call: Call,
+    process: Process,
+    covers = (order: Order) => isFor(call, order),
+  ): { hungUp(): void; ended(told: Told | null): void } {
     const { clock } = this.world;
     const history = this.historyOf(call.order);
     const made: Made = {
       ...call,
       process,
-      attemptThen: history.live?.number ?? 0,
+      attemptThen: history?.live?.number ?? 0,
+      metItsAttempt: history?.live?.number === call.attempt,
+      jobThen: history?.live?.jobId ?? null,
       startedAt: clock.now,
       answeredAt: Infinity,
       hungUpAt: Infinity,
       hangUpSeen: false,
       endedAt: Infinity,
       refused: false,
-      deniedAttempts: new Set(),
+      deniedKeys: new Set(),
     };
-    history.calls.push(made);
+    for (const { order, calls } of this.histories) if (covers(order)) calls.push(made);
+    if (!history) this.#wideCalls.push({ made, covers });
     return {
       hungUp() {
         made.hungUpAt = clock.now;
@@ -128,8 +144,9 @@ export class Checker {
       },
       ended: (told) => {
         made.answeredAt = clock.now;
-        made.endedAt = Math.max(clock.now, this.world.commitsLandBy);
-        if (told) this.#told(history, made, told);
+        const lingersMs = call.isTool && made.hungUpAt < Infinity ? TOOL_LINGERS_MS : 0;
+        made.endedAt = Math.max(clock.now + lingersMs, this.world.commitsLandBy);
+        if (told) this.#told(made, told);
       },
     };
   }
@@ -165,24 +182,27 @@ export class Checker {
 
   /** A sidecar asks Sume what a body would cost. */
   pricing(body: string): void {
-    this.#turns.pricing(this.#historyOfBody(body));
+    const { name } = readBody(body);
+    for (const each of this.histories) if (each.order.name === name) this.#turns.pricing(each);
   }
 
   /** A paid request leaves a sidecar. */
   sending(process: Process, key: string, path: string, body: string): Send {
     const { world } = this;
     const { clock: { now }, journal, stored } = world;
-    const history = this.#historyOfBody(body);
-    const { order, calls, lastSend, live } = history;
-    const announced = history.announced.get(process);
-    history.announced.delete(process);
+    const history = this.historyOf({ key: keyOfSubmit(key) });
+    const announced = history?.announced.get(process);
     const send = { number: this.#sends.length, process, at: now, key, path, body, announced };
-
     const attempt = attemptOfKey(key);
-    const asked = attempt === 1 || calls.some((call) => isWish(call) && call.attempt === attempt);
-    if (key !== keyOfAttempt(order, attempt) || !asked) {
-      journal.fail(3, `${order.name} was sent under ${key}, which no caller asked for`);
+    const { name } = readBody(body);
+    const asked = attempt === 1 ||
+      history?.calls.some((call) => isWish(call) && call.attempt === attempt);
+    if (history?.order.name !== name || !asked) {
+      journal.fail(3, `${name} was sent under ${key}, which no caller asked for`);
+      return send;
     }
+    const { lastSend, live } = history;
+    history.announced.delete(process);
     if (announced?.key !== key) journal.fail(2, `${key} was sent before that send was on disk`);
     else if (announced.body !== body || announced.path !== path) {
       journal.fail(2, `${key} was sent with other bytes than those on disk`);
@@ -195,6 +215,7 @@ export class Checker {
     if (live && ["rejected", "withdrawn"].includes(live.state)) {
       journal.fail(4, `${key} was sent while its record is ${live.state}`);
     }
+    this.#secondJobs.sending(history, send);
     checkNotStopped(world, history, send);
     checkWanted(world, history, send);
     this.budgets.sending(history, send);
@@ -238,43 +259,36 @@ export class Checker {
 
   #stored(process: Process, record: Submit): void {
     const { world } = this;
-    const history = this.histories.find(({ order }) => order.key === record.key);
+    const history = this.historyOf(record) ?? this.#newHistory(record);
     if (!history) return world.journal.fail(3, `no caller asked for the key ${record.key}`);
     const before = history.record;
-    noteRecord(world, history, record, process);
+    noteRecord(world, this.histories, history, record, process);
     if (!before) this.bulkStops.created(history);
     this.#turns.changed(history, before, process);
     checkEntries(world, history);
     this.onStored(history.order);
   }
 
-  #historyOfBody(body: string): History {
-    const { name } = readBody(body);
-    return this.histories.find(({ order }) => order.name === name)!;
+  /** The history of a submit under a key that was made up for a call which is matched by content. */
+  #newHistory({ key, take, live }: Submit): History | undefined {
+    const { clock, stored } = this.world;
+    const pending = this.#wideCalls.filter(({ made }) => made.endedAt >= clock.now);
+    const { name } = readBody(live.request?.body ? stored.text(live.request.body) : "");
+    const opener = pending.find(({ made: { order, givenKey } }) =>
+      order.name === name && order.take === take &&
+      (givenKey ? givenKey === key : key.startsWith("content-"))
+    );
+    if (!opener) return;
+    const history = new History({ ...opener.made.order, key, identity: { key } });
+    history.calls = pending.filter(({ covers }) => covers(history.order)).map(({ made }) => made);
+    this.histories.push(history);
+    return history;
   }
 
   #charged(job: Job): void {
-    const { journal } = this.world;
-    const { send, charge } = job;
-    const history = this.#historyOfBody(send.body);
-    for (const other of history.paidJobs) {
-      const [low, high] = [other.send.key, send.key].map(attemptOfKey).sort((a, b) => a - b);
-      const forced = history.calls.some(({ force, attempt = 0 }) =>
-        force && attempt > low && attempt <= high
-      );
-      const excuse = this.#excuseForSecond(other, send);
-      const waiver = other.send.waiver ?? send.waiver ?? excuse;
-      if (excuse) history.mayHaveUnbookedJobs = true;
-      if (forced) journal.allow("second job by force");
-      else if (waiver) {
-        journal.allow(`second job after ${waiver}`);
-        // A record shows one job for each attempt, and it may be either of these.
-        if (low === high) send.waiver = other.send.waiver = waiver;
-      } else {
-        const both = `${other.charge.jobId} and ${charge.jobId}`;
-        journal.fail(1, `${history.order.name} has two paid jobs: ${both}`);
-      }
-    }
+    const { send } = job;
+    const history = this.historyOf({ key: keyOfSubmit(send.key) })!;
+    this.#secondJobs.charged(history, job);
     history.jobs.push(job);
     // The submit has adopted someone else's older job, whose key has since run out. The audit counts it.
     const shown = history.stored.jobs.get(attemptOfKey(send.key));
@@ -286,23 +300,12 @@ export class Checker {
     this.budgets.charged(history, job);
   }
 
-  /** Why no sidecar could have known that `send` would be a second job. */
-  #excuseForSecond(job: Job, send: Send): Send["waiver"] {
-    const { scenario } = this.world;
-    const { charge, send: first } = job;
-    if (isBeyondRestore(scenario, job)) return "a restore that could not list it";
-    const forgotten = first.key === send.key && this.#forgottenAt >= charge.at &&
-      send.process.settings.apiKey === first.process.settings.apiKey &&
-      send.at <= first.at + scenario.keyWindowMs + MAX_DECISION_AGE_MS;
-    return forgotten ? "a forgotten key" : undefined;
-  }
-
   /** Every paid job needs a caller who asked for it and was not told "no". */
   #checkNotDenied(history: History): void {
     for (const { charge, send } of history.paidJobs) {
       const wanted = history.calls.some((call) =>
         isWish(call) && call.startedAt <= send.at && !call.refused &&
-        !call.deniedAttempts.has(attemptOfKey(send.key))
+        !call.deniedKeys.has(send.key)
       );
       if (wanted || send.waiver || send.lostInRestore) continue;
       const message = `${send.key} has job ${charge.jobId}, but its callers were told no`;
@@ -310,18 +313,37 @@ export class Checker {
     }
   }
 
-  #told(history: History, call: Made, told: Told): void {
+  #told(call: Made, told: Told): void {
     const { journal } = this.world;
+    call.refused = REFUSALS.includes(told.code!);
+    const jobKey = this.sume.charges().find(({ jobId }) => jobId === told.jobId)?.key;
+    const history = this.historyOf(call.order) ??
+      this.historyOf({ key: told.key ?? keyOfSubmit(jobKey ?? "") });
+    if (!history || !isFor(call, history.order)) {
+      const other = told.key ?? told.jobId;
+      if (other) journal.fail(1, `a caller of ${call.order.name} got ${other}, another order's`);
+      for (const each of this.histories) if (isFor(call, each.order)) this.#checkNotDenied(each);
+      return;
+    }
     const { order, stored } = history;
     if (told.state === "rejected" || told.state === "withdrawn") {
-      for (const other of history.calls) {
-        if (other === call || other.endedAt < call.startedAt) {
-          other.deniedAttempts.add(told.attempt!);
-        }
+      // A tool's answer names no attempt, so it can be held to the first alone.
+      const key = keyOfAttempt(order, told.attempt ?? 1);
+      for (const other of told.attempt || history.live?.number === 1 ? history.calls : []) {
+        if (other === call || other.endedAt < call.startedAt) other.deniedKeys.add(key);
       }
     }
-    call.refused = REFUSALS.includes(told.code!);
     this.#checkNotDenied(history);
+
+    const job = history.jobs.find(({ charge }) => charge.jobId === call.jobThen);
+    const isRepeat = job?.send.key === keyOfAttempt(order, call.attempt ?? 1) &&
+      history.live?.jobId === call.jobThen && readBody(job.send.body).edit === call.edit;
+    if (isRepeat && told.code === "idempotency_conflict") {
+      journal.fail(
+        1,
+        `a repeat of ${job.send.key} was told that ${call.jobThen} is another request's`,
+      );
+    }
 
     const isStop = call.kind === "withdraw" || call.kind === "abandon";
     if (isStop && told.status < 300 && told.state !== "accepted") {
@@ -355,7 +377,7 @@ export class Checker {
       return journal.fail(1, `a caller of ${order.key} got ${jobId}, which is not its job`);
     }
     const before = history.stored.toldJobs.get(attempt) ?? jobId;
-    if (before !== jobId && !sends.some(({ waiver }) => waiver) && !this.#forgottenAt) {
+    if (before !== jobId && !sends.some(({ waiver }) => waiver) && !this.#secondJobs.forgottenAt) {
       journal.fail(1, `callers of ${charge.key} got two jobs: ${before} and ${jobId}`);
     }
     history.stored.toldJobs.set(attempt, jobId);
@@ -365,4 +387,9 @@ export class Checker {
       journal.fail(1, `a caller of ${charge.key} got ${jobId}, made from another body`);
     }
   }
+}
+
+/** Whether the call is about this submit, or may be matched to it by its content. */
+function isFor({ order }: Call, submit: Order): boolean {
+  return order.key === "" ? isAlike(order, submit) : order.key === submit.key;
 }

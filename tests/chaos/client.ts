@@ -1,10 +1,10 @@
 import type { Checker } from "./checker.ts";
 import type { Fleet } from "./fleet.ts";
 import type { Call, Told } from "./history.ts";
+import { readResult } from "./mcp.ts";
 import type { Process } from "./process.ts";
+import { SIDECAR_URL } from "./scenario.ts";
 import type { World } from "./world.ts";
-
-const SIDECAR_URL = "http://127.0.0.1:4";
 
 interface Options {
   headers?: Record<string, string>;
@@ -44,7 +44,7 @@ export class Client {
     let watch: ReturnType<Checker["called"]> | undefined;
     let cancelHangUp = () => {};
     const answer = await this.fleet.request(process, "api", request, () => {
-      const details = about ? JSON.stringify({ ...about, order: about.order.key }) : body ?? "";
+      const details = about ? JSON.stringify({ ...about, order: about.order.name }) : body ?? "";
       journal.note(`${name} to ${process.name}: ${method} ${path} ${details}`);
       onArrival?.(process);
       if (!about) return;
@@ -71,11 +71,13 @@ export class Client {
 }
 
 function readTold(status: number, json: ReturnType<typeof JSON.parse>): Told {
+  if (json.jsonrpc) return readResult(json.result);
   const { error, data } = json;
   const submit = json.state ? json : json.submit;
   return {
     status,
     code: status >= 400 && error?.source === "once" ? error.code : undefined,
+    key: submit?.key,
     state: submit?.state,
     attempt: submit?.attempt,
     jobId: submit?.job?.id ?? data?.job?.id ?? data?.id ?? data?.request_id,

@@ -6,9 +6,10 @@ import { createSidecar } from "../../src/sidecar.ts";
 import type { Checker } from "./checker.ts";
 import type { Disk } from "./disk.ts";
 import { faultyKv } from "./faulty_kv.ts";
+import { message } from "./mcp.ts";
 import type { Network } from "./network.ts";
 import { type Machine, Process, type ProcessSettings } from "./process.ts";
-import { APP_URL, SUME_URL, WEBHOOK_SECRET } from "./scenario.ts";
+import { APP_URL, SIDECAR_URL, SUME_URL, WEBHOOK_SECRET } from "./scenario.ts";
 import type { World } from "./world.ts";
 
 /** The sidecars, and the supervisor that starts each again when it has died. */
@@ -86,6 +87,7 @@ export class Fleet {
       ONCE_SEND_TIMEOUT: `${settings.sendTimeoutMs}ms`,
       ONCE_KEY_WINDOW: `${settings.keyWindowMs}ms`,
       ONCE_RETENTION: `${scenario.retentionMs}ms`,
+      ONCE_REPEAT_WINDOW: `${scenario.repeatWindowMs}ms`,
       SUME_WEBHOOK_SECRET: settings.webhooks ? WEBHOOK_SECRET : undefined,
       ONCE_EVENTS_URL: settings.events ? APP_URL : undefined,
       ONCE_UNPRICED_USD: settings.unpricedUsd?.toString(),
@@ -93,11 +95,20 @@ export class Fleet {
     try {
       process.sidecar = await this.create(config, { runtime, log, kv, shared: scenario.shared });
       process.sidecar.start();
+      if (scenario.mcp) clock.atOnce(() => this.#loadMcp(process));
     } catch (error) {
       // A sidecar whose store fails it at the start may refuse to start.
       if (!(error instanceof StartError && process.troubledUntil > 0)) log.failure("start", error);
       process.kill();
     }
+  }
+
+  /** A sidecar imports MCP at its first call. That takes real time, for which the clock must wait. */
+  async #loadMcp({ sidecar }: Process): Promise<void> {
+    const init = { method: "POST", ...message("server/discover") };
+    const response = await sidecar!.api(new Request(`${SIDECAR_URL}/mcp`, init));
+    const body = await response.text();
+    if (!response.ok) this.world.journal.fail("health", `MCP answers ${body}`);
   }
 
   /** In some runs, a sidecar may start with settings that its peers and its forerunner lack. */

@@ -13,6 +13,9 @@ export interface Call {
   force?: boolean;
   reopen?: boolean;
   edit?: number;
+  /** The key that a caller who cannot keep one has made up for this call. */
+  givenKey?: string;
+  isTool?: boolean;
   /** Infinity for a hand-over. */
   waitMs?: number;
 }
@@ -22,6 +25,7 @@ export interface Told {
   status: number;
   /** Set if the error is the sidecar's own. */
   code?: string;
+  key?: string;
   state?: string;
   attempt?: number;
   jobId?: string;
@@ -33,6 +37,10 @@ export interface Made extends Call {
   startedAt: number;
   /** The live attempt at that time. */
   attemptThen: number;
+  /** The job that the live attempt had been accepted with by then. */
+  jobThen: string | null;
+  /** Whether the attempt that it names was the live one at any time while it could act. */
+  metItsAttempt: boolean;
   /** When it was answered, or its sidecar died. */
   answeredAt: number;
   hungUpAt: number;
@@ -40,9 +48,9 @@ export interface Made extends Call {
   hangUpSeen: boolean;
   /** From when it can have no more effect on the record. */
   endedAt: number;
-  /** Whether it was itself refused, and the attempts of which a "no" has spoken for it. */
+  /** Whether it was itself refused, and the sent keys of which a "no" has spoken for it. */
   refused: boolean;
-  deniedAttempts: Set<number>;
+  deniedKeys: Set<string>;
 }
 
 /** A person has stopped the sending of this attempt and those before it. */
@@ -65,6 +73,10 @@ export interface Announcement {
   /** Whether an earlier send had left the submit in doubt. */
   doubt: boolean;
   reservation: Reservation;
+  /** The keys of the order's other submits. */
+  sameOrder: string[];
+  /** The jobs that the order's records showed as held or charged. `owner` is the submit's key. */
+  found: { jobId: string; attempt: number; owner: string }[];
 }
 
 export interface Reservation {
@@ -94,6 +106,8 @@ export interface Send {
   refusal?: { status: number; foreign: boolean };
   /** Why the promises no longer cover a job that this send made. */
   waiver?: Waiver;
+  /** Set if it was allowed to make a second job under its key. A record shows only one of them. */
+  isTwin?: boolean;
   /** Set once the store has been put back to a copy that knew nothing of its outcome. */
   lostInRestore?: boolean;
 }
@@ -109,6 +123,10 @@ export interface Stored {
   /** When the record last settled or parked, and when it was last rejected or withdrawn. */
   settledAt: number;
   droppedAt: number;
+  /** When it was last queued or in doubt. */
+  endedAt: number;
+  /** The keys of the other submits of its order, if that is matched by content. */
+  sameOrder: Set<string>;
   wasParked: boolean;
   /** When the latest hand-over of the open record began. */
   handedOverAt: number | null;
@@ -129,12 +147,14 @@ export interface Stored {
   events: Set<string>;
 }
 
-/** All that is known of one order. */
+/** All that is known of one submit. An order has several only if it is matched by content. */
 export class History {
   stored: Stored = {
     record: null,
     settledAt: 0,
     droppedAt: 0,
+    endedAt: 0,
+    sameOrder: new Set(),
     wasParked: false,
     handedOverAt: null,
     reservation: null,
@@ -154,6 +174,8 @@ export class History {
   announced = new Map<Process, Announcement>();
   /** The last send since the record was last rejected or withdrawn. */
   lastSend: Send | null = null;
+  /** When each job first came into the record. */
+  foundAt = new Map<string, number>();
   jobsOfUnknownBody = new Set<string>();
   /** Set once a job may have been made that the sidecar had no way to know of. */
   mayHaveUnbookedJobs = false;
@@ -175,7 +197,7 @@ export class History {
     return isListed(scenario, jobId) || this.stored.locatedJobs.has(jobId);
   }
 
-  /** A job that failed or was canceled is refunded, so it is not a paid job. */
+  /** A job that was refunded is not a paid job. A failed one that Sume charged for is. */
   get paidJobs(): Job[] {
     return this.jobs.filter(({ charge }) => !charge.refunded);
   }
@@ -184,6 +206,11 @@ export class History {
 /** Whether the call asks for something to be sent. */
 export function isWish({ kind }: Call): boolean {
   return kind === "submit" || kind === "resend" || kind === "release";
+}
+
+/** Whether the waiver is a person's word that there is no job, which ends when one is found. */
+export function isUntilFound(waiver: Waiver | undefined): boolean {
+  return waiver === "a resend" || waiver === "an abandon";
 }
 
 /** Whether a restored store has no way to learn of this job, since Sume's list leaves it out. */

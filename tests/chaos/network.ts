@@ -169,7 +169,7 @@ export class Network {
     const { clock, random, scenario } = world;
     if (clock.now < this.sumeDownUntil) return "refused connection";
     if (clock.now < this.gatewayUntil) return "gateway refusal";
-    if (path.startsWith("/v1/jobs?") && world.strikes(scenario.blindRate)) return "gateway page";
+    if (path.startsWith("/v1/jobs?") && world.strikes(this.#blindRate())) return "gateway page";
     const { wireFaults, wireFaultRate } = scenario;
     const isLasting = (fault: WireFault) => fault.startsWith("one order");
     const lasting = wireFaults.find(isLasting);
@@ -179,6 +179,15 @@ export class Network {
     }
     if (!world.strikes(wireFaultRate * (send ? 1 : 0.4))) return;
     return random.pick(wireFaults.filter((fault) => !isLasting(fault)));
+  }
+
+  #blindRate(): number {
+    const { hidesJobs, blindRate } = this.world.scenario;
+    if (!hidesJobs) return blindRate;
+    const isAwaited = this.checker.histories.some(({ live, record }) =>
+      record?.entries.some(({ jobId, attempt }) => jobId === null && attempt < live!.number)
+    );
+    return isAwaited ? 0.3 : 1;
   }
 
   /** The faults that are Sume's own. An error that creates nothing never follows a charge. */

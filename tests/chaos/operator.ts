@@ -28,9 +28,17 @@ export class Operator {
       () => this.#stopAll("withdraw"),
       () => this.#stopAll(random.pick(["withdraw", "erase"])),
       () => this.#reconcile(),
+      () => this.retryAll(),
       () => this.client.call("GET", random.pick(["/spend?by=tenant", "/budgets"])),
       ...scenario.budgets ? [() => this.setBudget(), () => this.setBudget()] : [],
     ])();
+  }
+
+  /** Holds a later attempt back, or looks for the job of an earlier one. */
+  interfere(): void {
+    const { random } = this.world;
+    if (random.chance(0.6)) this.#reconcile();
+    else this.#pauseFor(random.pick([2000, 10_000]));
   }
 
   async readSpend(): Promise<SpendRow[] | undefined> {
@@ -78,6 +86,24 @@ export class Operator {
       body: limits ? JSON.stringify(Object.fromEntries(fields)) : undefined,
     });
     if (answer && answer.status < 300) confirmed();
+  }
+
+  async retryAll(): Promise<void> {
+    const { random, journal } = this.world;
+    const filter = random.pick([{}, {}, { tenant: random.pick(TENANTS) }, { batch: BATCHES[0] }]);
+    const attempt = random.pick([2, 2, 2, 3]);
+    const outcome = random.pick([{ job_status: "failed" }, { job_status: "failed" }, {
+      state: "rejected",
+    }]);
+    let ended = () => {};
+    const answer = await this.client.call("POST", "/bulk/retry", {
+      body: JSON.stringify({ ...filter, ...outcome, attempt }),
+      onArrival: (process) => ended = this.checker.retrying(filter, attempt, process),
+    });
+    ended();
+    for (const name in answer?.json.counts) {
+      if (answer!.json.counts[name] > 0) journal.count(`bulk retry: ${name}`);
+    }
   }
 
   #reconcile(): void {

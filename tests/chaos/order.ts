@@ -11,13 +11,17 @@ export interface Order {
   name: string;
   /** How the submit API is told of it. */
   identity: Record<string, unknown>;
-  /** Its key, worked out here and not by the sidecar. */
+  /** Its key, worked out here and not by the sidecar. It is empty if it is yet to be made up. */
   key: string;
+  /** Set only if its callers cannot keep a key, so that it is matched by content. */
+  take?: number;
   path: string;
   tenant: string | undefined;
   /** Given by the calls that can give it, which are those to the submit API. */
   batch: string | undefined;
   maxSpendUsd: number | undefined;
+  /** White space at the end of the prompt, which Sume may trim. */
+  padding: string;
   /** The body's members other than the prompt. */
   extra: Record<string, unknown>;
 }
@@ -54,13 +58,27 @@ export function pickOrder(random: Random, index: number, crowded: boolean): Orde
     tenant,
     batch,
     maxSpendUsd,
+    padding: random.pick(["", " "]),
     extra: { ...extra, input: "x".repeat(size) },
   };
 }
 
+/** The same order, from callers that cannot keep a key. */
+export function withoutKey(order: Order): Order {
+  return { ...order, identity: {}, key: "", take: 1, batch: undefined };
+}
+
+/** How the proxy and MCP are told whose the order is, and what it may cost. */
+export function headersOf({ tenant, maxSpendUsd }: Order): Record<string, string> {
+  return {
+    ...tenant && { "once-tenant": tenant },
+    ...maxSpendUsd && { "once-max-spend-usd": String(maxSpendUsd) },
+  };
+}
+
 /** The body of one edit of an order, in one of two spellings of the same JSON value. */
-export function bodyOf({ name, extra }: Order, edit: number, respelled = false): string {
-  const prompt = `${name} edit ${edit}`;
+export function bodyOf({ name, padding, extra }: Order, edit: number, respelled = false): string {
+  const prompt = `${name} edit ${edit}${padding}`;
   return respelled
     ? JSON.stringify({ ...extra, prompt }, null, 1)
     : JSON.stringify({ prompt, ...extra });
@@ -68,12 +86,16 @@ export function bodyOf({ name, extra }: Order, edit: number, respelled = false):
 
 /** Which order a body belongs to, whatever key it travels under. */
 export function readBody(body: string): { name: string; edit: number } {
-  const [, name, edit] = /"(order-\d+) edit (\d+)"/.exec(body) ?? [];
+  const [, name, edit] = /"(order-\d+) edit (\d+) ?"/.exec(body) ?? [];
   return { name, edit: Number(edit) };
 }
 
 export function keyOfAttempt({ key }: Order, attempt: number): string {
   return attempt === 1 ? key : `${key}:attempt-${attempt}`;
+}
+
+export function keyOfSubmit(sentKey: string): string {
+  return sentKey.replace(/:attempt-\d+$/, "");
 }
 
 export function attemptOfKey(key: string): number {

@@ -1,5 +1,9 @@
 // Mistakes that the product could make, each imitated from outside by a wrapper (see seams.ts).
 import { type HttpRequest, NotSent } from "../../src/base/http.ts";
+import type { Charge } from "../../src/model/charge.ts";
+import { doubtCharge } from "../../src/model/charges.ts";
+import { type Leave, maySend } from "../../src/model/may_send.ts";
+import { isOpen, latest } from "../../src/model/submit.ts";
 import type { Commit, Entry } from "./disk.ts";
 import type { Rule } from "./journal.ts";
 import type { Mishap, Scenario, WireFault } from "./scenario.ts";
@@ -86,6 +90,19 @@ function replacing(pattern: RegExp, put: string): Seams {
   return { hears: (reply) => reply.text = reply.text.replace(pattern, put) };
 }
 
+/** Turns one kind of "no" into a "yes". */
+function overruling(why: Extract<Leave, { kind: "no" }>["why"]): Plant {
+  return () => ({
+    decisions: {
+      maySend(submit, facts) {
+        const [leave, attempt] = [maySend(submit, facts), latest(submit)];
+        if (leave.kind === "yes" || leave.why !== why || !isOpen(attempt)) return leave;
+        return { kind: "yes", reserves: !doubtCharge(attempt), before: Infinity };
+      },
+    },
+  });
+}
+
 /** The sidecar takes the machine's clock for Sume's. */
 const trustsMachine: Plant = ({ runtime }) => ({
   hears: ({ headers }) => headers.set("date", new Date(runtime.now()).toUTCString()),
@@ -151,6 +168,23 @@ export const PLANTED_FAULTS: PlantedFault[] = [
         reply.text = JSON.stringify({ data: { jobs: [], next_cursor: null } });
       },
     }),
+  },
+  {
+    name: "an abandon that still waives a job once it has been found",
+    breaks: 1,
+    needs: ({ blindRate }) => blindRate > 0,
+    plant: () => rewritingRecords((json) => json.replaceAll('"while_unfound"', '"always"')),
+  },
+  {
+    name: "a resend that is allowed under a key which Sume may have forgotten",
+    breaks: 1,
+    needs: ({ keyWindowMs, sume }) => keyWindowMs < 60_000 && sume.keyTtlMs !== null,
+    plant: overruling("key_unsafe"),
+  },
+  {
+    name: "every job under a key taken for the request's own",
+    breaks: 1,
+    plant: () => ({ decisions: { match: () => "ours" } }),
   },
   {
     name: "a send before its commit",
@@ -286,7 +320,12 @@ export const PLANTED_FAULTS: PlantedFault[] = [
     name: "a restored backlog that waits for nobody",
     breaks: 4,
     needs: meets("restore"),
-    plant: () => thenLifting("restored", () => true),
+    plant: () => thenLifting("restored", isEnvelope),
+  },
+  {
+    name: "a send that is allowed though nobody wants it",
+    breaks: 4,
+    plant: overruling("unwanted"),
   },
   {
     name: "sends in doubt forgotten at a restart",
@@ -322,7 +361,7 @@ export const PLANTED_FAULTS: PlantedFault[] = [
     breaks: 5,
     says: /took over/,
     needs: (scenario) => isShared(scenario) && scenario.haltRate > 0,
-    plant: () => dropping((write) => isUnder(write, "lease") && write.value === undefined),
+    plant: () => dropping((write) => isUnder(write, "owner") && write.value === undefined),
   },
   {
     name: "a gateway's refusal taken for Sume's",
@@ -416,6 +455,12 @@ export const PLANTED_FAULTS: PlantedFault[] = [
     }),
   },
   {
+    name: "a resend that is allowed before it is due",
+    breaks: 6,
+    needs: meets("passing error"),
+    plant: overruling("not_yet"),
+  },
+  {
     name: "a reservation kept for a send that created nothing",
     breaks: 7,
     says: /leaked/,
@@ -434,7 +479,11 @@ export const PLANTED_FAULTS: PlantedFault[] = [
     needs: ({ blindRate }) => blindRate > 0,
     plant: () =>
       rewritingRecords((json) =>
-        json.includes('"abandoned"') ? json.replace(POSSIBLE_CHARGE, NO_CHARGES) : json
+        JSON.stringify(
+          JSON.parse(json),
+          (name, value) =>
+            name === "charges" ? value.filter(({ waived }: Charge) => !waived) : value,
+        )
       ),
   },
   {
@@ -489,6 +538,12 @@ export const PLANTED_FAULTS: PlantedFault[] = [
     plant: () => ({ takes: (call) => amend(call, { max_spend_usd: null }) }),
   },
   {
+    name: "a send that is allowed with no price",
+    breaks: 8,
+    needs: ({ budgets }) => budgets,
+    plant: overruling("needs_price"),
+  },
+  {
     name: "a withdrawal that a redelivery undoes",
     breaks: 9,
     plant: () => ({ takes: (call) => amend(call, { reopen: true }) }),
@@ -533,7 +588,7 @@ export const PLANTED_FAULTS: PlantedFault[] = [
     needs: ({ haltRate }) => haltRate > 0,
     plant: () => ({
       reads: (entry) =>
-        isUnder(entry, "lease")
+        isUnder(entry, "owner")
           ? { ...entry, value: JSON.stringify({ ...JSON.parse(`${entry.value}`), counts: {} }) }
           : entry,
     }),
@@ -551,5 +606,12 @@ export const PLANTED_FAULTS: PlantedFault[] = [
     breaks: "health",
     needs: ({ retentionMs }) => retentionMs < 60_000,
     plant: () => dropping((write) => isUnder(write, "bytes") && write.value === undefined),
+  },
+  // The repository's own assertion refuses this send, so it shows as a failure in the log.
+  {
+    name: "a resend that is allowed after a stop",
+    breaks: "health",
+    says: /a stopped attempt is sent/,
+    plant: overruling("stopped"),
   },
 ];

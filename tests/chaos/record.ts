@@ -6,6 +6,7 @@ export interface Submit {
   key: string;
   tenant: string | undefined;
   batch: string | undefined;
+  take: number;
   /** In order of their numbers. */
   attempts: Attempt[];
   /** The one of them that was opened last. */

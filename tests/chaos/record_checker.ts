@@ -3,6 +3,7 @@ import type { Call, History, Waiver } from "./history.ts";
 import { keyOfAttempt } from "./order.ts";
 import type { Process } from "./process.ts";
 import { type Attempt, isSettled, type Submit } from "./record.ts";
+import { noteRepeat } from "./repeats.ts";
 import type { World } from "./world.ts";
 
 /** A request that gateways turn away this often, while others pass, may be given up. */
@@ -16,8 +17,14 @@ const OWN_VERDICTS = [
 ];
 
 /** `process` has stored the next version of an order's record. */
-export function noteRecord(world: World, history: History, record: Submit, process: Process): void {
-  const { journal } = world;
+export function noteRecord(
+  world: World,
+  histories: History[],
+  history: History,
+  record: Submit,
+  process: Process,
+): void {
+  const { journal, clock } = world;
   const { stored, record: before, live: was } = history;
   const { live } = record;
   const { state, number, sending } = live;
@@ -26,8 +33,21 @@ export function noteRecord(world: World, history: History, record: Submit, proce
   const entries = record.entries.map(({ state, jobId, micros }) => `${state} ${jobId} ${micros}`);
   journal.note(`${process.name} stores ${key} ${state} ${sending?.lease ?? ""} [${entries}]`);
 
+  for (const { jobId, attempt } of record.entries) {
+    if (jobId === null || history.foundAt.has(jobId)) continue;
+    history.foundAt.set(jobId, clock.now);
+    const { waiver } = history.paidJobs.find(({ charge }) => charge.jobId === jobId)?.send ?? {};
+    if (waiver === "an abandon" && attempt < number) {
+      journal.count(`abandoned job found: while a later attempt is ${was?.state}`);
+    }
+  }
+  if (was?.state === "queued" || was?.state === "in_doubt") stored.endedAt = clock.now;
+  for (const call of history.calls) {
+    call.metItsAttempt ||= call.attempt === number && call.endedAt >= clock.now;
+  }
+  if (history.order.take) noteRepeat(world, histories, history, before);
   if (sending && sending.lease !== was?.sending?.lease) {
-    noteAnnouncement(world, history, before, process);
+    noteAnnouncement(world, histories, history, before, process);
   }
   if (was?.request?.body && !live.request!.body) checkTrim(world, history, was);
   if (number < (was?.number ?? 0)) journal.fail(3, `${key} was superseded, and is live again`);
@@ -58,7 +78,13 @@ export function noteRecord(world: World, history: History, record: Submit, proce
   if (state !== "queued" && state !== "in_doubt") checkEnding(world, history, live);
 }
 
-function noteAnnouncement(world: World, history: History, before: Submit | null, process: Process) {
+function noteAnnouncement(
+  world: World,
+  histories: History[],
+  history: History,
+  before: Submit | null,
+  process: Process,
+) {
   const { stored, order } = history;
   const { live, entries } = history.record!;
   const { lease, isResend, entry: { micros, hour } } = live.sending!;
@@ -66,6 +92,13 @@ function noteAnnouncement(world: World, history: History, before: Submit | null,
   if (!isResend || entries.length > before!.entries.length) {
     stored.reservation = { commit, budgets: rules.budgets, micros, hour };
   }
+  const sameOrder = [...stored.sameOrder];
+  const found = histories.filter((each) => each === history || sameOrder.includes(each.order.key))
+    .flatMap(({ record }) =>
+      (record?.entries ?? []).flatMap(({ jobId, attempt, state }) =>
+        jobId !== null && state !== "refunded" ? { jobId, attempt, owner: record!.key } : []
+      )
+    );
   history.announced.set(process, {
     at: clock.now,
     commit,
@@ -76,6 +109,8 @@ function noteAnnouncement(world: World, history: History, before: Submit | null,
     lease,
     doubt: isResend,
     reservation: stored.reservation!,
+    sameOrder,
+    found,
   });
 }
 

@@ -5,6 +5,7 @@ import type { Random } from "./random.ts";
 export const SUME_URL = "http://127.0.0.1:1";
 export const APP_URL = "http://127.0.0.1:2/events";
 export const WEBHOOK_URL = "http://127.0.0.1:3/webhooks/sume";
+export const SIDECAR_URL = "http://127.0.0.1:4";
 export const WEBHOOK_SECRET = "webhook-secret";
 
 /** The longest that a request spends between a sidecar and the moment when Sume acts on it. */
@@ -57,6 +58,8 @@ const CHAINS: WireFault[][] = [
   ["one order always turned away"],
 ];
 
+const HIDING: WireFault[][] = [["lost answer"], ["lost answer", "lost answer", "refusal"]];
+
 export const MISHAPS = [
   "crash",
   "stop",
@@ -82,11 +85,13 @@ export function isListed({ sume }: Scenario, jobId: string): boolean {
 export function pickScenario(random: Random) {
   const sidecars = random.pick([1, 1, 1, 1, 2, 3]);
   const shared = sidecars > 1 || random.chance(0.05);
-  const keyWindowMs = random.pick([5000, 20_000, 600_000, 12 * 3_600_000]);
-  const webhooks = random.chance(0.5);
   const crowded = random.chance(0.06);
+  const hidesJobs = !crowded && random.chance(0.1);
+  const keyWindowMs = hidesJobs ? 5000 : random.pick([5000, 20_000, 600_000, 12 * 3_600_000]);
+  const webhooks = !hidesJobs && random.chance(0.5);
   const wrongClocks = random.chance(0.2);
   const usageCents = random.chance(0.9);
+  const runShowsCost = random.chance(0.7);
   const sume: SettingsInput = {
     models: MODELS,
     runNeedsUsd: 0.5,
@@ -95,7 +100,9 @@ export function pickScenario(random: Random) {
     captureRatio: usageCents ? random.pick([1, 1, 0.5, 1.5]) : 1,
     usageCents,
     listShowsCost: random.chance(0.5),
-    runShowsCost: random.chance(0.7),
+    runShowsCost,
+    // Only an amount can show that a failed job was not refunded.
+    chargesFailedJobs: usageCents && runShowsCost && random.chance(0.1),
     estimateIsWrite: random.chance(0.5),
     balanceRoutes: random.pick(["both", "main", "open", "none"]),
     runningPlaces: random.pick(crowded ? [1, 2] : [null, null, 2]),
@@ -106,6 +113,9 @@ export function pickScenario(random: Random) {
     submitMs: random.pick([0, 0, 0, [0, 2500]]),
     resultDelayMs: random.pick([0, 0, 2000]),
     renameInput: random.chance(0.5),
+    modelAliases: random.chance(0.2) ? { usual: "usual-2027-01" } : {},
+    trimPrompt: random.chance(0.3),
+    rehostImages: random.chance(0.3),
     auth: random.pick(["either", "bearer"]),
     // Only Sume's clock can show that a machine's is wrong.
     dateHeader: wrongClocks || random.chance(0.8),
@@ -137,11 +147,12 @@ export function pickScenario(random: Random) {
     runReadRoute: random.pick(["jobs", "jobs", "format-runs"]),
     runEventPrefix: random.pick(["job", "job", "format_run"]),
   };
-  const mishaps: Mishap[] = random.some(MISHAPS);
+  const mishaps: Mishap[] = hidesJobs ? [random.pick(MISHAPS)] : random.some(MISHAPS);
   if (random.chance(0.1)) mishaps.push("forgotten keys");
   if (wrongClocks) mishaps.push("clock step", "clock step", "downtime", "downtime");
   if (random.chance(0.2)) mishaps.push("restore", "restore");
   const budgets = random.chance(0.35);
+  const byContent = !crowded && !hidesJobs && random.chance(0.15);
   return {
     sidecars,
     clockOffsetsMs: Array.from(
@@ -150,6 +161,16 @@ export function pickScenario(random: Random) {
     ),
     crowded,
     budgets,
+    /**
+     * Whether answers are lost and Sume's list is blind until a person has given an attempt up, so
+     * that its job is found while a later attempt is under way.
+     */
+    hidesJobs,
+    /** Whether some orders come from callers that cannot keep a key. */
+    byContent,
+    /** Each call to MCP builds a server, which takes real time, so few runs have them. */
+    mcp: byContent && random.chance(0.35),
+    repeatWindowMs: random.pick([20_000, HOUR_MS, HOUR_MS]),
     /** Never below what Sume charges for a request that it cannot price. */
     unpricedUsd: random.pick([0.4, 0.4, 1, undefined]),
     /** The chance that a sidecar starts with other settings than the usual ones. */
@@ -163,22 +184,30 @@ export function pickScenario(random: Random) {
     waitMs: random.pick([2000, 10_000, 45_000]),
     sendTimeoutMs: random.pick([1500, 5000, 20_000]),
     retentionMs: random.pick([3000, 60_000, 30 * 86_400_000]),
-    orders: crowded ? CROWD + 4 : random.pick([1, 2, 3, 5, 8, 24]),
+    orders: crowded ? CROWD + 4 : random.pick(hidesJobs ? [2, 3, 5] : [1, 2, 3, 5, 8, 24]),
     moves: random.between(15, 60),
-    longestGapMs: shared ? random.pick([300, 4000]) : random.pick([300, 5000, 60_000]),
+    longestGapMs: hidesJobs
+      ? 8000
+      : shared
+      ? random.pick([300, 4000])
+      : random.pick([300, 5000, 60_000]),
     storeLatencyMs: random.pick([1, 5, 30]),
     wireLatencyMs: random.pick([5, 100, 800]),
-    deadJobRate: random.pick([0, 0.3, 0.7]),
-    wireFaults: random.pick([
-      random.some(WIRE_FAULTS),
-      Array.from({ length: 3 }, () => random.pick(WIRE_FAULTS)),
-      random.pick(CHAINS),
-    ]),
+    deadJobRate: random.pick([byContent ? 0.7 : 0, 0.3, 0.7]),
+    /** The share of moves in which an operator retries all that failed. */
+    bulkRetryRate: random.pick([0, byContent ? 0.1 : 0, 0.1]),
+    wireFaults: random.pick<WireFault[]>(
+      hidesJobs ? HIDING : [
+        random.some(WIRE_FAULTS),
+        Array.from({ length: 3 }, () => random.pick(WIRE_FAULTS)),
+        random.pick(CHAINS),
+      ],
+    ),
     /** The chance that Sume's list of jobs cannot be read. */
     blindRate: random.pick([0, 0, 0.9]),
     /** The chance that a commit of a record brings another caller for it at once. */
     raceRate: random.pick([0, 0.05, 0.2]),
-    wireFaultRate: random.pick([0.1, 0.4, 0.7, 0.95]),
+    wireFaultRate: hidesJobs ? 0.95 : random.pick([0.1, 0.4, 0.7, 0.95]),
     storeFaultRate: random.pick([0, 0, 0.03, 0.12]),
     /** The chance of a crash or a freeze at each commit and each send. */
     haltRate: random.pick([0, 0, 0.02, 0.08]),

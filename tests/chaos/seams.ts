@@ -4,6 +4,8 @@ import { Buffer } from "node:buffer";
 import type { HttpRequest, HttpResponse } from "../../src/base/http.ts";
 import type { Runtime } from "../../src/base/runtime.ts";
 import type { Config } from "../../src/config.ts";
+import { match } from "../../src/model/match.ts";
+import { maySend } from "../../src/model/may_send.ts";
 import { createSidecar, type SidecarDeps } from "../../src/sidecar.ts";
 import type { Commit, Entry } from "./disk.ts";
 
@@ -29,6 +31,7 @@ type Committed = Promise<Deno.KvCommitResult | Deno.KvCommitError>;
 export interface Seams {
   settings?: Partial<Config>;
   clock?: Partial<Pick<Runtime, "now" | "monotonic" | "timer">>;
+  decisions?: Partial<NonNullable<SidecarDeps["decisions"]>>;
   /** Each of these changes its first argument. */
   sends?(request: HttpRequest): void;
   hears?(reply: Reply, request: HttpRequest): void;
@@ -51,6 +54,7 @@ export function planted(plant: Plant): typeof createSidecar {
       ...deps,
       runtime: { ...deps.runtime, ...seams.clock, http: wrapHttp(deps.runtime.http, seams) },
       kv: wrapKv(deps.kv, seams),
+      decisions: { maySend, match, ...seams.decisions },
     });
     return { ...sidecar, api: wrapApi(sidecar.api, seams) };
   };

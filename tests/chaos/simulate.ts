@@ -14,7 +14,7 @@ import type { Journal } from "./journal.ts";
 import { type Stage, strike } from "./mishaps.ts";
 import { Network } from "./network.ts";
 import { Operator } from "./operator.ts";
-import { type Order, pickOrder } from "./order.ts";
+import { type Order, pickOrder, withoutKey } from "./order.ts";
 import { World } from "./world.ts";
 
 /** After the last fault and the last of Sume's waits: twice the longest back-off, and a little. */
@@ -70,7 +70,7 @@ class Run implements Stage {
     this.#orders = Array.from(
       { length: scenario.orders },
       (_, index) => pickOrder(random, index, scenario.crowded),
-    );
+    ).map((order) => scenario.byContent && random.chance(0.7) ? withoutKey(order) : order);
     const sume = this.sume = new Simulator(scenario.sume, {
       now: () => clock.now,
       random: random.next,
@@ -87,6 +87,8 @@ class Run implements Stage {
     this.callers = new Callers(world, sume, this.fleet, this.#client, checker);
     checker.onStored = (order) => {
       if (world.strikes(scenario.raceRate)) this.callers.act(order);
+      const isLater = checker.historyOf(order)!.live!.number > 1;
+      if (scenario.hidesJobs && isLater && world.strikes(0.2)) this.#operator.interfere();
     };
   }
 
@@ -116,9 +118,9 @@ class Run implements Stage {
       callers.handOver(order);
       await clock.sleep(10);
     }
-    // A gateway's refusals count only while other orders pass between them.
+    // A gateway's refusals count only while other orders pass between them. Hidden jobs come first.
     const isTurnedAway = scenario.wireFaults.join() === "one order always turned away";
-    for (const order of isTurnedAway ? this.#orders : []) {
+    for (const order of isTurnedAway || scenario.hidesJobs ? this.#orders : []) {
       callers.handOver(order);
       await clock.sleep(1500);
     }
@@ -130,6 +132,7 @@ class Run implements Stage {
       if (kind < 0.12) await strike(this, random.pick(scenario.mishaps));
       else if (kind < 0.17) this.#operator.act();
       else if (kind < 0.19) this.sume.topUp(1);
+      else if (kind > 1 - scenario.bulkRetryRate) this.#operator.retryAll();
       else if (actsOnAll) this.#orders.forEach((each) => callers.act(each));
       else callers.act(order = random.chance(0.5) ? order : random.pick(this.#orders));
       if (scenario.deadJobRate > 0 && random.chance(0.3)) {

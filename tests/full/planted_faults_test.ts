@@ -8,7 +8,7 @@ import { simulate } from "../chaos/simulate.ts";
 import { World } from "../chaos/world.ts";
 
 /** The search for one fault looks at the scenarios of this many seeds, and runs this many of them. */
-const [LAST_SEED, MOST_RUNS] = [20_000, 600];
+const [LAST_SEED, MOST_RUNS] = [20_000, 1500];
 
 Deno.test("wrappers that change nothing break no rule", async () => {
   const create = planted(() => ({ hears() {}, takes() {} }));
@@ -26,13 +26,10 @@ for (const { name, breaks, says = /./, needs = () => true, plant } of PLANTED_FA
       const { violation } = await simulate(seed, modelDisk(), planted(plant));
       if (!violation) continue;
       const line = `seed ${seed} breaks ${nameOf(violation.rule)}: ${violation.message}`;
-      if (violation.rule !== breaks || !says.test(violation.message)) {
-        otherwise.push(line);
-        continue;
-      }
-      // The same seed passes without the fault, so it was the fault that the checker saw.
-      assert.equal((await simulate(seed)).violation, null, `seed ${seed} without the fault`);
-      return console.log(`${line} (run ${runs})`);
+      const isMeant = violation.rule === breaks && says.test(violation.message);
+      // Only a seed that passes without the fault shows that it was the fault that the checker saw.
+      if (isMeant && !(await simulate(seed)).violation) return console.log(`${line} (run ${runs})`);
+      otherwise.push(line);
     }
     assert.fail([`No seed breaks ${nameOf(breaks)}.`, ...otherwise.slice(0, 5)].join("\n"));
   });

@@ -1,6 +1,6 @@
-// The migration, against the real code of release 0.1.0.
+// The migration, against the real code of releases 0.1.0 and 0.2.0.
 import { setTimeout as sleep } from "node:timers/promises";
-import { FIRST_RELEASE, unpackCommit } from "../bench/servers/earlier_version.ts";
+import { FIRST_RELEASE, SECOND_RELEASE, unpackCommit } from "../bench/servers/earlier_version.ts";
 import { tempFolder } from "../cli/run_cli.ts";
 import {
   assert,
@@ -24,10 +24,17 @@ const runOf = (tenant: string, order: string) => ({
 });
 
 /** A simulated Sume, and a way to make sidecars of both releases on one store. */
-async function setUp({ shared = false, pollSeconds = 300, env = {} as Record<string, string> }) {
+async function setUp(
+  {
+    release = FIRST_RELEASE,
+    shared = false,
+    pollSeconds = 300,
+    env = {} as Record<string, string>,
+  },
+) {
   await using stack = new AsyncDisposableStack();
   const folder = stack.use(tempFolder()).path;
-  const main = `${await unpackCommit(folder, FIRST_RELEASE)}/main.ts`;
+  const main = `${await unpackCommit(folder, release)}/main.ts`;
   const sume = stack.use(await startSimulator({ jobMs: null, pollSeconds, priceUsd: 0.25 }));
   const kv = shared ? (await stack.use(new Denokv()).start()).url : `${folder}/once.db`;
   const running = stack.use(new AsyncDisposableStack());
@@ -221,4 +228,48 @@ Deno.test("an old replica that had been taken for dead, and wakes after the migr
   }
   assert.equal(sume.sends({ key: "old" }).length, 1);
   assertNoKeyChargedTwice(sume);
+});
+
+Deno.test("a replica of 0.2.0 sends nothing once a new one has started, which finishes its sends", async () => {
+  await using rig = await setUp({ release: SECOND_RELEASE, shared: true });
+  const { sume } = rig;
+  const old = await rig.oldSidecar().start();
+  const before = (await old.ask("proxy", "before")).jobId;
+  // One send has made its job and one has not, and the old replica hears of neither in time.
+  sume.addFaults({ key: "made", kind: "hold", when: "after" }, { key: "lost", kind: "stall" });
+  const underWay = ["made", "lost"];
+  for (const key of underWay) await old.submit({ key }, HAND_OVER);
+  await until(() => sume.sends({ paid: true }).length === 3);
+  await old.call("/pauses/manual", { method: "PUT" });
+  await old.submit({ key: "queued" }, HAND_OVER);
+
+  const sidecar = await rig.newSidecar().start();
+  sume.release();
+  await sidecar.call("/pauses/manual", { method: "DELETE" });
+  for (const key of [...underWay, "queued"]) {
+    assertOneCharge(sume, key, await sidecar.untilState(key, "accepted"));
+  }
+  assert.equal(sume.sends({ key: "queued" }).length, 1);
+
+  // For longer than it takes for a writer to be taken for dead, and its row to be deleted.
+  const sent = sume.sends({ paid: true }).length;
+  for (const second of range(11)) {
+    const answers = await Promise.all([
+      old.ask("proxy", `late-${second}`, { headers: { prefer: "wait=1" } }),
+      old.submit({ key: `handed-over-${second}` }, HAND_OVER),
+      sleep(1000),
+    ]);
+    for (const answer of answers.slice(0, 2)) assert(answer!.status >= 500, answer!.text);
+  }
+  assert.equal((await old.call("/readyz")).status, 503);
+  assert.equal(sume.sends({ paid: true }).length, sent);
+
+  await old.kill();
+  const { code, output } = await old.startAndExit();
+  assert.equal(code, 1);
+  assert.match(output, /format 3.*Upgrade/);
+  sume.forgetKeys();
+  assert.equal((await sidecar.ask("proxy", "before")).jobId, before);
+  assert.deepEqual(await recordCounts(sidecar), { accepted: 4 });
+  assert.equal(sume.charges().length, 4);
 });

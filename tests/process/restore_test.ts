@@ -67,6 +67,7 @@ Deno.test("after a restore, a repeat by content is not paid for again", async (t
         await byContent(rig, { prompt: "Acme's" }, acme),
         await byContent(rig, { prompt: "Acme's" }, { "once-tenant": "other" }),
         await byContent(rig, { prompt: "Seeded" }),
+        await byContent(rig, { prompt: "Seeded", seed: 8 }),
         await byContent(rig, { prompt: "Seeded", seed: 7 }, {}, "/v1/image-1.0/generate"),
       ]
     ) assert.deepEqual([status, json.error?.code], [409, "possible_repeat"]);
@@ -83,10 +84,9 @@ Deno.test("after a restore, a repeat by content is not paid for again", async (t
     const before = sume.charges().length;
     await byContent(rig, { prompt: "Acme's" }, { "once-tenant": "other" });
     await byContent(rig, { prompt: "Fails" });
-    await byContent(rig, { prompt: "Seeded", seed: 8 });
     await byContent(rig, { text: "Shares no field" });
     await byContent(rig, { ...edit, image_urls: ["https://example.com/b.png"] }, {}, ROUTER);
-    assert.equal(sume.charges().length, before + 5);
+    assert.equal(sume.charges().length, before + 4);
   });
 
   await t.step("after the repeat window, only a stable key is a replay", async () => {

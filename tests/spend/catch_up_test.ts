@@ -213,7 +213,7 @@ virtualTest("an edited order that comes during a catch-up is not paid for again"
   await rig.clock.sleep(5 * MINUTE);
   await rig.call("/pauses/restored", undefined, {}, "DELETE");
   await rig.clock.sleep(MINUTE);
-  assert.equal((await rig.submit("k", edited)).code, "idempotency_conflict");
+  assert.equal((await rig.submit("k", edited)).code, "possible_repeat");
   assert.equal(rig.sume.charges().length, 1);
 }, OPTIONS);
 

@@ -1,4 +1,6 @@
 // What release 0.2.0 left unfinished or in doubt must mean the same to every later release.
+// It is loaded ahead, because virtual time does not wait for a module.
+import "../../src/records/older_formats/migrate.ts";
 import contents from "../fixtures/format_2_cases/contents.json" with { type: "json" };
 import { assertTotalsMatchEntries } from "../spend/books.ts";
 import { paidKeys, resume } from "../submits/steps.ts";
@@ -106,6 +108,27 @@ onCopy("a key that another job owns needs force for its next attempt", async (ri
   assert.equal((await submit(rig, "owned", { attempt: 2 })).code, "attempt_not_allowed");
   const forced = await submit(rig, "owned", { attempt: 2, force: true });
   assertOneCharge(rig.sume, "owned:attempt-2", forced.json);
+});
+
+onCopy("a forced attempt that was still queued must be forced again", async (rig) => {
+  await resume(rig);
+  // Format 2 does not say that it was forced.
+  assert.equal((await rig.ended("forced")).error?.code, "attempt_not_allowed");
+  assert.equal((await submit(rig, "forced", { attempt: 2 })).code, "attempt_not_allowed");
+  assert.deepEqual(rig.sends("forced:attempt-2"), []);
+  const { json } = await submit(rig, "forced", { attempt: 2, force: true });
+  assertOneCharge(rig.sume, "forced:attempt-2", json);
+});
+
+onCopy("an attempt that is superseded after the upgrade keeps its sends", async (rig) => {
+  await resume(rig);
+  await submit(rig, "owned", { attempt: 2, force: true });
+  assert.equal(stored("owned").sends.length, 1);
+  assert.partialDeepStrictEqual((await rig.show("owned")).attempts, [
+    { attempt: 1, sends: stored("owned").sends },
+  ]);
+  // Release 0.2.0 kept none of an earlier attempt's.
+  assert.deepEqual((await rig.show("abandoned-then-sent")).attempts[0].sends, []);
 });
 
 Deno.test("the fixture of 0.2.0's cases holds no credential and no local path", async () => {

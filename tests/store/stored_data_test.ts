@@ -20,7 +20,7 @@ import {
 const FORMATS = Array.from({ length: FORMAT_VERSION }, (_, index) => index + 1);
 
 /** How many accepted submits the fixture of each format has. */
-const ACCEPTED: Record<number, number> = { 1: 5, 2: 8 };
+const ACCEPTED: Record<number, number> = { 1: 5, 2: 8, 3: 8 };
 
 /** A sidecar on a copy of a fixture, in front of a Sume that knows none of its jobs. */
 async function openCopy(

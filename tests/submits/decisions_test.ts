@@ -1,86 +1,105 @@
 // Tables for the pure decisions: what a call does, what to do next, and what each ending leaves.
 import { failure } from "../../src/base/errors.ts";
 import { admit } from "../../src/model/admit.ts";
-import { liveCharge } from "../../src/model/charges.ts";
-import { adopt, advanceJob } from "../../src/model/job_transitions.ts";
-import { nextStep } from "../../src/model/next_step.ts";
-import {
-  accept,
-  beginSend,
-  cancelSend,
-  refuseToSend,
-  setBack,
-} from "../../src/model/send_transitions.ts";
-import {
-  abandon,
-  erase,
-  extend,
-  hangUp,
-  open,
-  park,
-  resend,
-  stopSending,
-  trim,
-  unpark,
-  withdraw,
-  withoutWaiters,
-} from "../../src/model/transitions.ts";
+import { withAttempt } from "../../src/model/attempts.ts";
+import { chargesOf } from "../../src/model/charges.ts";
+import { whyLapsed } from "../../src/model/lapse.ts";
+import { maySend } from "../../src/model/may_send.ts";
+import { observe } from "../../src/model/observe.ts";
+import * as sends from "../../src/model/send_transitions.ts";
+import { latest } from "../../src/model/submit.ts";
+import * as moves from "../../src/model/transitions.ts";
+import { erase, open, stopSending, trim, waive } from "../../src/model/transitions.ts";
 import { assert, type Json } from "../support/mod.ts";
 
 const NOW = 1_000_000_000;
 const HOUR = 3_600_000;
 const context = {
-  now: NOW,
+  at: NOW,
   latest: NOW,
-  sumeNow: null,
+  monotonic: 0,
+  sumeAt: null,
+  hasHeardSume: true,
   owner: "me",
-  firstAheadMs: 0,
   keyWindowMs: HOUR,
   credential: "c",
 };
-const later = (ms: number) => ({ ...context, now: NOW + ms, latest: NOW + ms });
-const interest = { deadline: NOW + 45_000, owner: "me", owesEvents: false };
+const later = (ms: number) => ({ ...context, at: NOW + ms, latest: NOW + ms });
+const facts = {
+  present: context,
+  hasCaller: true,
+  isStopped: false,
+  isPaused: false,
+  lacksPrice: false,
+};
+const interest = { deadline: NOW + 45_000, owner: "me", rulesVersion: 0 };
 const CAUSE = failure("sume_unreachable", "Away.");
+const ids = { message: { id: "m", item: "0", purpose: "gen" } };
+const BLANK = { id: "id", key: "k", ids, attempts: [], history: [], createdAt: NOW };
+
+/** Turns a function from one attempt to the next into one on the submit that is at that attempt. */
+const onLatest = (move: Json) => (submit: Json, ...rest: Json[]): Json =>
+  withAttempt(submit, move(latest(submit), ...rest));
+const [abandon, extend, hangUp, park, unpark, withdraw, cancelSend, refuseToSend] = [
+  moves.abandon,
+  moves.extend,
+  moves.hangUp,
+  moves.park,
+  moves.unpark,
+  moves.withdraw,
+  sends.cancelSend,
+  sends.refuseToSend,
+].map(onLatest);
 
 function opened(
   before: Json = null,
-  attempt = 1,
+  number = 1,
   fingerprint = "a",
   deadline: number | null = interest.deadline,
 ): Json {
   const request = { path: "/v1/x", fingerprint, headers: {}, body: { id: "b", size: 1 } };
-  const ids = { message: { id: "m", item: "0", purpose: "gen" } };
-  return open(before, {
-    ...interest,
-    deadline,
-    id: "id",
-    key: "k",
-    ids,
-    attempt,
-    request,
-    placeInLine: NOW,
-  });
+  return open(before ?? BLANK, { ...interest, deadline, number, request, place: NOW });
 }
-const begin = (submit: Json): Json =>
-  beginSend(submit, { owner: "me", serial: 1, at: NOW, credential: "c" }, {
-    micros: 400,
-    hour: "h",
-  });
+const begin = (submit: Json, present: Json = context): Json =>
+  sends.beginSend(submit, { ...facts, present }, { serial: 1, micros: 400, hour: "h" });
 const end = (submit: Json, setback: Json): Json =>
-  setBack(submit, { kind: "retry", doubt: false, waitMs: null, failure: CAUSE, ...setback }, {
-    context,
-    backOffMs: 0,
-    sumeIsUp: true,
-    othersPassed: true,
-    send: {},
-  });
-const succeed = (submit: Json, hit = false): Json =>
-  accept(
+  withAttempt(
     submit,
-    { job: { id: "job", status: "queued" }, receipt: null, hit },
-    liveCharge(submit),
-    NOW,
+    sends.setBack(submit, latest(submit) as Json, {
+      kind: "retry",
+      doubt: false,
+      waitMs: null,
+      failure: CAUSE,
+      ...setback,
+    }, {
+      now: NOW,
+      backOffMs: 0,
+      sumeIsUp: true,
+      othersPassed: true,
+      send: {},
+    }),
   );
+const see = (submit: Json, sighting: Json): Json => observe(submit, sighting, NOW).submit;
+const succeed = (submit: Json, hit = false): Json =>
+  see(submit, {
+    kind: "receipt",
+    job: { id: "job", status: "queued" },
+    begun: latest(submit),
+    send: { at: NOW, outcome: "accepted" },
+    body: null,
+    hit,
+  });
+const read = (submit: Json, job: Json): Json => see(submit, { kind: "read", job });
+const find = (submit: Json, job: Json, whose = "ours"): Json =>
+  see(submit, {
+    kind: "found",
+    job,
+    source: "look_up",
+    number: 1,
+    hour: "h",
+    whose,
+    hasSentKey: true,
+  });
 const sumeSays = (status: number, code: string, details = {}) => ({
   kind: "rejected",
   failure: { status, source: "sume", error: { code, message: "", details } },
@@ -93,7 +112,8 @@ const accepted = succeed(sending);
 const rejected = end(sending, sumeSays(400, "invalid_request"));
 const timedOut = withdraw(queued, NOW, { cause: CAUSE, until: NOW });
 const stopped: Json = stopSending(queued, NOW);
-const parked = park(doubted, "too_many_doubts", "not_found", context);
+const parked = park(doubted, "too_many_doubts", "not_found", NOW);
+const abandoned = abandon(parked, NOW);
 const second = opened(accepted, 2, "b");
 const secondTimedOut = (first: Json) =>
   withdraw(opened(first, 2, "b"), NOW, { cause: CAUSE, until: NOW });
@@ -141,24 +161,57 @@ Deno.test("admit", async (t) => {
     ["it revives one where no attempt has a job", secondTimedOut(rejected), {}, "resubmit"],
   ];
   for (const [name, live, claim, kind, now = context, reported] of rows) {
+    const asked = { fingerprint: "a", ...claim, hasAsked: !!reported };
     await t.step(
       name,
-      () => assert.equal(admit(live, { fingerprint: "a", ...claim }, now, reported).kind, kind),
+      () => assert.equal(admit(reported ? read(live, reported) : live, asked, now).kind, kind),
     );
   }
 });
 
-Deno.test("nextStep", async (t) => {
+Deno.test("whyLapsed", async (t) => {
+  const hold = (ms: number) => ({ cause: CAUSE, until: NOW + ms });
+  const rows: [string, Json, number, Json, boolean][] = [
+    ["a waiting caller's submit is kept", queued, 0, hold(1000), false],
+    ["at its deadline it is withdrawn", queued, 45_000, null, true],
+    ["and at once if a pause outlasts the wait", queued, 0, hold(Infinity), true],
+    ["and when nobody waits", onLatest(moves.withoutWaiters)(queued, ["me"]), 0, null, true],
+    ["a hand-over outlasts anything", opened(null, 1, "a", null), HOUR, hold(Infinity), false],
+  ];
+  for (const [name, submit, ms, held, lapses] of rows) {
+    await t.step(
+      name,
+      () => assert.equal(whyLapsed(latest(submit) as Json, NOW + ms, held) !== null, lapses),
+    );
+  }
+});
+
+Deno.test("maySend", async (t) => {
   const handedOver = opened(null, 1, "a", null);
-  const blocker = (ms: number) => ({ cause: CAUSE, until: NOW + ms });
   const unattended = end(begin(handedOver), { doubt: true });
-  const knownAtSume = { ...unattended, doubt: { ...unattended.doubt, sumeSince: 0 } };
+  const knownAtSume = end(begin(handedOver, { ...context, sumeAt: 0 }), { doubt: true });
+  const peer = { ...context, owner: "peer" };
+  const afterAbandoned = end(begin(opened(abandoned, 2)), { doubt: true });
+  const running = { id: "job", status: "processing" };
   const rows: [string, Json, Json, Json, string][] = [
-    ["a waiting caller's submit is sent", queued, context, blocker(1000), "send"],
-    ["at its deadline it is withdrawn", queued, later(45_000), null, "withdraw"],
-    ["and at once if a pause outlasts the wait", queued, context, blocker(Infinity), "withdraw"],
-    ["and when nobody waits", withoutWaiters(queued, ["me"]), context, null, "withdraw"],
-    ["a hand-over outlasts anything", handedOver, later(HOUR), blocker(Infinity), "send"],
+    ["a waiting caller's submit is sent", queued, context, null, "send"],
+    ["not once its caller has gone", queued, context, { hasCaller: false }, "caller_left"],
+    ["a hand-over needs no caller", handedOver, later(HOUR), { hasCaller: false }, "send"],
+    ["not under a bulk withdrawal", queued, context, { isStopped: true }, "withdrawal_asked"],
+    ["not under a pause", queued, context, { isPaused: true }, "not_yet"],
+    ["not without its price", queued, context, { lacksPrice: true }, "needs_price"],
+    ["a resend needs no price", doubted, context, { lacksPrice: true }, "send"],
+    ["not beside a live job", second, context, null, "other_job_found"],
+    ["unless that is forced", waive(second, 2), context, null, "send"],
+    [
+      "not once it has been replaced",
+      { ...queued, replacedBy: "x" },
+      context,
+      null,
+      "other_job_found",
+    ],
+    ["an abandoned doubt is waived", afterAbandoned, context, null, "send"],
+    ["until its job is found", find(afterAbandoned, running), context, null, "other_job_found"],
     ["doubt is resent", doubted, later(60_000), null, "send"],
     ["not long after its callers went", doubted, later(345_000), null, "deadline_passed"],
     ["not after a hang-up", hangUp(doubted, ["me"]), context, null, "caller_left"],
@@ -179,7 +232,7 @@ Deno.test("nextStep", async (t) => {
     ],
     [
       "not after ten doubts",
-      { ...doubted, doubt: { ...doubted.doubt, streak: 10 } },
+      Array.from({ length: 9 }).reduce((each) => end(begin(each), { doubt: true }), doubted),
       context,
       null,
       "too_many_doubts",
@@ -188,11 +241,32 @@ Deno.test("nextStep", async (t) => {
     [
       "not past it by Sume's clock",
       knownAtSume,
-      { ...context, sumeNow: HOUR },
+      { ...context, sumeAt: HOUR },
       null,
       "key_window_passed",
     ],
-    ["not once the clock has gone back", unattended, later(-HOUR), null, "key_window_passed"],
+    [
+      "not past it by the steady clock",
+      unattended,
+      { ...context, monotonic: HOUR },
+      null,
+      "key_window_passed",
+    ],
+    [
+      "not once the clock has gone back",
+      knownAtSume,
+      { ...later(-HOUR), owner: "peer" },
+      null,
+      "key_window_passed",
+    ],
+    ["not by another process, without Sume's time", unattended, peer, null, "key_window_passed"],
+    [
+      "nor before that process has heard Sume",
+      knownAtSume,
+      { ...peer, hasHeardSume: false },
+      null,
+      "not_yet",
+    ],
     [
       "not under another Sume key",
       unattended,
@@ -201,17 +275,17 @@ Deno.test("nextStep", async (t) => {
       "sume_key_changed",
     ],
   ];
-  for (const [name, submit, now, held, expected] of rows) {
+  for (const [name, submit, present, others, expected] of rows) {
     await t.step(name, () => {
-      const step = nextStep(submit, now, held);
-      assert.equal(step.kind === "look_up" ? step.reason : step.kind, expected);
+      const leave: Json = maySend(submit, { ...facts, present, ...others });
+      assert.equal(leave.reason ?? leave.why ?? "send", expected);
     });
   }
 });
 
 Deno.test("transitions", async (t) => {
   const job = { id: "job", status: "failed" } as const;
-  const resent = begin(resend(parked, interest, later(HOUR)));
+  const resent = begin(moves.resend(parked, latest(parked) as Json, 0, later(HOUR)), later(HOUR));
   const overBudget = failure("budget_exceeded", "");
   const foreign = (submit: Json) => end(begin(submit), { foreign: true });
   const rows: [string, Json, string, string[]][] = [
@@ -243,21 +317,22 @@ Deno.test("transitions", async (t) => {
     ["a receipt holds", accepted, "accepted", ["held"]],
     [
       "the final cost settles",
-      advanceJob(accepted, {
+      read(accepted, {
         id: "job",
         status: "completed",
         cost: { state: "charged", micros: 1 },
-      }, NOW),
+      }),
       "accepted",
       ["charged"],
     ],
+    ["a bare status is no refund", read(accepted, job), "accepted", ["held"]],
     [
       "a stale hold does not undo a refund",
-      advanceJob(advanceJob(accepted, job, NOW), {
+      read(read(accepted, { ...job, cost: { state: "refunded", micros: 1 } }), {
         id: "job",
         status: "queued",
         cost: { state: "held", micros: 1 },
-      }, NOW),
+      }),
       "accepted",
       ["refunded"],
     ],
@@ -270,16 +345,19 @@ Deno.test("transitions", async (t) => {
     ["a stop cannot undo a job", succeed(stopSending(sending, NOW)), "accepted", ["held"]],
     [
       "a look-up adopts",
-      adopt(parked, parked, { id: "job", status: "queued" }, "look_up", NOW),
+      find(parked, { id: "job", status: "queued" }),
       "accepted",
       ["held"],
     ],
     [
       "but not during a newer send",
-      adopt(begin(unpark(parked, interest, NOW)), parked, job, "look_up", NOW),
+      find(begin(unpark(parked, interest, NOW)), job),
       "in_doubt",
       ["possible"],
     ],
+    ["nor a job that may be another request's", find(parked, job, "unsure"), "parked", [
+      "possible",
+    ]],
     ["abandoning keeps the possibility", abandon(parked, NOW), "withdrawn", ["possible"]],
     ["a resend past the window reserves again", resent, "in_doubt", ["possible", "possible"]],
     ["its fresh job leaves the old doubt", succeed(resent), "accepted", ["possible", "held"]],
@@ -303,7 +381,10 @@ Deno.test("transitions", async (t) => {
     await t.step(
       name,
       () =>
-        assert.deepEqual([submit.state, submit.charges.map((entry: Json) => entry.state)], [
+        assert.deepEqual([
+          latest(submit).state,
+          chargesOf(submit).map((entry: Json) => entry.state),
+        ], [
           state,
           charges,
         ]),

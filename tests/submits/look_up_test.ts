@@ -117,13 +117,19 @@ for (
   const path = "/v1/video-router/generate";
   const body = { model: "a", prompt: "A kite" };
 
-  virtualTest(`a job that carries the key for another ${differs} is not adopted`, async (rig) => {
-    await rig.createDirectly("k", { ...body, ...theirs }, path);
-    rig.sume.addFaults({ kind: "error", code: "internal_error", retryable: false });
-    assert.equal((await rig.submit("k", { path, body })).code, "submit_parked");
-    await rig.clock.sleep(10 * MINUTE);
-    assert.equal((await rig.show("k")).state, "parked");
-  });
+  // Sume may run another model than was named, so only another prompt leaves the match unsure.
+  const state = differs === "input" ? "parked" : "accepted";
+  virtualTest(
+    `a job under the key with another ${differs} leaves the submit ${state}`,
+    async (rig) => {
+      await rig.createDirectly("k", { ...body, ...theirs }, path);
+      rig.sume.addFaults({ kind: "error", code: "internal_error", retryable: false });
+      await rig.submit("k", { path, body });
+      await rig.clock.sleep(10 * MINUTE);
+      assert.equal((await rig.show("k")).state, state);
+      assert.deepEqual([rig.sends().length, rig.sume.charges().length], [2, 1]);
+    },
+  );
 
   virtualTest(`a conflict over the ${differs} is the answer, even after doubt`, async (rig) => {
     const owner = await rig.createDirectly("k", { ...body, ...theirs }, path);

@@ -87,3 +87,31 @@ virtualTest(
   },
   { sume: { models: MODELS } },
 );
+
+virtualTest(
+  "after a restore, a later job under a key does not hide the one that was in doubt",
+  async (rig) => {
+    rig.sume.addFaults(UNSEEN_JOB, { ...NO_LIST, forMs: 2 * HOUR });
+    assert.equal((await rig.submit("k")).code, "submit_parked");
+    const putBack = await rig.copyStore({ marked: true });
+    // These put the key's two jobs on different pages of Sume's list.
+    for (const key of keysOf("between", 100)) await rig.createDirectly(key);
+    await rig.clock.sleep(90 * MINUTE);
+    rig.sume.forgetKeys();
+    await rig.call("/submits/k/resolve", { resend: true });
+    await rig.ended("k");
+    const jobIds = rig.sume.charges("k").map(({ jobId }) => jobId);
+    assert.equal(jobIds.length, 2);
+
+    await putBack();
+    rig.sume.clearFaults();
+    rig.sume.addFaults({ kind: "delay", path: "/v1/jobs", ms: 1 }, NO_LIST);
+    await rig.restart();
+    await rig.clock.sleep(MINUTE);
+    const booked = await bookedJobs(rig, "k");
+    assert(booked.includes(null) || booked.includes(jobIds[0]), "Nothing stands for the first job");
+    await rig.clock.sleep(15 * MINUTE);
+    assert.deepEqual((await bookedJobs(rig, "k")).sort(), jobIds.sort());
+  },
+  { sume: { jobMs: SECOND } },
+);

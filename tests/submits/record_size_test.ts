@@ -1,11 +1,11 @@
 // A record is one value in the store. However large its parts are, Sume's answer must fit in it.
 import { LIMITS } from "../../src/base/limits.ts";
 import { Change } from "../../src/store/change.ts";
-import { liveCharge } from "../../src/model/charges.ts";
-import { withHistory } from "../../src/model/history.ts";
-import { advanceJob } from "../../src/model/job_transitions.ts";
+import { withAttempt } from "../../src/model/attempts.ts";
+import { observe } from "../../src/model/observe.ts";
+import { latest } from "../../src/model/submit.ts";
 import { fitted, hasRoom } from "../../src/model/record_size.ts";
-import { accept, beginSend, setBack } from "../../src/model/send_transitions.ts";
+import { beginSend, setBack } from "../../src/model/send_transitions.ts";
 import { open } from "../../src/model/transitions.ts";
 import { assert, type Json, PAID_PATH, Sidecar, startSimulator, until } from "../support/mod.ts";
 
@@ -87,24 +87,41 @@ Deno.test("an attempt that has room can take the most of every part, for ids of 
   const name = (start: unknown) => String(start).padEnd(LONGEST_SUME_ID, "~");
   const path = "\\".repeat(LIMITS.pathChars);
   const payload = { id: "p".repeat(32), size: LIMITS.answerBytes };
-  const context = { now, latest: now, sumeNow: now, owner: "o", firstAheadMs: 0 };
-  const sending = { owner: "o".repeat(16), serial: 1e9, at: now, sumeAt: now, credential: "c" };
+  const owner = "o".repeat(16);
+  const present = {
+    owner,
+    at: now,
+    latest: now,
+    monotonic: now,
+    sumeAt: now,
+    credential: "c".repeat(8),
+  };
+  const sendFacts: Json = { present, hasCaller: true };
   const send = { status: 502, code: "c".repeat(64), apiRequestId: name("r") };
-  const facts: Json = { context, backOffMs: 1, sumeIsUp: true, othersPassed: false, send };
+  const facts: Json = { now, backOffMs: 0, sumeIsUp: true, othersPassed: false, send };
 
   for (const idChars of [1, 160, 170, 500, LIMITS.idChars]) {
     const id = text(idChars);
-    let submit: Json = null;
+    let submit: Json = {
+      id: payload.id,
+      key: '"'.repeat(LIMITS.keyChars),
+      tenant: id,
+      batch: id,
+      ids: { run: { tenant: id, order: id, format: id, version: id } },
+      owesEvents: true,
+      attempts: [],
+      history: [],
+      createdAt: now,
+    };
     const store = (next: Json) => new Change().set(["record"], submit = fitted(next));
-    const begin = () => store(beginSend(submit, sending, { micros: 5e8, hour: "2027-01-01T00" }));
+    const begin = (): Json => {
+      store(beginSend(submit, sendFacts, { serial: 1e9, micros: 5e8, hour: "2027-01-01T00" }));
+      assert.equal(latest(submit).state, "in_doubt");
+      return latest(submit);
+    };
     for (let attempt = 1; attempt <= LIMITS.attemptsKept; attempt++) {
       const queued = open(submit, {
-        id: payload.id,
-        key: '"'.repeat(LIMITS.keyChars),
-        tenant: id,
-        batch: id,
-        ids: { run: { tenant: id, order: id, format: id, version: id } },
-        attempt,
+        number: attempt,
         request: {
           path,
           fingerprint: "f".repeat(64),
@@ -112,22 +129,27 @@ Deno.test("an attempt that has room can take the most of every part, for ids of 
           headers: { "x-sume-a": '"'.repeat(LIMITS.forwardedHeaderChars) },
           body: attempt === 1 && idChars <= 160 ? { ...payload, inline: text(1500) } : payload,
         },
-        placeInLine: now,
+        place: now,
         deadline: now,
-        owner: sending.owner,
-        owesEvents: true,
+        owner,
+        rulesVersion: 1e9,
       });
-      if (submit && !hasRoom(queued)) break;
+      if (attempt > 1 && !hasRoom(queued)) break;
       store(queued);
       for (let tries = 0; tries < 45; tries++) {
-        begin();
+        const begun = begin();
         const details = { job: { id: name(`${attempt}-${tries}`) }, more: "m".repeat(7000) };
         const error = { code: "provider_submission_failed", message: text(1000), details };
         const failure = { status: 502, source: "sume", error } as const;
-        store(setBack(submit, { kind: "retry", doubt: false, waitMs: 1, failure }, facts));
-        store({ ...submit, history: withHistory(submit, "rejected", now, send.code) });
+        const next = setBack(
+          submit,
+          begun,
+          { kind: "retry", doubt: false, waitMs: 0, failure },
+          facts,
+        );
+        store(withAttempt(submit, next, { event: "rejected", reason: send.code }));
       }
-      begin();
+      const begun = begin();
       const job = {
         id: name(attempt),
         status: "queued",
@@ -136,11 +158,11 @@ Deno.test("an attempt that has room can take the most of every part, for ids of 
       } as const;
       const last = { ...send, at: now, outcome: "accepted" } as const;
       store(
-        accept(submit, { job, receipt: payload, hit: false, send: last }, liveCharge(submit), now),
+        observe(submit, { kind: "receipt", job, begun, body: payload, hit: false, send: last }, now)
+          .submit,
       );
-      store(
-        advanceJob(submit, { ...job, status: "failed", error: { code: name("e") } }, now, payload),
-      );
+      const failed = { ...job, status: "failed", errorCode: name("e") } as const;
+      store(observe(submit, { kind: "read", job: failed, result: payload }, now).submit);
     }
   }
 });

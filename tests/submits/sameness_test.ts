@@ -1,6 +1,6 @@
 import * as fc from "fast-check";
 import { isDeepStrictEqual } from "node:util";
-import { contradicts, differences, fingerprint, readBody } from "../../src/model/sameness.ts";
+import { differences, fingerprint, readBody } from "../../src/model/sameness.ts";
 import { assert } from "../support/assert.ts";
 import type { Json } from "../support/call.ts";
 
@@ -116,14 +116,4 @@ Deno.test("differences name changed, added and removed fields, and no others", (
     '{"same":1.0,"new":null,"meta":{"at":"y","n":1},"items":[{"p":1},{"p":3},4],"kind":{}}',
   );
   assert.deepEqual(found.sort(), ["gone", "items[1].p", "items[2]", "kind", "meta.at", "new"]);
-});
-
-Deno.test("a job's input contradicts a body only where both give a field", () => {
-  const body = { prompt: "a", size: { w: 1 }, tags: ["x"] };
-  for (const input of [body, {}, null, { ...body, added: 1 }, { size: { w: 1, h: 2 } }]) {
-    assert(!contradicts(input, body), JSON.stringify(input));
-  }
-  for (const input of [{ prompt: "b" }, { size: { w: 2 } }, { tags: ["x", "y"] }, { size: 1 }]) {
-    assert(contradicts(input, body), JSON.stringify(input));
-  }
 });
