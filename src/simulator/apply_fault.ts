@@ -73,6 +73,10 @@ function scriptedError(workspace: Workspace, call: Call, fault: Fault & { kind: 
   if (code === "provider_submission_failed" && job?.charge.sendId === send.id) {
     const error = { code, message: "No provider took it." };
     workspace.jobs.end(job, now, { status: "failed", error });
+    // That error promises a refund, so a job that had failed and been charged for gets another.
+    if (job.ending?.status === "failed" && !job.charge.refunded) {
+      return errorReply("internal_error", {});
+    }
     details.job = jobView(job, now, workspace.settings);
     if (fault.retryable !== false && job.charge.refunded) workspace.keys.free(call);
   }
