@@ -2,7 +2,7 @@ import type { Context } from "../base/context.ts";
 import { type Failure, Refusal, refuse, retryableIn } from "../base/errors.ts";
 import { type Admission, admit, type Claim, notAllowed } from "../model/admit.ts";
 import { type Call, type DryRun, SubmitRefusal, type Wait } from "../model/call.ts";
-import type { Job } from "../model/charge.ts";
+import { awaitsRefund, type Job } from "../model/charge.ts";
 import type { Draft } from "../model/draft.ts";
 import { isSameId } from "../model/filter.ts";
 import type { Present } from "../model/key_window.ts";
@@ -15,6 +15,7 @@ import type { Observer } from "../observe/observer.ts";
 import { keyStemOf } from "../records/content_index.ts";
 import { isKnownOnlyFromSume } from "../records/found_jobs.ts";
 import type { SubmitRepository } from "../records/repository.ts";
+import { waitFor } from "../records/wait_for.ts";
 import type { Stops } from "../rules/stops.ts";
 import type { Spend } from "../spend/spend.ts";
 import type { JobReader } from "../sume/job_reader.ts";
@@ -82,6 +83,13 @@ export class Admitter {
     // A catch-up gives each job to the submit with its key, and this call's job may have another.
     if (wasBehind && location.seenLink) {
       await this.#waitForCatchUp(wait);
+      return await this.locate(pending, wait);
+    }
+    const { repeats } = location;
+    // Whether the call repeats a failed job or replaces it depends on the refund, which is on its way.
+    if (repeats && !pending.claim.hasAsked && latest(repeats).charges.some(awaitsRefund)) {
+      await this.#waitForRefund(repeats, wait);
+      pending.claim.hasAsked = true;
       return await this.locate(pending, wait);
     }
     if (location.mayRepeat) throw possibleRepeat(call, location.mayRepeat);
@@ -209,6 +217,12 @@ export class Admitter {
       }
       await tasks.sleep(Math.min(runtime.now() + CATCH_UP_LOOK_MS, end));
     }
+  }
+
+  async #waitForRefund(submit: Submit, { until, signal }: Wait): Promise<void> {
+    const isOver = (current: Submit): boolean => !latest(current).charges.some(awaitsRefund);
+    const end = Math.min(until, this.context.runtime.now() + ASK_MS);
+    await waitFor(this.deps.records, submit, { until: end, signal, isOver });
   }
 
   async #ask({ id }: Submit, job: Job): Promise<void> {

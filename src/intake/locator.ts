@@ -14,6 +14,8 @@ export interface Location {
   needsKeys?: boolean;
   /** The link that a call matched by content saw. A send is opened only if it has not moved. */
   seenLink?: SeenLink;
+  /** The submit that the call repeats by its content. */
+  repeats?: Submit;
   /** The key for a new call that brought none. */
   newKey?: string;
   /** A job from Sume's list that the call may be a repeat of, where that cannot be told. */
@@ -37,7 +39,7 @@ export class Locator {
     // Sending this key again would be a second job if another key has brought the same one since.
     if (id !== null && !hasNoJobComing(latest(await this.records.get(id)))) return { id };
     const at = (match: Submit): Location => (
-      { id: match.id, needsKeys: id === null && keys.length > 0 }
+      { id: match.id, needsKeys: id === null && keys.length > 0, repeats: match }
     );
 
     const content = { tenant: call.tenant, fingerprint: request.fingerprint, take: call.take };

@@ -1,7 +1,7 @@
 import { type Refusal, refuse } from "../base/errors.ts";
 import { LIMITS } from "../base/limits.ts";
-import { isWaived, type Job } from "./charge.ts";
-import { chargesOf, jobOf } from "./charges.ts";
+import { awaitsRefund, type Job } from "./charge.ts";
+import { jobOf } from "./charges.ts";
 import { type Present, whyKeyIsUnsafe } from "./key_window.ts";
 import { chargesInTheWay } from "./may_send.ts";
 import { type Attempt, hasNoJobComing, isOpen, isSettled, latest, type Submit } from "./submit.ts";
@@ -111,13 +111,9 @@ export function refusalFor(
   const inTheWay = chargesInTheWay(submit, number);
   const lastResult = latest(submit).state === "accepted" ? jobOf(submit) : null;
   // A job that stands may have failed since it was last read, and a failed one may have been charged for.
-  const jobs = chargesOf(submit).flatMap((charge) => {
-    const mayMatter = inTheWay.includes(charge) || charge.job === lastResult ||
-      (charge.state === "held" && !isWaived(charge) && !charge.role);
-    return mayMatter && charge.job ? charge.job : [];
-  });
+  const jobs = [...new Set([lastResult, ...inTheWay.map(({ job }) => job)])].filter((job) => !!job);
   if (!hasAsked && jobs.length > 0) return { kind: "ask", jobs };
-  const [charge] = inTheWay;
+  const charge = inTheWay.find((each) => !awaitsRefund(each));
   if (!charge) return null;
   const what = charge.job
     ? `The order's job ${charge.job.id} is ${charge.job.status}, and has not been refunded.`

@@ -51,13 +51,14 @@ export function isFinal({ state }: Charge): boolean {
   return state === "charged" || state === "refunded";
 }
 
-/**
- * Whether its job is live or possible. A job that completed is live, and so is a failed one that
- * Sume charged for. A failed one that is still held is not: Sume says a moment later that it is refunded.
- */
+/** Whether its job is live or possible. A failed job is live if Sume charged for it, or may yet. */
 export function stands({ state, job }: Charge): boolean {
-  if (state === "charged" || job?.status === "completed") return true;
-  return state !== "refunded" && !(job && isDead(job.status));
+  return state !== "refunded" || job?.status === "completed";
+}
+
+/** Whether its job has failed, and Sume has yet to say that it is refunded. That takes a moment. */
+export function awaitsRefund({ state, job }: Charge): boolean {
+  return state === "held" && job !== null && isDead(job.status);
 }
 
 export function isWaived({ waived, job }: Charge): boolean {

@@ -1,4 +1,5 @@
 import { skipSpace, spans } from "../base/json.ts";
+import { stands } from "./charge.ts";
 import { chargesInTheWay } from "./may_send.ts";
 import type { Body } from "./sameness.ts";
 import { hasNoJobComing, isOpen, isSettled, latest, type Submit } from "./submit.ts";
@@ -42,7 +43,9 @@ export function relationTo(
   if (!isOpen(attempt) && endedAt <= since) return "another_order";
   // A person's stop holds against a repeat under a new key too.
   const isStopped = hasNoJobComing(attempt) && attempt.stopped;
-  return isStopped || !cameToNothing(submit) ? "repeats" : "replaces";
+  // A job that `force` has waived still answers a repeat.
+  const hasJob = attempt.state === "accepted" && attempt.charges.some(stands);
+  return isStopped || hasJob || !cameToNothing(submit) ? "repeats" : "replaces";
 }
 
 /** Whether another submit may go on with its order. The job that owns a key is another request's. */

@@ -1,6 +1,6 @@
 // The one rule for whether a paid send may begin.
 import { endOf } from "../base/wait.ts";
-import { type Charge, isWaived, stands } from "./charge.ts";
+import { awaitsRefund, type Charge, isWaived, stands } from "./charge.ts";
 import { doubtCharge } from "./charges.ts";
 import { keyWindowLeftMs, type Present, whyKeyIsUnsafe } from "./key_window.ts";
 import { type InDoubt, isOpen, latest, type ParkReason, type Submit } from "./submit.ts";
@@ -24,7 +24,7 @@ export type Leave =
   /** Sending is over. An attempt that is in doubt is looked up, and else parked for `reason`. */
   | { kind: "no"; why: "unwanted" | "stopped" | "other_charge" | "key_unsafe"; reason: ParkReason }
   /** It may be sent later, but not after `before`. */
-  | { kind: "no"; why: "not_yet" | "needs_price"; before: number };
+  | { kind: "no"; why: "not_yet" | "awaits_refund" | "needs_price"; before: number };
 
 export type MaySend = typeof maySend;
 
@@ -48,7 +48,8 @@ export function maySend(submit: Submit, facts: SendFacts): Leave {
     return { kind: "no", why: "unwanted", reason: reason ?? "caller_left" };
   }
 
-  if (submit.replacedBy !== undefined || chargesInTheWay(submit).length > 0) {
+  const inTheWay = chargesInTheWay(submit);
+  if (submit.replacedBy !== undefined || !inTheWay.every(awaitsRefund)) {
     return { kind: "no", why: "other_charge", reason: "other_job_found" };
   }
 
@@ -64,6 +65,8 @@ export function maySend(submit: Submit, facts: SendFacts): Leave {
   if (facts.isPaused || lacksTime || Math.floor(endOf(attempt.due, present.at)) > present.at) {
     return { kind: "no", why: "not_yet", before };
   }
+
+  if (inTheWay.length > 0) return { kind: "no", why: "awaits_refund", before };
 
   // A resend within the key window makes no new job, so the doubt's charge has it covered.
   const reserves = doubtCharge(attempt) === undefined;

@@ -2,7 +2,7 @@
 import type { Payload } from "../base/payload.ts";
 import { isTerminal } from "../sume/answer.ts";
 import { common, withAttempt, withCharges } from "./attempts.ts";
-import { type Charge, isUnfound, type Job, stands } from "./charge.ts";
+import { awaitsRefund, type Charge, isUnfound, type Job, stands } from "./charge.ts";
 import {
   chargeFor,
   costed,
@@ -108,7 +108,9 @@ export function observe(submit: Submit, sighting: Sighting, now: number): Observ
   if (observed.submit === submit) return observed;
   // What was asked for in the belief that there was no such job would pay twice.
   const attempt = latest(observed.submit);
-  if (attempt.state !== "queued" || chargesInTheWay(observed.submit).length === 0) return observed;
+  if (attempt.state !== "queued" || chargesInTheWay(observed.submit).every(awaitsRefund)) {
+    return observed;
+  }
   return {
     ...observed,
     submit: withAttempt(observed.submit, reject(attempt, OTHER_JOB_FOUND, now)),

@@ -27,6 +27,7 @@ import {
 import { OTHER_JOB_FOUND, reject, withdraw } from "./transitions.ts";
 
 const SENDS_KEPT = 20;
+const REFUND_WAIT_MS = 1000;
 /** A request that is turned away this often before it reaches Sume, while others pass, has ended. */
 const MAX_FOREIGN_REFUSALS = 3;
 
@@ -53,6 +54,10 @@ export function beginSend(
   const { present } = facts;
   const leave = decide(submit, facts);
   if (leave.kind === "no") {
+    // It steps back, so that it holds up nothing behind it in its queue.
+    if (leave.why === "awaits_refund") {
+      return withAttempt(submit, { ...attempt, due: { from: present.at, forMs: REFUND_WAIT_MS } });
+    }
     const isOver = leave.why === "other_charge" && attempt.state === "queued";
     return isOver ? withAttempt(submit, reject(attempt, OTHER_JOB_FOUND, present.at)) : submit;
   }

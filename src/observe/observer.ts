@@ -73,14 +73,8 @@ export class Observer {
   async found(job: SumeJob, options: FoundOptions): Promise<Observation> {
     const { records } = this.deps;
     const id = await this.recordIdOf(job);
-    let seen: Observation = { job, finding: "unknown", submit: null };
-    if (id !== null) {
-      const submit = await records.update(id, async (current, change) => {
-        seen = await this.#tell(current, job, options, change);
-        return seen.submit ?? current;
-      });
-      return { ...seen, submit };
-    }
+    if (id !== null) return (await this.foundFor(id, [job], options))[0];
+    const seen: Observation = { job, finding: "unknown", submit: null };
     const identity = identityOf(job.key);
     if (!identity || !options.adopt) return seen;
     const now = this.context.runtime.now();
@@ -92,6 +86,19 @@ export class Observer {
     if (!told.submit || told.submit === blank) return seen;
     const isStored = await records.create(told.submit, keysOf(names), change);
     return isStored ? told : await this.found(job, options);
+  }
+
+  /** Tells one record of these jobs in one commit, so that none is without a charge in between. */
+  async foundFor(id: string, jobs: SumeJob[], options: FoundOptions): Promise<Observation[]> {
+    let seen: Observation[] = [];
+    const submit = await this.deps.records.update(id, async (current, change) => {
+      seen = [];
+      for (const job of jobs) {
+        seen.push(await this.#tell(seen.at(-1)?.submit ?? current, job, options, change));
+      }
+      return seen.at(-1)?.submit ?? current;
+    });
+    return seen.map((each) => ({ ...each, submit }));
   }
 
   async #tell(

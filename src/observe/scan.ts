@@ -86,14 +86,16 @@ export class Scan {
       this.#waiting.push({ submit, traffic, jobs, done });
       if (!this.#isSeeking) this.#seekAll();
     });
-    // The oldest job goes first, so that it is the one that an old doubt comes to stand for.
-    if (result !== "unreadable") await this.observe(jobs.reverse(), { source, adopt: false });
+    // The newest job goes first, and so becomes the result, as it would by a resend.
+    if (result !== "unreadable" && jobs.length > 0) {
+      await this.deps.observer.foundFor(submit.id, jobs, { source, adopt: false });
+    }
     return result;
   }
 
   /**
    * Looks up the submits that these jobs may settle. A copy of the store may lack a later send, whose
-   * job must not be taken for that of the doubt in the copy.
+   * job would otherwise end the doubt in the copy, and with it the search for that doubt's own job.
    */
   async settleDoubts(jobs: SumeJob[]): Promise<void> {
     const { records, observer } = this.deps;

@@ -75,10 +75,10 @@ export class FollowUps {
       if (!job) continue;
       const jobId = job.id;
       // A job that held the key was followed for its cost alone, and may become the result later.
-      const isNew = !before || !chargeFor(before, jobId) ||
-        (lacksResult(after, jobId) && !lacksResult(before, jobId));
-      if (!isNew) continue;
-      if (isFinal(charge) && charge.micros !== null && !lacksResult(after, jobId)) continue;
+      const isResult = isAcceptedWith(after, jobId) && !(before && isAcceptedWith(before, jobId));
+      const isNew = !before || !chargeFor(before, jobId);
+      const isKnown = isFinal(charge) && charge.micros !== null && !lacksResult(after, jobId);
+      if (!isResult && (!isNew || isKnown)) continue;
       const delayMs = isTerminal(job.status) ? 0 : job.pollAfterMs ?? USUAL_POLL_MS;
       const follow = { since: now, recordId: after.id, statusPath: job.statusPath };
       // A stale job's task is dated by its age, so all are due at once and the youngest go first.
@@ -90,4 +90,8 @@ export class FollowUps {
       } else this.jobs.add(change, now + delayMs, jobId, follow);
     }
   }
+}
+
+function isAcceptedWith({ attempts }: Submit, jobId: string): boolean {
+  return attempts.some((attempt) => attempt.state === "accepted" && attempt.jobId === jobId);
 }

@@ -6,7 +6,7 @@ import { attemptOfKey, keyOfAttempt } from "./order.ts";
 import { isListed } from "./scenario.ts";
 import type { World } from "./world.ts";
 
-/** How long the event of a job that does not show its key waits for a receipt to name the job. */
+/** How long the event of a job that does not show its key waits for a receipt, by any replica's clock. */
 const HOLD_BACK_MS = 10 * 60_000;
 
 /** The first piece of work that has not ended. */
@@ -44,7 +44,8 @@ export function auditWork(world: World, histories: History[], app: App): void {
       // Sume may show another model or input than was sent, and the job is the request's all the same.
       const isOwn = parked && !live.hasLostKey &&
         world.stored.text(live.request!.body!) === send.body;
-      if (isOwn && !isExcused(send) && history.foundAt.has(charge.jobId)) {
+      const canBeFound = isListed(scenario, charge.jobId) && history.foundAt.has(charge.jobId);
+      if (isOwn && !isExcused(send) && canBeFound) {
         journal.fail(5, `${send.key} is parked beside its own job, ${charge.jobId}`);
       }
       if (parked || isExcused(send) || shown === charge.jobId) continue;
@@ -61,7 +62,7 @@ export function auditWork(world: World, histories: History[], app: App): void {
       if (takenAt === undefined) return false;
       if (!job || isExcused(job.send)) return true;
       return !isListed(scenario, id) &&
-        (stored.wasParked || takenAt - job.charge.at >= HOLD_BACK_MS);
+        (stored.wasParked || takenAt - job.charge.at + world.clockSpreadMs >= HOLD_BACK_MS);
     };
     const due = [...stored.events];
     for (const [attempt, id] of stored.jobsOwedEvents) {

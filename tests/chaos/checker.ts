@@ -338,7 +338,8 @@ export class Checker {
     const job = history.jobs.find(({ charge }) => charge.jobId === call.jobThen);
     const isRepeat = job?.send.key === keyOfAttempt(order, call.attempt ?? 1) &&
       history.live?.jobId === call.jobThen && readBody(job.send.body).edit === call.edit;
-    if (isRepeat && told.code === "idempotency_conflict") {
+    const isKnown = !history.jobsOfUnknownBody.has(call.jobThen!);
+    if (isRepeat && isKnown && told.code === "idempotency_conflict") {
       journal.fail(
         1,
         `a repeat of ${job.send.key} was told that ${call.jobThen} is another request's`,

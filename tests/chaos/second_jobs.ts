@@ -42,7 +42,7 @@ export class SecondJobs {
       if (this.sume.charges(key).some((each) => each.jobId === jobId && each.refunded)) continue;
       const own = other.jobs.find(({ charge }) => charge.jobId === jobId)?.send;
       const since = own?.announced?.at ?? other.foundAt.get(jobId)!;
-      if (isForced(other, { key, since, isWaived: false }, history, send)) continue;
+      if (isForced(other, { key, since, isWaived: false }, this.#callsOf(history), send)) continue;
       this.world.journal.fail(1, `${send.key} was sent though ${jobId} of ${key} had been found`);
     }
   }
@@ -69,7 +69,9 @@ export class SecondJobs {
     const excuse = this.#excuse(first, second.send);
     if (excuse) earlier.mayHaveUnbookedJobs = true;
     const charge = { key, since: announced?.at ?? 0, isWaived: waiver !== undefined };
-    if (isForced(earlier, charge, later, second.send)) return journal.allow("second job by force");
+    if (isForced(earlier, charge, this.#callsOf(later), second.send)) {
+      return journal.allow("second job by force");
+    }
 
     const isFound = found.some(({ jobId }) => jobId === first.charge.jobId);
     const reason = isFound && isUntilFound(waiver) ? excuse : waiver ?? excuse;
@@ -84,6 +86,11 @@ export class SecondJobs {
     if (!isUntilFound(reason)) {
       first.send.waiver = second.send.waiver = reason;
     }
+  }
+
+  /** The calls for every submit of the order. */
+  #callsOf({ order: { name } }: History): History["calls"] {
+    return this.histories.flatMap(({ order, calls }) => order.name === name ? calls : []);
   }
 
   /** Why no sidecar could have known that `send` would be a second job. */
@@ -102,13 +109,13 @@ export class SecondJobs {
 function isForced(
   owner: History,
   charge: { key: string; since: number; isWaived: boolean },
-  sender: History,
+  calls: History["calls"],
   send: Send,
 ): boolean {
   // The call that forced an attempt does not waive that attempt's own job, unless it reopened it.
   const least = attemptOfKey(charge.key) + (charge.isWaived ? 0 : 1);
   const begunAt = send.announced?.at ?? send.at;
-  return [...owner.calls, ...sender.calls].some(({ force, order, attempt, ...call }) =>
+  return calls.some(({ force, order, attempt, ...call }) =>
     force && call.metItsAttempt && call.endedAt >= charge.since && call.startedAt <= begunAt &&
     (order !== owner.order || attempt! >= least)
   );
