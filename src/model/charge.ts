@@ -14,7 +14,10 @@ export interface Charge {
   micros: number | null;
   /** The hour of its first send in the operator's time zone, which also names its day and month. */
   hour: string;
-  /** While its job is unfound: the earliest time at which it can have been made, or 0 for any. */
+  /**
+   * While its job is unfound: the earliest time at which it can have been made, or 0 for any. For the
+   * owner of a key: when it was made, or else first met.
+   */
   since?: number;
   /**
    * "doubt" stands for what the attempt's present sends may make. "key_owner" is a job that holds

@@ -7,6 +7,7 @@ import { type Attempt, latest, type Submit } from "./submit.ts";
 /** What one of Sume's answers shows of a job. */
 export interface JobNews extends JobSighting, Pick<Job, "statusPath" | "pollAfterMs" | "stale"> {
   cost?: Cost;
+  createdAt?: number;
 }
 
 /** The charges of all attempts, oldest first. */
@@ -78,8 +79,10 @@ export function withCharge<A extends Attempt>(attempt: A, old: Charge, next?: Ch
 }
 
 /** The charge once its job is known. A null job is one that Sume accepted and did not name. */
-export function named({ micros, hour, role, waived }: Charge, news: JobNews | null): Charge {
-  const kept = { micros, hour, role: role === "key_owner" ? role : undefined, waived };
+export function named({ micros, hour, since, role, waived }: Charge, news: JobNews | null): Charge {
+  const kept = role === "key_owner"
+    ? { micros, hour, since, role, waived }
+    : { micros, hour, waived };
   if (!news) return { job: null, state: "charged", ...kept };
   const { id, status, statusPath, pollAfterMs, stale } = news;
   return costed(

@@ -48,7 +48,9 @@ export function maySend(submit: Submit, facts: SendFacts): Leave {
     return { kind: "no", why: "unwanted", reason: reason ?? "caller_left" };
   }
 
-  const inTheWay = chargesInTheWay(submit);
+  // Sume answers a send with the job that holds its key, but only for as long as it remembers the key.
+  const windowStart = Math.max(present.latest, present.sumeAt ?? 0) - present.keyWindowMs;
+  const inTheWay = chargesInTheWay(submit, attempt.number, windowStart);
   if (submit.replacedBy !== undefined || !inTheWay.every(awaitsRefund)) {
     return { kind: "no", why: "other_charge", reason: "other_job_found" };
   }
@@ -76,12 +78,18 @@ export function maySend(submit: Submit, facts: SendFacts): Leave {
 
 /**
  * The charges that would be paid for beside a job of attempt `number`, and that nobody has waived.
- * Sume answers a send with the job that holds its key, so that job is in no such send's way.
+ * Its own doubt is not one of them, nor is the owner of its key, if that dates from after `windowStart`.
  */
-export function chargesInTheWay(submit: Submit, number = latest(submit).number): Charge[] {
+export function chargesInTheWay(
+  submit: Submit,
+  number = latest(submit).number,
+  windowStart = -Infinity,
+): Charge[] {
+  const isOwn = ({ role, since = 0 }: Charge): boolean =>
+    role === "doubt" || (role === "key_owner" && since > windowStart);
   return submit.attempts.flatMap((attempt) =>
     attempt.charges.filter((charge) =>
-      stands(charge) && !isWaived(charge) && !(attempt.number === number && charge.role)
+      stands(charge) && !isWaived(charge) && !(attempt.number === number && isOwn(charge))
     )
   );
 }

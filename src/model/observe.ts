@@ -243,7 +243,7 @@ function takeFound(submit: Submit, found: Found, now: number): Observed {
   // Sume is asked whose it is by a resend, or else a person is.
   if (stored && isDoubted(stored)) {
     const role = found.hasSentKey ? "key_owner" as const : undefined;
-    const attempt = entered(stored, undefined, { ...charge, role });
+    const attempt = entered(stored, undefined, { ...charge, role, since: job.createdAt || 0 });
     return { submit: withAttempt(submit, attempt), finding: "adopted" };
   }
   // A request that has no job gives way: Sume may have forgotten the key, and would charge again.

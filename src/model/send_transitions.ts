@@ -210,7 +210,11 @@ function withKeyOwner(submit: Submit, attempt: Begun, own: Charge, { error }: Fa
   // The owner may be the job that an abandoned send made.
   const abandoned = next.charges.find(isUnfound);
   if (abandoned) return withCharge(next, abandoned, { ...abandoned, job });
-  return { ...next, charges: [...next.charges, { ...own, job, micros: null, role: "key_owner" }] };
+  const since = job ? attempt.sending.sumeAt ?? attempt.sending.at : own.since;
+  return {
+    ...next,
+    charges: [...next.charges, { ...own, job, micros: null, since, role: "key_owner" }],
+  };
 }
 
 /** Notes a job that failed at once, was refunded, and left its key free for another. */

@@ -80,7 +80,7 @@ export function open(submit: Submit, opening: Opening): Submit {
 
 /** What `force` does: the charges that stand in the way of an attempt now never will again. */
 export function waive(submit: Submit, number: number): Submit {
-  const inTheWay = chargesInTheWay(submit, number);
+  const inTheWay = chargesInTheWay(submit, number, Infinity);
   return withCharges(submit, (charge) => {
     // A charge that is waived only until its job is found stands too.
     const isWaivable = inTheWay.includes(charge) || (charge.waived && charge.job === null);
@@ -216,8 +216,9 @@ function dueAfter(notBefore: Wait | undefined, place: number): Wait {
 
 /** A person takes the risk that the doubt's job exists, for as long as it has not been found. */
 function disowned(charge: Charge): Charge {
-  if (charge.role !== "doubt") return charge;
-  return { ...charge, role: undefined, waived: charge.waived ?? "while_unfound" };
+  return charge.role
+    ? { ...charge, role: undefined, waived: charge.waived ?? "while_unfound" }
+    : charge;
 }
 
 function trimmed(attempt: Settled): Settled {
