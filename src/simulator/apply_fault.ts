@@ -71,12 +71,10 @@ function scriptedError(workspace: Workspace, call: Call, fault: Fault & { kind: 
   // The one error that follows a charge and leaves no live job.
   const job = workspace.jobs.get(send.jobId ?? "");
   if (code === "provider_submission_failed" && job?.charge.sendId === send.id) {
+    // A job that has failed in another way keeps its key, and may have been charged for.
+    if (job.ending && job.ending.status !== "completed") return errorReply("internal_error", {});
     const error = { code, message: "No provider took it." };
     workspace.jobs.end(job, now, { status: "failed", error });
-    // That error promises a refund, so a job that had failed and been charged for gets another.
-    if (job.ending?.status === "failed" && !job.charge.refunded) {
-      return errorReply("internal_error", {});
-    }
     details.job = jobView(job, now, workspace.settings);
     if (fault.retryable !== false && job.charge.refunded) workspace.keys.free(call);
   }

@@ -57,7 +57,10 @@ function asksFor({ scenario }: World, history: History, call: Made, attempt: num
     !job.send.waiver && !isBeyondRestore(scenario, job)
   );
   const earlier = [
-    ...history.stored.jobs.keys(),
+    // A job that was found after the call counts only if it is paid for.
+    ...[...history.stored.jobs].filter(([, id]) => history.foundAt.get(id)! <= call.endedAt).map((
+      [number],
+    ) => number),
     ...knowable.map(({ send }) => attemptOfKey(send.key)),
   ];
   return named < attempt && earlier.every((other) => other >= attempt);
