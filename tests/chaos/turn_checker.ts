@@ -14,7 +14,8 @@ import type { Submit } from "./record.ts";
 import type { World } from "./world.ts";
 
 const MOST_IN_A_ROW = 4;
-const PRICING_MS = 100;
+/** Pricing a turn takes this long, and this many trips to the store. */
+const PRICING = { ms: 100, trips: 6 };
 
 export class TurnChecker {
   /** For each tenant that is waiting, the first sends that each other tenant has had meanwhile. */
@@ -66,7 +67,7 @@ export class TurnChecker {
       this.#passedBy.set(tenant, passes);
       if (isReady) journal.count("turn: taken while another tenant was ready");
       const mayBeUnderWay = own.some((record) => this.#needsPrice(record)) &&
-        clock.now - passes[0]?.at < PRICING_MS;
+        clock.now - passes[0]?.at < PRICING.ms + PRICING.trips * scenario.storeLatencyMs;
       const count = passes.filter(({ by }) => by === after.tenant).length;
       if (count > MOST_IN_A_ROW * scenario.sidecars && !mayBeUnderWay) {
         journal.fail("fairness", `tenant ${tenant} waits while ${after.tenant} sends on and on`);
