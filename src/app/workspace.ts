@@ -85,7 +85,7 @@ export function workspaceOf(core: Core): Workspace {
     countWaiting: (reason) => waits.recentCount(reason),
     countProblem: (problem) => countProblem(records, problem),
     problems: (limit) => problemGroups(records, limit),
-    backlogAgeMs: () => records.lines.oldestAgeMs(),
+    backlogAgeMs: () => records.queues.oldestAgeMs(),
     search: (text) => search(records, text),
 
     batches: (paging) => batches.list(paging),

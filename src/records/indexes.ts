@@ -27,7 +27,7 @@ export const KEYS = {
   /** The same, for a value that is known only by its token. */
   byFacetToken: (facet: Facet, token: string): Key => ["by", facet, token],
   /** `[…, tenant, batch, model, dueAt, id]` holds the start of the wait: queued and handed over. */
-  lines: ["line"] as Key,
+  queues: ["line"] as Key,
   /** `[…, id]`: queued for callers who wait. */
   awaited: ["waited_for"] as Key,
   /** Holds a `JobLink`. */
@@ -56,14 +56,14 @@ export interface ContentLink {
   at: number;
 }
 
-/** What the submits of one line in the backlog have in common. */
-export interface LineName {
+/** What the submits of one queue in the backlog have in common. */
+export interface QueueName {
   tenant: string;
   batch: string;
   model: string;
 }
 
-export function lineOf(submit: Submit): LineName {
+export function queueOf(submit: Submit): QueueName {
   const { tenant, batch } = submit;
   const { model, path } = latest(submit).request;
   return { tenant: idToken(tenant), batch: idToken(batch), model: idToken(model ?? path) };
@@ -93,9 +93,9 @@ function stateRows(submit: Submit): [key: Key, value?: unknown][] {
     rows.push([[...KEYS.bySettling(state), attempt.settledAt, id]]);
     if (attempt.lateResultAt) rows.push([[...KEYS.lateResults, attempt.lateResultAt, id]]);
   } else if (attempt.state === "queued" && isHandedOver(attempt)) {
-    const { tenant, batch, model } = lineOf(submit);
+    const { tenant, batch, model } = queueOf(submit);
     const { from, forMs } = attempt.due;
-    rows.push([[...KEYS.lines, tenant, batch, model, from + forMs, id], from]);
+    rows.push([[...KEYS.queues, tenant, batch, model, from + forMs, id], from]);
   } else if (state === "queued") rows.push([[...KEYS.awaited, id]]);
   return rows;
 }

@@ -20,7 +20,7 @@ import { Sweep } from "../store/sweep.ts";
 import { Table } from "../store/table.ts";
 import { FollowUps } from "./follow_ups.ts";
 import { type JobLink, KEYS, writeIndexes } from "./indexes.ts";
-import { Lines } from "./lines.ts";
+import { QueueIndex } from "./queue_index.ts";
 import { upgrade } from "./older_formats/upgrade.ts";
 import { addToBatch, addToCounts } from "./tallies.ts";
 
@@ -50,7 +50,7 @@ export class SubmitRepository {
   readonly store: Store;
   readonly payloads: Payloads;
   readonly followUps: FollowUps;
-  readonly lines: Lines;
+  readonly queues: QueueIndex;
   /** Successes that the store has failed to take so far, by key. Callers still get their receipt. */
   readonly unstored = new Map<string, Snapshot>();
   #table: Table<Submit>;
@@ -63,7 +63,7 @@ export class SubmitRepository {
     this.store = store;
     this.payloads = deps.payloads;
     this.followUps = new FollowUps(store);
-    this.lines = new Lines(store);
+    this.queues = new QueueIndex(store);
     this.#table = new Table<Submit>(store, KEYS.records, {
       // Most are never asked for again, and keeping them all costs a fifth of the throughput.
       isAtRest: (submit) => latest(submit).state !== "in_doubt",

@@ -2,7 +2,7 @@ import type { Context } from "../base/context.ts";
 import { Wakeup } from "../base/wakeup.ts";
 import { jobOf } from "../model/charges.ts";
 import { isHandedOver, isOpen, isSending, latest, type Submit } from "../model/submit.ts";
-import { type LineName, lineOf } from "../records/indexes.ts";
+import { type QueueName, queueOf } from "../records/indexes.ts";
 import type { SubmitRepository } from "../records/repository.ts";
 import type { Holds } from "../rules/holds.ts";
 import type { Spend } from "../spend/spend.ts";
@@ -52,7 +52,7 @@ export class Backlog {
     this.#wakeup = new Wakeup(context.runtime);
     this.#queues = new Queues(
       context.runtime,
-      records.lines,
+      records.queues,
       (queue) => this.waits.whyNot(queue),
       this.#wakeup.wake,
     );
@@ -125,7 +125,7 @@ export class Backlog {
     this.context.tasks.track("backlog", this.#send(queue, this.#queues.take(queue), permit));
   }
 
-  async #send(queue: LineName, id: string, permit: Permit): Promise<void> {
+  async #send(queue: QueueName, id: string, permit: Permit): Promise<void> {
     const { runtime, tasks, log } = this.context;
     let mustRest = false;
     this.#underWay++;
@@ -160,7 +160,7 @@ export class Backlog {
   #noteQueue(submit: Submit): void {
     const attempt = latest(submit);
     if (attempt.state === "queued" && isHandedOver(attempt)) {
-      this.#queues.noteEntry(lineOf(submit), submit.id, attempt.due.from + attempt.due.forMs);
+      this.#queues.noteEntry(queueOf(submit), submit.id, attempt.due.from + attempt.due.forMs);
     } else this.#queues.noteLeft(submit.id);
   }
 
@@ -169,11 +169,11 @@ export class Backlog {
     if (!was || !isSending(was)) return;
     const { holds, limiter } = this.deps;
     if (is.state === "accepted" && !holds.isEmpty) {
-      holds.lift(`model ${lineOf(after).model}`);
+      holds.lift(`model ${queueOf(after).model}`);
     } else if (isOpen(is) && is.failure && is.failures > was.failures) {
       // In an outage every model fails, and the outage's own pause does the waiting.
       const isOutage = limiter.pauses.get("outage") && !isProviderError(is.failure);
-      if (!isOutage) holds.failed(`model ${lineOf(after).model}`);
+      if (!isOutage) holds.failed(`model ${queueOf(after).model}`);
     }
   }
 

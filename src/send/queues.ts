@@ -1,6 +1,6 @@
 import type { Runtime } from "../base/runtime.ts";
-import type { LineName } from "../records/indexes.ts";
-import type { Lines } from "../records/lines.ts";
+import type { QueueName } from "../records/indexes.ts";
+import type { QueueIndex } from "../records/queue_index.ts";
 import type { WaitReason } from "../sume/traffic.ts";
 import { StoredQueue } from "./stored_queue.ts";
 import { chooseNext, type QueueHold, Turns, type WhyNot } from "./turns.ts";
@@ -20,7 +20,7 @@ export class Queues {
   /** `onReady` is called whenever a queue may have become ready to send. */
   constructor(
     private readonly runtime: Runtime,
-    private readonly lines: Lines,
+    private readonly index: QueueIndex,
     private readonly whyNot: WhyNot,
     private readonly onReady: () => void,
   ) {}
@@ -40,7 +40,7 @@ export class Queues {
   /** Opens the queues that are in the store, and closes those that another sidecar has emptied. */
   async search(): Promise<void> {
     this.#unseen = new Set(this.#queues.values());
-    for await (const head of this.lines.heads()) {
+    for await (const head of this.index.heads()) {
       if (this.#isStopped) return;
       this.noteEntry(head, head.id, head.dueAt);
     }
@@ -49,7 +49,7 @@ export class Queues {
   }
 
   /** The submit `id` is in this queue, at `dueAt`. */
-  noteEntry(name: LineName, id: string, dueAt: number): void {
+  noteEntry(name: QueueName, id: string, dueAt: number): void {
     const queue = this.#open(name);
     if (this.#taken.has(id)) return;
     queue.noteEntry(dueAt);
@@ -57,7 +57,7 @@ export class Queues {
   }
 
   /** The submit did not use its turn. It may have gone or still be there, so the queue is read again. */
-  putBack(name: LineName, id: string): void {
+  putBack(name: QueueName, id: string): void {
     this.#taken.delete(id);
     const queue = this.#open(name);
     queue.forget();
@@ -108,7 +108,7 @@ export class Queues {
     for (const { cancelTimer } of this.#setAside.values()) cancelTimer();
   }
 
-  #open(name: LineName): StoredQueue {
+  #open(name: QueueName): StoredQueue {
     const known = this.#queues.get(keyOf(name));
     if (known) {
       this.#unseen.delete(known);
@@ -159,10 +159,10 @@ export class Queues {
     const key = keyOf(queue);
     // A copy, since a submit that leaves during the read may still be on the page.
     const taken = new Set(this.#taken.keys().filter((id) => this.#taken.get(id) === key));
-    return queue.read(this.lines, taken);
+    return queue.read(this.index, taken);
   }
 }
 
-function keyOf({ tenant, batch, model }: LineName): string {
+function keyOf({ tenant, batch, model }: QueueName): string {
   return JSON.stringify([tenant, batch, model]);
 }

@@ -101,7 +101,7 @@ export class RateLimiter implements Limiter {
    * The longest known wait for this traffic. Its time may have passed, while a probe is out.
    * `since` is when the call began to wait.
    */
-  blocker(traffic: Traffic, since = -Infinity): Hold | null {
+  whyNot(traffic: Traffic, since = -Infinity): Hold | null {
     const { runtime } = this.context;
     const now = runtime.now();
     let longest: Hold | null = null;
@@ -305,11 +305,11 @@ export class RateLimiter implements Limiter {
   /** Ends the waits that a hold is known to outlast. */
   #turnAwayTheImpatient(): void {
     for (const { traffic } of this.#waiting.heads()) {
-      const hold = this.blocker(traffic);
+      const hold = this.whyNot(traffic);
       if (!hold) continue;
       const hopeless = this.#waiting.of(traffic)
         .filter(({ impatient, until }) => impatient && hold.until > until)
-        .filter(({ since, until }) => (this.blocker(traffic, since)?.until ?? 0) > until);
+        .filter(({ since, until }) => (this.whyNot(traffic, since)?.until ?? 0) > until);
       for (const waiter of hopeless) this.#dismiss(waiter);
     }
   }

@@ -72,7 +72,7 @@ export class Sender {
       const was = before && latest(before);
       const wasBlocked = was && isOpen(was) && isHandedOver(was) &&
         was.failure?.error.code === "budget_exceeded";
-      if (wasBlocked && !isOpen(latest(after))) deps.spend.unblock(after.tenant);
+      if (wasBlocked && !isOpen(latest(after))) deps.spend.liftHold(after.tenant);
     });
   }
 

@@ -1,8 +1,8 @@
 import assert from "node:assert";
 import type { Runtime } from "../base/runtime.ts";
 import { endOf } from "../base/wait.ts";
-import type { LineName } from "../records/indexes.ts";
-import type { LineEntry, Lines } from "../records/lines.ts";
+import type { QueueName } from "../records/indexes.ts";
+import type { QueueEntry, QueueIndex } from "../records/queue_index.ts";
 import type { Queue } from "./turns.ts";
 
 /** One queue of the backlog. Only its first entry is ever in memory. */
@@ -11,13 +11,13 @@ export class StoredQueue implements Queue {
   readonly batch: string;
   readonly model: string;
   /** The first entry that has not been taken, if that is known. */
-  #first: LineEntry | undefined;
+  #first: QueueEntry | undefined;
   /** No entry is due before this time. It stands in for the first entry until that is read. */
   #earliest = 0;
   /** The earliest place at which an entry has joined since the last read began. */
   #joinedAt = Infinity;
 
-  constructor(private readonly runtime: Runtime, { tenant, batch, model }: LineName) {
+  constructor(private readonly runtime: Runtime, { tenant, batch, model }: QueueName) {
     [this.tenant, this.batch, this.model] = [tenant, batch, model];
   }
 
@@ -35,9 +35,9 @@ export class StoredQueue implements Queue {
   }
 
   /** Reads the first entry that is not among `taken`. Returns false if the queue has none left. */
-  async read(lines: Lines, taken: Set<string>): Promise<boolean> {
+  async read(index: QueueIndex, taken: Set<string>): Promise<boolean> {
     this.#joinedAt = Infinity;
-    const page = await lines.read(this, taken.size + 1);
+    const page = await index.read(this, taken.size + 1);
     this.#first = page.find(({ id, dueAt }) => !taken.has(id) && dueAt <= this.#joinedAt);
     return this.isRead || this.#joinedAt < Infinity;
   }

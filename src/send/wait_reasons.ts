@@ -1,7 +1,7 @@
 import type { Context } from "../base/context.ts";
 import { within } from "../base/runtime.ts";
 import { isHandedOver, latest, type Submit } from "../model/submit.ts";
-import { type LineName, lineOf } from "../records/indexes.ts";
+import { type QueueName, queueOf } from "../records/indexes.ts";
 import type { SubmitRepository } from "../records/repository.ts";
 import type { Holds } from "../rules/holds.ts";
 import type { Spend } from "../spend/spend.ts";
@@ -35,10 +35,10 @@ export class WaitReasons {
   constructor(private readonly context: Context, private readonly deps: WaitReasonsDeps) {}
 
   /** What holds this queue while others may go. Both the backlog and `waiting_for` go by it. */
-  whyNot({ tenant, model }: LineName): QueueHold | null {
+  whyNot({ tenant, model }: QueueName): QueueHold | null {
     const { spend, holds } = this.deps;
     if (holds.isEmpty) return null;
-    const forMs = spend.blockedUntil(tenant || undefined) - this.context.runtime.now();
+    const forMs = spend.heldUntil(tenant || undefined) - this.context.runtime.now();
     if (forMs > 0) return { reason: "budget", forMs };
     const name = `model ${model}` as const;
     return holds.has(name) ? { reason: "capacity", forMs: holds.leftMs(name) } : null;
@@ -47,8 +47,8 @@ export class WaitReasons {
   /** Null unless the submit is queued. */
   of(submit: Submit): WaitReason | null {
     if (latest(submit).state !== "queued") return null;
-    if (!isHandedOver(latest(submit))) return this.deps.limiter.blocker("first")?.reason ?? "turn";
-    return this.#ofQueue(lineOf(submit)) ?? this.#ofBacklog();
+    if (!isHandedOver(latest(submit))) return this.deps.limiter.whyNot("first")?.reason ?? "turn";
+    return this.#ofQueue(queueOf(submit)) ?? this.#ofBacklog();
   }
 
   /** How many queued submits wait for this reason. */
@@ -68,7 +68,7 @@ export class WaitReasons {
     return held[reason] + (reason === this.#ofBacklog() ? Math.max(0, others) : 0);
   }
 
-  #ofQueue(queue: LineName): WaitReason | null {
+  #ofQueue(queue: QueueName): WaitReason | null {
     const reason = this.whyNot(queue)?.reason ?? null;
     // In an outage every model fails, so the pause is the better reason.
     return reason === "capacity" && this.deps.limiter.pauses.get("outage") ? null : reason;
@@ -76,7 +76,7 @@ export class WaitReasons {
 
   #ofBacklog(): WaitReason {
     const { limiter, hasRoom } = this.deps;
-    return limiter.blocker("backlog")?.reason ?? (hasRoom() ? "turn" : "capacity");
+    return limiter.whyNot("backlog")?.reason ?? (hasRoom() ? "turn" : "capacity");
   }
 
   #heldCounts(): Promise<Counts> {
@@ -96,7 +96,7 @@ export class WaitReasons {
     const counts = noCounts();
     for (const queue of [...this.deps.queues.all()]) {
       const reason = this.#ofQueue(queue);
-      if (reason) counts[reason] += await this.deps.records.lines.count(queue);
+      if (reason) counts[reason] += await this.deps.records.queues.count(queue);
     }
     return this.#lastCounts = counts;
   }

@@ -202,7 +202,7 @@ export class Workers {
     );
     const dueAt = Math.floor(endOf(attempt.due, now));
     const isOverBudget = leave.kind === "yes" && leave.reserves &&
-      attempt.failure?.error.code === "budget_exceeded" && spend.blockedUntil(submit.tenant) > now;
+      attempt.failure?.error.code === "budget_exceeded" && spend.heldUntil(submit.tenant) > now;
     if (isOverBudget || (leave.kind === "no" && leave.why === "not_yet")) {
       return await this.#rest(worker, Math.min(dueAt > now ? dueAt : now + RETRY_MS, until));
     }
@@ -269,7 +269,7 @@ export class Workers {
 
   #whyLapsed(attempt: Queued): Held | null {
     const now = this.context.runtime.now();
-    const hold = this.deps.limiter.blocker(awaitedTraffic(attempt), endOf(attempt.due, now));
+    const hold = this.deps.limiter.whyNot(awaitedTraffic(attempt), endOf(attempt.due, now));
     return whyLapsed(attempt, now, hold);
   }
 }

@@ -184,7 +184,7 @@ export class Spend {
    * When a tenant's handed-over submits are next worth trying, or 0: they may wait for room, or
    * for Sume's estimate to come back. It takes a tenant or its token.
    */
-  blockedUntil(tenant: string | undefined): number {
+  heldUntil(tenant: string | undefined): number {
     if (this.#holds.isEmpty) return 0;
     const account = accountOfToken(tenant);
     const waitMs = Math.max(
@@ -195,7 +195,7 @@ export class Spend {
   }
 
   /** Lets a tenant's handed-over submits try again. */
-  unblock(tenant: string | undefined): void {
+  liftHold(tenant: string | undefined): void {
     this.budgetHolds.lift(accountOf(tenant));
   }
 

@@ -122,7 +122,7 @@ export class Relay {
 
   #held(traffic: FreeTraffic): Refusal {
     if (this.context.tasks.stopping) return draining();
-    const hold = this.limiter.blocker(traffic);
+    const hold = this.limiter.whyNot(traffic);
     const cause = hold?.cause ?? failure("overloaded", "Too many calls are waiting for Sume.");
     return new Refusal(retryableIn(cause, (hold?.until ?? 0) - this.context.runtime.now()));
   }

@@ -113,7 +113,7 @@ export interface Wait {
 export interface Limiter {
   /** A permit, or null if the wait or the process ended first. */
   acquire(traffic: Traffic, wait: Wait): Promise<Permit | null>;
-  blocker(traffic: Traffic): Hold | null;
+  whyNot(traffic: Traffic): Hold | null;
   /** Hands back a permit that was not used. Harmless after `report`. */
   release(permit: Permit): void;
   /** Hands back a permit with what came of it. A null verdict is a success passed on unread. */

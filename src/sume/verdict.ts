@@ -29,7 +29,7 @@ export interface Setback {
   waitMs: number | null;
   /** The pause that the answer begins; "own" is that of the refused request, read or write. */
   pause?: "read" | "write" | "own" | "queue_full" | "account";
-  /** The pause does the waiting, so the submit keeps its place in line and counts no failure. */
+  /** The pause does the waiting, so the submit keeps its place in the queue and counts no failure. */
   waitsForPause?: true;
   /** The refusal is not in Sume's envelope, so something on the way to Sume may have made it. */
   foreign?: true;

@@ -194,7 +194,7 @@ export class Converter {
     return !row || row.value instanceof Uint8Array ? null : row.value;
   }
 
-  /** The model decides a submit's line and helps to find its job. An accepted one needs neither. */
+  /** The model decides a submit's queue and helps to find its job. An accepted one needs neither. */
   async #modelOf({ state, request }: OldSubmit): Promise<string | undefined> {
     const { path, headers, body } = request;
     if (state === "accepted" || !body) return undefined;

@@ -12,16 +12,16 @@ import { launchSidecar, startSidecar, storePath } from "../servers/sidecar.ts";
 const TENANTS = 10;
 const PACE = { everyMs: 250, seconds: 3600 };
 
-/** Fills a store through release 0.1.0, and times the first start of this release on it. */
+/** Fills a store through release 0.1.0, or the commit given as `against`, and times the first start of this release on it. */
 export async function migration(options: Options): Promise<void> {
   await using rig = new Rig(options);
-  const release = await unpackCommit(rig.folder, FIRST_RELEASE);
+  const release = await unpackCommit(rig.folder, options.against ?? FIRST_RELEASE);
   const upstream = await startNginx(rig);
   const old = await startSidecar(rig, upstream.url, {}, release);
   const count = Math.ceil(options.records / TENANTS);
   for (let tenant = 0; tenant < TENANTS; tenant++) {
     await loadSending(rig, upstream, runCall(old.url, `tenant-${tenant}`), { count });
-    progress("filled by 0.1.0", { records: count * (tenant + 1) });
+    progress("filled by the earlier release", { records: count * (tenant + 1) });
   }
   await old.service.stop();
   const megabytes = (): number => Deno.statSync(storePath(rig)).size / 1e6;
