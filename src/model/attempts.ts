@@ -60,7 +60,7 @@ export function common(attempt: Common, updatedAt: number): Common {
     maxSpendMicros: attempt.maxSpendMicros,
     rulesVersion: attempt.rulesVersion,
     notBefore: attempt.notBefore,
-    keyIsTaken: attempt.keyIsTaken,
+    conflictUnder: attempt.conflictUnder,
     keyIsSpent: attempt.keyIsSpent,
     stopped: attempt.stopped,
     abandoned: attempt.abandoned,

@@ -74,9 +74,9 @@ export function brokenInvariant(before: Submit | null, after: Submit): string | 
 
   for (const old of before?.attempts ?? []) {
     const state = attemptOf(after, old.number)?.state;
-    // An attempt can be opened and sent in one commit.
+    // An attempt can be opened, and then sent or rejected, in one commit.
     const isMove = state &&
-      (MOVES[old.state][state] || (state === "in_doubt" && MOVES[old.state].queued));
+      (MOVES[old.state][state] || (MOVES[old.state].queued && MOVES.queued[state]));
     if (state !== old.state && !isMove) return `an attempt moves from ${old.state} to ${state}`;
     if (old.charges.some(({ job }) => job && !jobIds.includes(job.id))) return "a job is forgotten";
   }

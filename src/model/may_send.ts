@@ -49,7 +49,9 @@ export function maySend(submit: Submit, facts: SendFacts): Leave {
   }
 
   // Sume answers a send with the job that holds its key, but only for as long as it remembers the key.
-  const windowStart = Math.max(present.latest, present.sumeAt ?? 0) - present.keyWindowMs;
+  const windowStart = (attempt.conflictUnder ?? present.credential) === present.credential
+    ? Math.max(present.latest, present.sumeAt ?? 0) - present.keyWindowMs
+    : Infinity;
   const inTheWay = chargesInTheWay(submit, attempt.number, windowStart);
   if (submit.replacedBy !== undefined || !inTheWay.every(awaitsRefund)) {
     return { kind: "no", why: "other_charge", reason: "other_job_found" };

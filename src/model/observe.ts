@@ -205,7 +205,8 @@ function takeNews(submit: Submit, sighting: Read | Found, now: number): Observed
   }
   // A person may say that a job which is in the books is the parked attempt's own.
   if (sighting.kind === "found" && sighting.source === "operator" && attempt.state === "parked") {
-    const own = doubtCharge(attempt);
+    // Any other job than the key's owner leaves open what the doubtful sends have made.
+    const own = chargeFor(next, news.id)?.role === "key_owner" && doubtCharge(attempt);
     return adopted(next, own ? withCharge(attempt, own) : attempt, sighting, now, "settled");
   }
   return { submit: next, finding };
@@ -301,7 +302,7 @@ function accepted(attempt: Attempt, jobId: string | null, now: number): Accepted
     charges: attempt.charges.map((charge) =>
       charge.role === "doubt" ? { ...charge, role: undefined } : charge
     ),
-    keyIsTaken: undefined,
+    conflictUnder: undefined,
     keyIsSpent: undefined,
     state: "accepted",
     settledAt: now,

@@ -203,7 +203,7 @@ function noteSetback(
 /** The send made nothing, and the job that holds its key gets a charge, unless it has one. */
 function withKeyOwner(submit: Submit, attempt: Begun, own: Charge, { error }: Failure): InDoubt {
   const jobId = idOf(objectOf(error.details).job_id);
-  const next = { ...withCharge(attempt, own), keyIsTaken: true as const };
+  const next = { ...withCharge(attempt, own), conflictUnder: attempt.sending.credential };
   if (jobId === null ? next.charges.length > 0 : chargeFor(submit, jobId)) return next;
   // Only Sume's own word on the job can say what it costs, and a job is at least queued.
   const job = jobId === null ? null : { id: jobId, status: "queued" as const };

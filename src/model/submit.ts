@@ -52,8 +52,8 @@ export interface Common {
   rulesVersion: number;
   /** How long Sume asked not to see this request again. */
   notBefore?: Wait;
-  /** Set once Sume has answered that another request's job holds the key. */
-  keyIsTaken?: true;
+  /** The mark of the Sume key under which Sume has answered that another request's job holds the key. */
+  conflictUnder?: string;
   /** Set once Sume has refused this attempt's key for lack of funds, which it may go on doing. */
   keyIsSpent?: true;
   /** Set once a person has withdrawn or abandoned it. Only `reopen` clears it. */

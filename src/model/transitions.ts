@@ -3,9 +3,8 @@
 import { type Failure, failure } from "../base/errors.ts";
 import { endOf, type Wait } from "../base/wait.ts";
 import { common, withAttempt, withCharges, withFailure } from "./attempts.ts";
-import type { Charge } from "./charge.ts";
+import { type Charge, stands } from "./charge.ts";
 import { type Present, stampOf, whyKeyIsUnsafe } from "./key_window.ts";
-import { chargesInTheWay } from "./may_send.ts";
 import { failureOf } from "./outcome.ts";
 import {
   type Attempt,
@@ -65,7 +64,7 @@ export function open(submit: Submit, opening: Opening): Submit {
     maxSpendMicros: opening.maxSpendMicros,
     rulesVersion: opening.rulesVersion,
     notBefore: last?.notBefore,
-    keyIsTaken: same?.keyIsTaken,
+    conflictUnder: same?.conflictUnder,
     keyIsSpent: same?.keyIsSpent,
     abandoned: same?.abandoned,
     edited: same && (same.edited || same.request.fingerprint !== request.fingerprint) || undefined,
@@ -80,11 +79,12 @@ export function open(submit: Submit, opening: Opening): Submit {
 
 /** What `force` does: the charges that stand in the way of an attempt now never will again. */
 export function waive(submit: Submit, number: number): Submit {
-  const inTheWay = chargesInTheWay(submit, number, Infinity);
+  const own = attemptOf(submit, number)?.charges ?? [];
   return withCharges(submit, (charge) => {
-    // A charge that is waived only until its job is found stands too.
-    const isWaivable = inTheWay.includes(charge) || (charge.waived && charge.job === null);
-    return isWaivable && charge.waived !== "always" ? { ...charge, waived: "always" } : charge;
+    if (!stands(charge) || (own.includes(charge) && charge.role === "doubt")) return charge;
+    // A job that turns up under the key that is about to be sent may be that send's own.
+    const waived = own.includes(charge) && charge.job === null ? "while_unfound" : "always";
+    return charge.waived === waived ? charge : { ...charge, waived };
   });
 }
 
@@ -194,7 +194,7 @@ export function resend(
 /** Retention: what is left is enough to recognise the request and name its job. */
 export function trim(submit: Submit): Submit {
   const attempt = latest(submit);
-  return isSettled(attempt) ? withoutResults(withAttempt(submit, trimmed(attempt))) : submit;
+  return isSettled(attempt) ? withoutStory(withAttempt(submit, trimmed(attempt))) : submit;
 }
 
 /** Erasure: as retention, and the given ids go too, and any message that might quote the request. */
@@ -206,7 +206,7 @@ export function erase(submit: Submit, now: number): Submit {
     { ...trimmed(attempt), erased: true, updatedAt: now },
     ({ error: { code, retryable }, ...rest }) => ({ ...rest, error: { code, retryable, message } }),
   );
-  return { ...withoutResults(withAttempt(submit, erased)), ids: undefined };
+  return { ...withoutStory(withAttempt(submit, erased)), ids: undefined };
 }
 
 /** When a send may go, if Sume has asked for `notBefore`. */
@@ -223,7 +223,7 @@ function disowned(charge: Charge): Charge {
 
 function trimmed(attempt: Settled): Settled {
   const request = { ...attempt.request, headers: {}, body: null };
-  const next = { ...attempt, request, sends: [], lateResultAt: undefined };
+  const next = { ...attempt, request, lateResultAt: undefined };
   if (next.state === "accepted") return { ...next, receipt: null };
   // An error's details can quote the request.
   return withFailure(
@@ -232,9 +232,11 @@ function trimmed(attempt: Settled): Settled {
   );
 }
 
-function withoutResults(submit: Submit): Submit {
+/** Drops the sends and the results of every attempt. */
+function withoutStory(submit: Submit): Submit {
+  const attempts = submit.attempts.map((attempt) => ({ ...attempt, sends: [] }));
   return withCharges(
-    submit,
+    { ...submit, attempts },
     (charge) => charge.job?.result ? { ...charge, job: { ...charge.job, result: null } } : charge,
   );
 }

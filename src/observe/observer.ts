@@ -145,12 +145,12 @@ export class Observer {
     const { records, match } = this.deps;
     const attempt = attemptOf(submit, number);
     if (!attempt) return "unsure";
-    const { request, charges, edited, keyIsTaken } = attempt;
+    const { request, charges, edited, conflictUnder } = attempt;
     const value = await records.readJson(request.body);
     // With no body to compare, only a send of this very request that may have made a job speaks for it.
     if (!request.body && (edited || charges.every(({ job }) => job))) return "unsure";
     // After a later doubt, the job that holds the key may be the attempt's own.
-    const tie = keyIsTaken && !isDoubted(attempt) ? "conflict" : "key";
+    const tie = conflictUnder && !isDoubted(attempt) ? "conflict" : "key";
     return match(request.body ? { ...request, value } : { path: request.path, value }, job, tie);
   }
 }

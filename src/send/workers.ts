@@ -212,7 +212,10 @@ export class Workers {
       since: endOf(attempt.due, now),
       wakeup: worker.wakeup,
     });
-    if (permit) await this.#sender.send(submit, permit);
+    if (!permit) return;
+    // A caller's permit passes pauses that other work must wait for, so it goes when the caller does.
+    if (traffic !== "doubt" && !this.#hasCaller(submit.id)) limiter.release(permit);
+    else await this.#sender.send(submit, permit);
   }
 
   /** Parks the submit, unless its job is found or it has been sent again meanwhile. */

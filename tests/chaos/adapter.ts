@@ -65,7 +65,7 @@ const common = {
   maxSpendMicros: maybeNumber,
   rulesVersion: number,
   notBefore: v.optional(WaitRow),
-  keyIsTaken: flag,
+  conflictUnder: maybeText,
   keyIsSpent: flag,
   stopped: flag,
   abandoned: flag,
@@ -362,7 +362,7 @@ function attemptOf(record: RecordRow, row: AttemptRow, all: Entry[]): Attempt {
     reason: row.state === "parked" ? row.reason : null,
     hasReceipt: false,
     isHandedOver,
-    hasLostKey: row.keyIsTaken === true,
+    hasLostKey: row.conflictUnder !== undefined,
     settledAt: "settledAt" in row ? row.settledAt : null,
   };
   if (row.state === "queued" && isHandedOver) {

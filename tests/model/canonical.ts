@@ -18,7 +18,7 @@ export function canonical(record: Submit | null, world: World) {
       attempt.waiters?.length,
       attempt.stopped,
       attempt.edited,
-      attempt.keyIsTaken,
+      attempt.conflictUnder,
       attempt.halt,
       attempt.jobId,
       attempt.sending?.reserved,

@@ -254,9 +254,9 @@ function valueOf(prompt?: string) {
 function whose(submit: Submit, number: number, input: string) {
   const attempt = attemptOf(submit, number);
   if (!attempt) return "unsure";
-  const { request, charges, edited, keyIsTaken } = attempt;
+  const { request, charges, edited, conflictUnder } = attempt;
   if (!request.body && (edited || charges.every(({ job }) => job))) return "unsure";
-  const tie = keyIsTaken && !isDoubted(attempt) ? "conflict" : "key";
+  const tie = conflictUnder && !isDoubted(attempt) ? "conflict" : "key";
   return match({ ...request, value: valueOf(request.body?.id) }, { input: valueOf(input) }, tie);
 }
 

@@ -60,7 +60,7 @@ const GOALS: Record<string, (world: World, attempt: Json) => unknown> = {
     origin === "recovered" && sends.at(-1)?.outcome === "accepted",
   "a completed job that is charged": (_, { charges }) =>
     charges[0]?.state === "charged" && charges[0].job?.status === "completed",
-  "a conflict": (_, { keyIsTaken }) => keyIsTaken,
+  "a conflict": (_, { conflictUnder }) => conflictUnder,
   "a send after abandon and reopen": ({ flight }, { abandoned }) => flight && abandoned,
   "an attempt rejected because an earlier one's job was found": (_, { number, failure }) =>
     number === 2 && failure?.error.code === "attempt_not_allowed",

@@ -42,7 +42,7 @@ function latestAttempt(old: Submit2): Attempt {
     charges: chargesFor(old, old.attempt, { abandoned, keyOwner: old.keyOwner }),
     rulesVersion: Math.max(FIRST_STOP_VERSION, ...old.exemptFrom?.map(versionOfStop) ?? []),
     notBefore: old.notBefore === undefined ? undefined : waitUntil(old.notBefore),
-    keyIsTaken: old.keyOwner && true,
+    conflictUnder: old.keyOwner && "unknown",
   };
   if (old.state === "parked") {
     const { state, reason, lookUp, failure } = old;
@@ -88,7 +88,7 @@ function earlierAttempt(old: Submit2, earlier: Earlier2): Attempt {
     charges: chargesFor(old, number, { abandoned, keyOwner, wasDoubted }),
     deadline: null,
     rulesVersion: FIRST_STOP_VERSION,
-    keyIsTaken: keyOwner && true,
+    conflictUnder: keyOwner && "unknown",
     abandoned,
     updatedAt: endedAt,
   };
