@@ -18,7 +18,7 @@ export function canonical(record: Submit | null, world: World) {
       attempt.waiters?.length,
       attempt.stopped,
       attempt.edited,
-      attempt.conflictUnder,
+      attempt.conflictUnder && +(attempt.conflictUnder === credential),
       attempt.halt,
       attempt.jobId,
       attempt.sending?.reserved,

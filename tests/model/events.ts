@@ -191,11 +191,13 @@ const PEOPLE: Record<string, Happen> = {
     (world, driver, view) => {
       const job = world.jobs[number - 1];
       // One who names a job is believed, so this person has checked that the key has no other.
+      // The exception is naming a failed job that the record has already, which must do no harm.
       const isMissed = (other: Job) =>
         other !== job && other.attempt === view.number && isLive(other) &&
         !view.found.includes(other.id);
-      return view.state === "parked" && job?.attempt === view.number &&
-        !world.jobs.some(isMissed) &&
+      if (view.state !== "parked" || job?.attempt !== view.number) return;
+      const isPlainMistake = !isLive(job) && view.found.includes(job.id);
+      return (isPlainMistake || !world.jobs.some(isMissed)) &&
         { ...world, record: driver.name(world, job) };
     },
   ])),

@@ -1,6 +1,6 @@
 // Walks every sequence of events on the pure model, up to a length. Each further event makes about six times
 // as many worlds, so the longer walks each leave some kinds of event out.
-import { withCharges } from "../../src/model/attempts.ts";
+import { withAttempt, withCharges } from "../../src/model/attempts.ts";
 import { MOVES } from "../../src/model/invariants.ts";
 import { type MaySend, maySend } from "../../src/model/may_send.ts";
 import { latest, PARK_REASONS } from "../../src/model/submit.ts";
@@ -24,10 +24,17 @@ const EDITS = /^call attempt 1, edited(, reopen)?$/;
 
 const WALKS: Record<string, Plan> = {
   "of any kind": { depth: 8 },
+  "with force": { depth: 14, events: only(...CORE, /^call attempt [12], force(, reopen)?$/) },
+  "with force and restores": {
+    depth: 13,
+    events: only(...CORE, /^call attempt 1, force, reopen$/, /^(backup|restore)/),
+  },
   "with three attempts and callers that leave": {
     depth: 14,
     events: only(...CORE, /^call attempt (3|2, waiting)$/, /^the caller leaves$/),
   },
+  // A known gap keeps a change of the Sume key out of this walk. If a refusal made a job under the old
+  // Sume key, and reconcile finds it while an edited request is in doubt, that request is still resent.
   "with edits and refusals that made a job": {
     depth: 12,
     events: only(...CORE, EDITS, /^call attempt 3$/, /^refused, /),
@@ -36,6 +43,15 @@ const WALKS: Record<string, Plan> = {
   "at a Sume that rewrites prompts": {
     depth: 14,
     events: only(...CORE, EDITS),
+    start: { ...START, rewrites: true },
+  },
+  "with restores, at such a Sume, whose key changes": {
+    depth: 13,
+    events: only(
+      /^call attempt 1(, edited)?$/,
+      /^(a send begins|receipt|replay|conflict|lost|refused|it is parked|resend)$/,
+      /^(backup|restore)|key changes/,
+    ),
     start: { ...START, rewrites: true },
   },
   "in which every answer is lost": {
@@ -136,5 +152,15 @@ Deno.test("the walk finds the fault in a rule that ignores the key window", () =
       "a send begins",
       "receipt",
     ],
+  });
+});
+
+Deno.test("the walk finds the fault in a rule that ignores a stop", () => {
+  const ignoresStop: MaySend = (submit, facts) =>
+    maySend(withAttempt(submit, { ...latest(submit), stopped: undefined }), facts);
+  const [first] = walk(new Driver(ignoresStop), { depth: 5, events: only(...CORE) }).faults;
+  assert.deepEqual(first, {
+    fault: FAULTS.sentThoughStopped,
+    trace: ["call attempt 1", "a send begins", "lost", "withdraw", "a send begins"],
   });
 });
