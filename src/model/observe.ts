@@ -243,8 +243,11 @@ function takeFound(submit: Submit, found: Found, now: number): Observed {
   }
   // Sume is asked whose it is by a resend, or else a person is.
   if (stored && isDoubted(stored)) {
-    const role = found.hasSentKey ? "key_owner" as const : undefined;
-    const attempt = entered(stored, undefined, { ...charge, role, since: job.createdAt || 0 });
+    // A job from before the doubt may have been made under another Sume key, and so not hold this one.
+    const since = job.createdAt || 0;
+    const holdsKey = found.hasSentKey && since >= (doubtCharge(stored)?.since ?? Infinity);
+    const role = holdsKey ? "key_owner" as const : undefined;
+    const attempt = entered(stored, undefined, { ...charge, role, since });
     return { submit: withAttempt(submit, attempt), finding: "adopted" };
   }
   // A request that has no job gives way: Sume may have forgotten the key, and would charge again.

@@ -33,11 +33,9 @@ const WALKS: Record<string, Plan> = {
     depth: 14,
     events: only(...CORE, /^call attempt (3|2, waiting)$/, /^the caller leaves$/),
   },
-  // A known gap keeps a change of the Sume key out of this walk. If a refusal made a job under the old
-  // Sume key, and reconcile finds it while an edited request is in doubt, that request is still resent.
   "with edits and refusals that made a job": {
     depth: 12,
-    events: only(...CORE, EDITS, /^call attempt 3$/, /^refused, /),
+    events: only(...CORE, EDITS, /^call attempt 3$/, /^refused, /, /key changes/),
   },
   "with edits and restores": { depth: 12, events: only(...CORE, EDITS, /^(backup|restore)/) },
   "at a Sume that rewrites prompts": {
