@@ -75,8 +75,8 @@ export class ContentIndex {
   }
 
   /** Whether a submit has been opened for the content since it was looked at. */
-  async hasMoved({ key, links }: SeenLink): Promise<boolean> {
-    return !isDeepStrictEqual((await this.#read(key)).links, links);
+  async hasMoved(seen: SeenLink): Promise<boolean> {
+    return !isDeepStrictEqual(await this.#read(seen.key), seen);
   }
 
   /** The submits that the links name, by what a call with this content is to each. */

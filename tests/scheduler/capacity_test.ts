@@ -130,6 +130,8 @@ virtualTest("tenants take equal turns, as do a tenant's batches, across a restar
   await handOver(rig, keysOf("b", 20), { tenant: "b" });
   await handOver(rig, keysOf("nobody", 20), {});
   await rig.restart();
+  // A start reads the queues one by one, and only those that it has read can take a turn.
+  await rig.clock.sleep(SECOND);
   await pause(rig, "DELETE");
   await rig.ended("b-19");
   const first = rig.sume.charges().slice(0, 24).map(({ key }) => key!);

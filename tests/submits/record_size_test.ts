@@ -161,7 +161,8 @@ Deno.test("an attempt that has room can take the most of every part, for ids of 
         observe(submit, { kind: "receipt", job, begun, body: payload, hit: false, send: last }, now)
           .submit,
       );
-      const failed = { ...job, status: "failed", errorCode: name("e") } as const;
+      const cost = { state: "refunded", micros: 5e8 } as const;
+      const failed = { ...job, status: "failed", errorCode: name("e"), cost } as const;
       store(observe(submit, { kind: "read", job: failed, result: payload }, now).submit);
     }
   }
