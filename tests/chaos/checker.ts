@@ -146,6 +146,10 @@ export class Checker {
         made.answeredAt = clock.now;
         const lingersMs = call.isTool && made.hungUpAt < Infinity ? TOOL_LINGERS_MS : 0;
         made.endedAt = Math.max(clock.now + lingersMs, this.world.commitsLandBy);
+        if (lingersMs > 0) {
+          // A frozen process gets no further with the call, and goes on with it when it wakes.
+          process.onFreeze.push((forMs) => made.endedAt += made.endedAt >= clock.now ? forMs : 0);
+        }
         if (told) this.#told(made, told);
       },
     };

@@ -39,6 +39,7 @@ export class Process {
   /** Lifts of the manual pause that it was asked for and has not confirmed. It obeys them at once. */
   unconfirmedLifts = 0;
   onDeath: (() => void)[] = [];
+  readonly onFreeze: ((forMs: number) => void)[] = [];
   #frozenUntil = 0;
   #readings = { step: 0, count: 0 };
 
@@ -102,6 +103,7 @@ export class Process {
     this.world.journal.fault("freeze", `${this.name} for ${forMs} ms`);
     this.#frozenUntil = Math.max(this.#frozenUntil, this.world.clock.now + forMs);
     this.trouble(forMs);
+    for (const listener of this.onFreeze) listener(forMs);
   }
 
   kill(): void {

@@ -66,7 +66,7 @@ export class SecondJobs {
     if (earlier !== later && !sameOrder.includes(earlier.order.key)) {
       return journal.allow("job of another take, or after the repeat window");
     }
-    const excuse = this.#excuse(first, second.send);
+    const excuse = this.#excuse(first, second);
     if (excuse) earlier.mayHaveUnbookedJobs = true;
     const charge = { key, since: announced?.at ?? 0, isWaived: waiver !== undefined };
     if (isForced(earlier, charge, this.#callsOf(later), second.send)) {
@@ -93,12 +93,13 @@ export class SecondJobs {
     return this.histories.flatMap(({ order, calls }) => order.name === name ? calls : []);
   }
 
-  /** Why no sidecar could have known that `send` would be a second job. */
-  #excuse(job: Job, send: Send): Waiver | undefined {
+  /** Why no sidecar could have known that the second job would be one. */
+  #excuse(job: Job, { send, charge: other }: Job): Waiver | undefined {
     const { scenario } = this.world;
     const { charge, send: first } = job;
     if (isBeyondRestore(scenario, job)) return "a restore that could not list it";
-    const forgotten = first.key === send.key && this.forgottenAt >= charge.at &&
+    // The send that was begun first can be the last to arrive.
+    const forgotten = first.key === send.key && this.forgottenAt >= Math.min(charge.at, other.at) &&
       send.process.settings.apiKey === first.process.settings.apiKey &&
       send.at <= first.at + scenario.keyWindowMs + MAX_DECISION_AGE_MS;
     return forgotten ? "a forgotten key" : undefined;
