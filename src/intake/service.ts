@@ -224,7 +224,7 @@ export class SubmitService {
       const refusal = await mismatch(request, ended.submit, this.deps.records.payloads);
       throw new SubmitRefusal(refusal, ended.submit);
     }
-    const submit = kind === "watch" ? resultFor(ended.submit, claim) : ended.submit;
+    const submit = resultFor(ended.submit, claim);
     const shown = latest(submit);
     const origin = shown.state === "accepted" ? shown.origin : "created";
     const started = kind === "open" || kind === "resubmit";

@@ -2,7 +2,15 @@
 import { buy, buyElsewhere, handOver, MODELS, setBudget } from "../spend/books.ts";
 import { assert, assertOneCharge, BODY } from "../support/mod.ts";
 import { HOUR, keysOf, MINUTE, SECOND, virtualTest } from "../support/virtual_rig.ts";
-import { bookedJobs, NO_LIST, paidKeys, UNSEEN_JOB, withReplica } from "./steps.ts";
+import {
+  bookedJobs,
+  NO_LIST,
+  paidKeys,
+  pause,
+  UNSEEN_JOB,
+  withdraw,
+  withReplica,
+} from "./steps.ts";
 
 virtualTest("an operator gives a parked submit its job, and no other submit's", async (rig) => {
   const stranger = await rig.createDirectly("other");
@@ -114,4 +122,20 @@ virtualTest(
     assert.deepEqual((await bookedJobs(rig, "k")).sort(), jobIds.sort());
   },
   { sume: { jobMs: SECOND } },
+);
+
+virtualTest(
+  "a caller on a replica gets its job, though a later attempt is withdrawn before it looks again",
+  withReplica(async (rig, replica) => {
+    rig.sume.addFaults({ kind: "delay", ms: 5 * SECOND });
+    const first = rig.submit("k");
+    await rig.clock.sleep(SECOND);
+    const waiting = replica.submit("k");
+    await first;
+    await pause(rig);
+    await rig.submit("k", { attempt: 2, force: true }, "respond-async, wait=0");
+    assert.equal((await withdraw(rig, "k")).json.state, "withdrawn");
+    const { status, json } = await waiting;
+    assert.deepEqual([status, json.job?.id], [200, rig.sume.charges("k")[0].jobId]);
+  }),
 );
