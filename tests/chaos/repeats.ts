@@ -23,9 +23,10 @@ export function noteRepeat(
   const isOpened = before
     ? isSettled(before) && !isSettled(record) && before.live.number === record.live.number
     : !record.wasRecovered;
-  const isByContent = calls.some((call) =>
-    call.order.key === "" && call.endedAt >= world.clock.now
-  );
+  const pending = calls.filter(({ endedAt }) => endedAt >= world.clock.now);
+  // A call that names the attempt opens it without a look at other submits' content.
+  const isNamed = before && pending.some(({ attempt }) => attempt === record.live.number);
+  const isByContent = !isNamed && pending.some((call) => call.order.key === "");
   if (!isOpened || !isByContent) return;
 
   const others = histories.filter((other) => other !== history && isAlike(other.order, order));
