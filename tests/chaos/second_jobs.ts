@@ -49,6 +49,10 @@ export class SecondJobs {
 
   /** Sume has made `job`, which is not in its history yet. */
   charged(history: History, job: Job): void {
+    // Sume forgot the key while this send was on its way, and a later one had already settled it.
+    history.mayHaveUnbookedJobs ||= history.jobs.some((other) =>
+      other.send.number > job.send.number && this.#excuse(job, other) === "a forgotten key"
+    );
     for (const other of this.histories) {
       if (other.order.name !== history.order.name) continue;
       for (const otherJob of other.paidJobs) {
