@@ -70,6 +70,7 @@ export class SecondJobs {
     if (earlier !== later && !sameOrder.includes(earlier.order.key)) {
       return journal.allow("job of another take, or after the repeat window");
     }
+    if (key === second.send.key) second.send.isTwin = true;
     const excuse = this.#excuse(first, second);
     if (excuse) earlier.mayHaveUnbookedJobs = true;
     const charge = { key, since: announced?.at ?? 0, isWaived: waiver !== undefined };
@@ -85,7 +86,6 @@ export class SecondJobs {
     }
     journal.allow(`second job after ${reason}`);
     if (key !== second.send.key) return;
-    second.send.isTwin = true;
     // The sidecar may know of either job, and cannot know that there are two.
     if (!isUntilFound(reason)) {
       first.send.waiver = second.send.waiver = reason;
