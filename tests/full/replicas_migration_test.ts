@@ -130,14 +130,14 @@ Deno.test("a migration that is killed again and again ends with every record onc
   await old.terminate();
 
   const sidecar = rig.newSidecar();
-  const starts = () => sidecar.logs.filter(({ msg }) => msg === "upgrading the store to format 2");
+  const starts = () => sidecar.logs.filter(({ msg }) => msg === "upgrading the store to format 3");
   for (const [index, delayMs] of [0, 100, 200].entries()) {
     const starting = sidecar.start().catch(() => {});
     await until(() => starts().length > index);
     await sleep(delayMs);
     await sidecar.kill();
     await starting;
-    assert.match((await old.startAndExit()).output, /format 2.*Upgrade/);
+    assert.match((await old.startAndExit()).output, /format 3.*Upgrade/);
   }
   await sidecar.start();
   const left = starts().map(({ records_left }) => records_left);
@@ -187,7 +187,7 @@ Deno.test("busy old replicas write nothing once several new ones have started at
     assert.equal((await old.submit({ key: "late" }, HAND_OVER)).status, 503);
   }
   await olds[0].kill();
-  assert.match((await olds[0].startAndExit()).output, /format 2.*Upgrade/);
+  assert.match((await olds[0].startAndExit()).output, /format 3.*Upgrade/);
 
   // The sends that were under way at the seal are in doubt, and end with the jobs that they made.
   await until(async () => Object.keys(await recordCounts(replicas[0])).join() === "accepted");
