@@ -7,6 +7,7 @@
 // writer row, and exits at a sealed one.
 import pMap from "p-map";
 import type { Filter } from "../../model/filter.ts";
+import { STATES } from "../../model/submit.ts";
 import type { Stop } from "../../rules/stops.ts";
 import { Change, type Key } from "../../store/change.ts";
 import type { Kv } from "../../store/open_kv.ts";
@@ -60,11 +61,12 @@ export async function sealWriters(store: Store, kv: Kv): Promise<boolean> {
 function sealing({ key, value, versionstamp }: Deno.KvEntry<string>): Change {
   const { counts }: OldWriter = JSON.parse(value);
   const change = new Change().expect(key as Key, versionstamp).copy(key as Key, SEAL);
-  for (const [name, count] of Object.entries(counts)) {
-    // A record of format 1 is counted in its state only once it has been converted.
-    const isUnconverted = key[0] === OLD_KEYS.writers[0] && name !== "events";
-    change.count(isUnconverted ? UNCONVERTED : name, count);
-  }
+  // A record of format 1 is counted in its state, and its money booked, only once it is converted.
+  const kept = key[0] !== OLD_KEYS.writers[0] ? counts : {
+    events: counts.events ?? 0,
+    [UNCONVERTED]: STATES.reduce((sum, state) => sum + (counts[state] ?? 0), 0),
+  };
+  for (const [name, count] of Object.entries(kept)) change.count(name, count);
   return change;
 }
 
