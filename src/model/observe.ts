@@ -245,7 +245,8 @@ function takeFound(submit: Submit, found: Found, now: number): Observed {
   if (stored && isDoubted(stored)) {
     // A job from before the doubt may have been made under another Sume key, and so not hold this one.
     const since = job.createdAt || 0;
-    const holdsKey = found.hasSentKey && since >= (doubtCharge(stored)?.since ?? Infinity);
+    // The same goes for any job if the doubt's start is unknown, which is stored as 0.
+    const holdsKey = found.hasSentKey && since >= (doubtCharge(stored)?.since || Infinity);
     const role = holdsKey ? "key_owner" as const : undefined;
     const attempt = entered(stored, undefined, { ...charge, role, since });
     return { submit: withAttempt(submit, attempt), finding: "adopted" };
